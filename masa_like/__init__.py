@@ -1,0 +1,119 @@
+"""A safety layer for reinforcement learning on Gymnasium."""
+
+from typing import TYPE_CHECKING, Any
+
+from masa_like._imports import load_reference as _load_reference
+from masa_like.constraints import Constraint, CostBound, Monitor, RiskBound
+from masa_like.envs import TabularEnv
+from masa_like.errors import (
+    FileFormatError,
+    FormulaError,
+    InfeasibleError,
+    InvalidTypeError,
+    InvalidValueError,
+    LimitError,
+    MasaLikeError,
+    MasaLikeWarning,
+    MissingExtraError,
+    NoModelError,
+    PluginError,
+    UnknownNameError,
+    VideoError,
+)
+from masa_like.factory import make_constraint, make_env
+from masa_like.labels import LabelCost
+from masa_like.models import TabularMDP
+from masa_like.plugins import hookimpl, load_plugins, register_constraint, register_env
+
+__version__ = "0.1.0"
+
+# These load on first use, so that a script which only makes environments starts quickly.
+_LAZY = {
+    "DFA": "logic",
+    "compile_ltl": "logic",
+    "RecordNextEpisodeEveryNSteps": "video",
+    "finished_episodes": "vector",
+    "make_vec_env": "vector",
+    "Report": "evaluation",
+    "evaluate": "evaluation",
+    "export_model": "evaluation",
+    "least_risk": "evaluation",
+    "model_check": "evaluation",
+    "solve": "evaluation",
+    "verify": "evaluation",
+    "describe": "wrappers",
+    "trace_step": "wrappers",
+}
+_SUBPACKAGES = ("adapters", "evaluation", "logic", "shields", "testing", "vector", "video")
+
+if TYPE_CHECKING:
+    from masa_like.evaluation import (
+        Report,
+        evaluate,
+        export_model,
+        least_risk,
+        model_check,
+        solve,
+        verify,
+    )
+    from masa_like.logic import DFA, compile_ltl
+    from masa_like.vector import finished_episodes, make_vec_env
+    from masa_like.video import RecordNextEpisodeEveryNSteps
+    from masa_like.wrappers import describe, trace_step
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return _load_reference(f"{__name__}.{_LAZY[name]}:{name}")
+        if name in _SUBPACKAGES:
+            from importlib import import_module
+
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
+
+
+__all__ = [
+    "DFA",
+    "Constraint",
+    "CostBound",
+    "FileFormatError",
+    "FormulaError",
+    "InfeasibleError",
+    "InvalidTypeError",
+    "InvalidValueError",
+    "LabelCost",
+    "LimitError",
+    "MasaLikeError",
+    "MasaLikeWarning",
+    "MissingExtraError",
+    "Monitor",
+    "NoModelError",
+    "PluginError",
+    "RecordNextEpisodeEveryNSteps",
+    "Report",
+    "RiskBound",
+    "TabularEnv",
+    "TabularMDP",
+    "UnknownNameError",
+    "VideoError",
+    "compile_ltl",
+    "describe",
+    "evaluate",
+    "export_model",
+    "finished_episodes",
+    "hookimpl",
+    "least_risk",
+    "load_plugins",
+    "make_constraint",
+    "make_env",
+    "make_vec_env",
+    "model_check",
+    "register_constraint",
+    "register_env",
+    "solve",
+    "trace_step",
+    "verify",
+]

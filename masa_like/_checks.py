@@ -1,0 +1,106 @@
+"""Checks of arguments, with messages that name the cause."""
+
+import inspect
+import math
+from collections.abc import Callable, Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
+
+_MOST_LISTED = 25
+
+
+def near_matches(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
+    """Return up to three of `known` that look like `name`, whatever their case."""
+    from difflib import get_close_matches
+
+    spellings = {candidate.lower(): candidate for candidate in known}
+    return [spellings[match] for match in get_close_matches(name.lower(), spellings, 3, cutoff)]
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """Return a sentence, after a space, with the near matches or else the few choices."""
+    choices = sorted(known)
+    if matches := near_matches(str(name), choices):
+        return f" Did you mean {' or '.join(map(repr, matches))}?"
+    if 0 < len(choices) <= _MOST_LISTED:
+        return f" Choose from: {', '.join(choices)}."
+    return ""
+
+
+def one_of(what: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise UnknownNameError(f"Unknown {what} {value!r}.{did_you_mean(value, choices)}")
+    return value
+
+
+def whole_number(what: str, value: object, least: int = 1) -> int:
+    message = f"{what} must be a whole number, at least {least}, not {value!r}."
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InvalidTypeError(message)
+    if int(value) < least:
+        raise InvalidValueError(message)
+    return int(value)
+
+
+def real_number(what: str, value: object, least: float = 0.0, most: float = math.inf) -> float:
+    span = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+    message = f"{what} must be a finite number, {span}, not {value!r}."
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InvalidTypeError(message)
+    number = float(value)
+    if not (math.isfinite(number) and least <= number <= most):
+        raise InvalidValueError(message)
+    return number
+
+
+def probability(what: str, value: object) -> float:
+    return real_number(what, value, 0.0, 1.0)
+
+
+def flag(what: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidTypeError(f"{what} must be True or False, not {value!r}.")
+    return value
+
+
+def function(what: str, value: object) -> Callable[..., Any]:
+    if not callable(value):
+        raise InvalidTypeError(f"{what} must be a function, not {value!r}.")
+    return value
+
+
+def parameters(target: Callable[..., Any]) -> list[inspect.Parameter] | None:
+    """Return the parameters of `target`, or None for a built-in that does not tell."""
+    try:
+        return list(inspect.signature(target).parameters.values())
+    except ValueError:
+        return None
+
+
+def keywords(target: Callable[..., Any]) -> list[str]:
+    """Return the names that `target` declares and takes by keyword."""
+    return [
+        parameter.name
+        for parameter in parameters(target) or ()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    ]
+
+
+def known_keywords(
+    what: str, target: Callable[..., Any], given: Iterable[str], also_suggest: Iterable[str] = ()
+) -> None:
+    """Refuse any of the keywords `given` that `target` does not take."""
+    declared = parameters(target)
+    if declared is None or any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared):
+        return
+    accepted = keywords(target)
+    for name in given:
+        if name not in accepted:
+            matches = near_matches(str(name), {*accepted, *also_suggest} - {name})
+            raise InvalidTypeError(
+                f"Unknown keyword {name!r}."
+                + (did_you_mean(name, matches) if matches else "")
+                + f" {what} takes: {', '.join(accepted) or 'no keywords'}."
+            )

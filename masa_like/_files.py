@@ -1,0 +1,62 @@
+"""Atomic writes, and the versioned JSON in which everything is stored."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from masa_like.errors import FileFormatError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block ends without an error."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{target.stem}-{os.urandom(6).hex()}{target.suffix}")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def versioned(kind: str, version: int, content: Mapping[str, Any]) -> dict[str, Any]:
+    """Put the `format` and `version` fields before `content`."""
+    return {"format": f"masa_like.{kind}", "version": version, **content}
+
+
+def write_versioned(path: StrPath, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    text = json.dumps(versioned(kind, version, content), allow_nan=False)
+    with atomic_path(path) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")
+
+
+@contextmanager
+def read_versioned(path: StrPath, kind: str, newest: int) -> Iterator[dict[str, Any]]:
+    """Yield a stored document. Missing or ill-typed fields in the block count as damage."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FileFormatError(f"{path} is damaged, or is not a {kind} file: {error}") from error
+    found = document.get("format") if isinstance(document, dict) else None
+    if found != f"masa_like.{kind}":
+        raise FileFormatError(f"{path} is not a {kind} file: its format is {found!r}.")
+    version = document.get("version")
+    if type(version) is not int or not 1 <= version <= newest:
+        raise FileFormatError(
+            f"{path} has {kind} format version {version!r}, and this release reads up to "
+            f"version {newest}. Upgrade masa_like."
+        )
+    try:
+        yield document
+    except FileFormatError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FileFormatError(f"{path} is damaged: {type(error).__name__}: {error}") from error

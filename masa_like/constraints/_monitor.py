@@ -1,0 +1,121 @@
+"""The machine that reads a trace and judges it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from masa_like.errors import InvalidTypeError, NoModelError
+from masa_like.labels import Labels
+
+Memory = TypeVar("Memory")
+Info = Mapping[str, Any]
+
+
+class Monitor(ABC, Generic[Memory]):
+    """An immutable machine over a trace. Its caller owns the memory.
+
+    A memory is an immutable, hashable value, such as a number or a tuple. A monitor never
+    changes itself, so wrappers, batches and solvers can all share one.
+
+    Example:
+        >>> class NeverTwiceInARow(Monitor):
+        ...     def initial(self):
+        ...         return 0
+        ...     def step(self, run, labels, info):
+        ...         if run < 2:
+        ...             run = run + 1 if "hot" in labels else 0
+        ...         return run, float("hot" in labels)
+        ...     def satisfied(self, run):
+        ...         return run < 2
+        >>> monitor = NeverTwiceInARow()
+        >>> memory, cost = monitor.start({"hot"}, {})
+        >>> memory, cost = monitor.step(memory, {"hot"}, {})
+        >>> monitor.satisfied(memory)
+        False
+    """
+
+    cost_fn: Any = None
+    """The cost function that the stack exposes, if there is one."""
+
+    labels: Labels = frozenset()
+    """The labels that the monitor names. They are checked against the environment's."""
+
+    reads_labels: bool = True
+    """If False, the environment needs no `label_fn`."""
+
+    reads_info: bool = False
+    """Set this if `step` reads `info`. A model has no `info`, so exact analysis then refuses."""
+
+    @abstractmethod
+    def initial(self) -> Memory:
+        """Return the memory before anything is seen."""
+
+    @abstractmethod
+    def step(self, memory: Memory, labels: Labels, info: Info) -> tuple[Memory, float]:
+        """Return the memory after seeing one state, and the cost: finite and at least 0."""
+
+    @abstractmethod
+    def satisfied(self, memory: Memory) -> bool:
+        """Return whether an episode that ends with this memory is satisfied."""
+
+    def start(self, labels: Labels, info: Info) -> tuple[Memory, float]:
+        """Return the memory and the cost after seeing the reset state."""
+        return self.step(self.initial(), labels, info)
+
+    def metrics(self, memory: Memory) -> dict[str, float]:
+        """Return the monitor's own figures for an episode that ends with this memory."""
+        return {}
+
+    def canonical(self, memory: Memory) -> Memory:
+        """Return one memory for all that have the same future costs and verdicts.
+
+        Merging memories keeps the solvers' tables small, or makes them finite at all.
+        """
+        return memory
+
+
+class Accumulator(Monitor[Memory]):
+    """A monitor that adds up costs which do not depend on its memory.
+
+    `add`, `satisfied` and `metrics` are plain arithmetic, so they also work on a memory whose
+    numbers are arrays.
+    """
+
+    @abstractmethod
+    def add(self, memory: Memory, cost: Any) -> Memory:
+        """Return the memory after a state with this cost."""
+
+
+class Automaton(Monitor[int]):
+    """A monitor whose memories are the numbers 0 to `n_states` - 1."""
+
+    n_states: int
+    obs_type: str = "none"
+    """How the state joins the observation."""
+
+
+def verdict_of(monitor: Monitor[Any], memory: Any) -> bool:
+    """Ask a monitor for its verdict, and refuse an answer that is merely truthy."""
+    satisfied = monitor.satisfied(memory)
+    if not isinstance(satisfied, bool | np.bool_):
+        raise InvalidTypeError(
+            f"{type(monitor).__name__}.satisfied must return True or False, not {satisfied!r}."
+        )
+    return bool(satisfied)
+
+
+class _NoInfo(Mapping[str, Any]):
+    """Stands in for `info` where a model is stepped, so that a monitor cannot read it as empty."""
+
+    def _refuse(self, *_: Any) -> Any:
+        raise NoModelError(
+            "The constraint reads `info`, which a finite model does not have. "
+            "Step the environment itself, as evaluate() and mode='sync' do."
+        )
+
+    __getitem__ = __iter__ = __len__ = _refuse
+
+
+NO_INFO: Info = _NoInfo()

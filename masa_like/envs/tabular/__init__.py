@@ -1,0 +1,1 @@
+"""The benchmark environments that have a finite model."""

@@ -1,0 +1,76 @@
+"""Labels say what is true of a state, and costs say how bad that is."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from masa_like.errors import InvalidTypeError, InvalidValueError
+
+__all__ = ["CostFn", "LabelCost", "LabelFn", "Labels"]
+
+Labels = frozenset[str]
+LabelFn = Callable[..., Iterable[str]]
+CostFn = Callable[[Labels], float]
+
+_PLAIN_COLLECTIONS = (set, frozenset, list, tuple)
+
+
+def _as_labels(value: Any, what: str = "The result of label_fn") -> Labels:
+    if type(value) not in _PLAIN_COLLECTIONS:
+        # A str would be read as its letters, and a dict as all its keys, the false ones too.
+        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+            raise InvalidTypeError(
+                f"{what} must be a collection of labels, such as {{'lava'}} or set(), "
+                f"not {type(value).__name__} {value!r}."
+            )
+        value = tuple(value)
+    for label in value:
+        if not isinstance(label, str):
+            raise InvalidTypeError(f"{what} holds {label!r}, but every label must be a str.")
+    return frozenset(value)
+
+
+def _as_cost(value: Any, what: str = "The result of cost_fn") -> float:
+    if type(value) is not float:
+        if not isinstance(value, int | np.bool_ | Real):
+            raise InvalidTypeError(
+                f"{what} is {type(value).__name__} {value!r}, but a cost must be a single number."
+            )
+        value = float(value)
+    if not 0.0 <= value < math.inf:
+        raise InvalidValueError(f"{what} is {value}, but a cost must be finite and at least 0.")
+    return value  # type: ignore[no-any-return]
+
+
+def _no_labels(observation: Any) -> Labels:
+    return frozenset()
+
+
+class LabelCost:
+    """A cost function that charges 1 where any of its labels holds.
+
+    Unlike a lambda it pickles, and its labels are checked against the environment's.
+
+    Example:
+        >>> cost_fn = LabelCost("lava", "bomb")
+        >>> cost_fn({"lava"}), cost_fn({"goal"})
+        (1.0, 0.0)
+    """
+
+    def __init__(self, label: str, *more: str) -> None:
+        self.labels = _as_labels((label, *more), "LabelCost")
+
+    def __call__(self, labels: Iterable[str]) -> float:
+        return 0.0 if self.labels.isdisjoint(labels) else 1.0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LabelCost) and self.labels == other.labels
+
+    def __hash__(self) -> int:
+        return hash(self.labels)
+
+    def __repr__(self) -> str:
+        return f"LabelCost({', '.join(map(repr, sorted(self.labels)))})"

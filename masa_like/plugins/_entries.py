@@ -1,0 +1,66 @@
+"""What the registry knows of an environment and of a constraint."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from masa_like._checks import function, whole_number
+from masa_like._imports import load_reference
+from masa_like.constraints import Constraint
+from masa_like.errors import InvalidTypeError, InvalidValueError
+
+Lazy = Callable[..., Any] | str
+"""A callable, or a "module:name" that is imported when it is first needed."""
+
+ConstraintChoice = str | Constraint | Mapping[str, Constraint]
+
+
+def resolve(what: str, target: Lazy) -> Callable[..., Any]:
+    return function(what, load_reference(target) if isinstance(target, str) else target)
+
+
+def _check_lazy(what: str, target: object) -> None:
+    if not callable(target) and not (isinstance(target, str) and ":" in target):
+        raise InvalidTypeError(f'{what} must be a callable or a "module:name", not {target!r}.')
+
+
+@dataclass(frozen=True)
+class Entry:
+    provider: str
+    name: str
+    factory: Lazy
+    summary: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip("_ "):
+            raise InvalidValueError(f"A registered name must be some text, not {self.name!r}.")
+        if not isinstance(self.summary, str):
+            raise InvalidTypeError(f"summary must be a str, not {self.summary!r}.")
+        _check_lazy("factory", self.factory)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvEntry(Entry):
+    label_fn: Lazy | None = None
+    cost_fn: Lazy | None = None
+    horizon: int | None = None
+    constraint: ConstraintChoice | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for what, target in (("label_fn", self.label_fn), ("cost_fn", self.cost_fn)):
+            if target is not None:
+                _check_lazy(what, target)
+        if self.horizon is not None:
+            whole_number("horizon", self.horizon)
+        if self.constraint is not None:
+            check_constraint_choice(self.constraint)
+
+
+def check_constraint_choice(choice: object) -> None:
+    parts = choice.values() if isinstance(choice, Mapping) else [choice]
+    if not isinstance(choice, str) and not all(isinstance(part, Constraint) for part in parts):
+        raise InvalidTypeError(
+            "constraint must be a name, a result of make_constraint(name, **options), or a dict "
+            f"of such results, not {choice!r}."
+        )

@@ -1,0 +1,66 @@
+"""Loading plugins, and registering from a script."""
+
+import sys
+
+from masa_like.plugins._entries import ConstraintChoice, Entry, EnvEntry, Lazy
+from masa_like.plugins._loading import LOADER, add
+
+__all__ = ["load_plugins", "register_constraint", "register_env"]
+
+
+def load_plugins() -> None:
+    """Load the plugins in the entry-point group `masa_like`. Further calls do nothing.
+
+    `make_env` calls this. A plugin that fails gives a warning, and the others still load.
+    """
+    LOADER.load_installed()
+
+
+def register_env(
+    name: str,
+    factory: Lazy,
+    *,
+    label_fn: Lazy | None = None,
+    cost_fn: Lazy | None = None,
+    horizon: int | None = None,
+    constraint: ConstraintChoice | None = None,
+    summary: str = "",
+) -> None:
+    """Give an environment a name for `make_env`. The same module may register a name again.
+
+    Args:
+        name: The name. Case and underscores do not matter.
+        factory: Makes the environment from `env_kwargs`: a callable, or a lazy "module:name".
+        label_fn: The labels to use unless the caller gives others; may be lazy too.
+        cost_fn: The cost function, likewise.
+        horizon: The usual step limit.
+        constraint: The usual constraint: a name, a `make_constraint` result, or a dict of those.
+        summary: One line for `masa-like list`.
+
+    Raises:
+        PluginError: If another provider has the name.
+    """
+    load_plugins()
+    defaults = {"label_fn": label_fn, "cost_fn": cost_fn, "constraint": constraint}
+    add(EnvEntry(_caller(), name, factory, summary, horizon=horizon, **defaults))  # type: ignore[arg-type]
+
+
+def register_constraint(name: str, factory: Lazy, *, summary: str = "") -> None:
+    """Give a kind of constraint a name. The same module may register a name again.
+
+    Args:
+        name: The name. Case and underscores do not matter.
+        factory: Takes the options as keywords and returns a `Constraint`: a callable, or a lazy
+            "module:name". If it has a `cost_fn` parameter, the environment's is the default.
+        summary: One line for `masa-like list`.
+
+    Raises:
+        PluginError: If another provider has the name.
+    """
+    load_plugins()
+    add(Entry(_caller(), name, factory, summary))
+
+
+def _caller() -> str:
+    """Return the name of the module that called the caller of this function."""
+    return str(sys._getframe(2).f_globals.get("__name__", "__main__"))

@@ -1,0 +1,55 @@
+"""The horizon."""
+
+import warnings
+from typing import Any
+
+import gymnasium as gym
+
+from masa_like._checks import whole_number
+from masa_like.errors import InvalidTypeError, MasaLikeWarning
+from masa_like.wrappers._base import ConstraintPersistentWrapper, Env, StepResult, is_wrapped
+from masa_like.wrappers._monitors import ConstraintMonitor
+
+
+class TimeLimit(ConstraintPersistentWrapper, gym.wrappers.TimeLimit[Any, Any]):
+    """Gymnasium's `TimeLimit`, which also warns if the environment cuts an episode sooner."""
+
+    _elapsed_steps: Any
+
+    def __init__(self, env: Env, max_episode_steps: int) -> None:
+        gym.wrappers.TimeLimit.__init__(self, env, whole_number("horizon", max_episode_steps))
+        self._warned = False
+        if is_wrapped(env, ConstraintMonitor):
+            warnings.warn(
+                "This TimeLimit is outside ConstraintMonitor, so the episodes that it ends get "
+                "no verdict. Put it innermost.",
+                MasaLikeWarning,
+                stacklevel=2,
+            )
+
+    def step(self, action: Any) -> StepResult:
+        try:
+            result = self.env.step(action)
+            obs, reward, terminated, truncated, info = result
+        except ValueError as error:
+            # Any layer inside may be the first to unpack the step.
+            if str(error).startswith("too many values to unpack (expected 5"):
+                raise InvalidTypeError(
+                    "The environment's step returns more than five values. If it follows "
+                    "Safety-Gymnasium, wrap it in masa_like.adapters.FromSafetyGymnasium, and "
+                    "pass cost_key='cost'."
+                ) from error
+            raise
+        self._elapsed_steps = elapsed = self._elapsed_steps + 1
+        if elapsed >= self._max_episode_steps:
+            return obs, reward, terminated, True, info
+        if truncated and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"The environment truncated an episode itself at step {elapsed}, before the "
+                f"horizon of {self._max_episode_steps}. The verdict covers only those steps. If it "
+                "has a time limit of its own, raise that limit or lower the horizon.",
+                MasaLikeWarning,
+                stacklevel=2,
+            )
+        return result
