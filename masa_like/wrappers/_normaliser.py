@@ -1,0 +1,152 @@
+"""Running statistics of observations and returns, for one environment or several."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers.utils import RunningMeanStd
+from numpy.typing import ArrayLike, NDArray
+
+from masa_like._checks import flag, probability, real_number
+from masa_like._files import StrPath, read_versioned, write_versioned
+from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError
+
+_KIND, _VERSION = "normaliser", 1
+# Each set of statistics, with the settings that give it its meaning. The first turns it on.
+_SETTINGS = {
+    "obs_rms": ("norm_obs", "clip_obs", "eps"),
+    "rew_rms": ("norm_rew", "clip_rew", "gamma", "eps"),
+}
+
+
+class Normaliser:
+    """A base class that gives a wrapper its settings, its statistics, `save` and `load`.
+
+    The wrapper calls `_start_normalising` from its constructor, `_restart_returns` when copies
+    reset, and `_normalised_obs` and `_normalised_rewards` on batches with one row per copy.
+    """
+
+    def _start_normalising(
+        self,
+        space: spaces.Space[Any],
+        n_envs: int,
+        *,
+        norm_obs: bool,
+        norm_rew: bool,
+        training: bool,
+        clip_obs: float,
+        clip_rew: float,
+        gamma: float,
+        eps: float,
+    ) -> spaces.Space[Any]:
+        """Check the settings, and return the space of one normalised observation."""
+        self.norm_obs = flag("norm_obs", norm_obs)
+        self.norm_rew = flag("norm_rew", norm_rew)
+        self.training = flag("training", training)
+        self.clip_obs = _positive("clip_obs", clip_obs)
+        self.clip_rew = _positive("clip_rew", clip_rew)
+        self.gamma = probability("gamma", gamma)
+        self.eps = _positive("eps", eps)
+        self.obs_rms: Any = _statistics(space.shape or ())
+        self.rew_rms: Any = _statistics(())
+        self._returns = np.zeros(n_envs)
+        if not norm_obs:
+            return space
+        if not isinstance(space, spaces.Box):
+            raise InvalidTypeError(
+                f"norm_obs needs a Box of observations, not {space}. Put OneHotObsWrapper or "
+                "FlattenDictObsWrapper inside, or pass norm_obs=False."
+            )
+        return spaces.Box(-self.clip_obs, self.clip_obs, space.shape, np.float32)
+
+    def _normalised_obs(self, batch: Any) -> Any:
+        """Return a new float32 array with a row per observation, or `batch` if that is off."""
+        if not self.norm_obs or not len(batch):
+            return batch
+        rms, values = self.obs_rms, np.asarray(batch, np.float64)
+        if self.training:
+            _update(rms, values, "An observation")
+        scaled = (values - rms.mean) / np.sqrt(rms.var + self.eps)
+        return scaled.clip(-self.clip_obs, self.clip_obs).astype(np.float32)
+
+    def _normalised_rewards(self, rewards: ArrayLike) -> list[float]:
+        """Return one reward per copy, divided by the deviation of the discounted return."""
+        values = np.asarray(rewards, np.float64)
+        if self.norm_rew:
+            if self.training:
+                returns = self.gamma * self._returns + values
+                _update(self.rew_rms, returns, "A reward")
+                self._returns = returns
+            values = values / np.sqrt(self.rew_rms.var + self.eps)
+            values = values.clip(-self.clip_rew, self.clip_rew)
+        return values.tolist()  # type: ignore[no-any-return]
+
+    def _restart_returns(self, copies: Any = slice(None)) -> None:
+        """Forget the discounted return of the copies with this index or boolean mask."""
+        self._returns[copies] = 0.0
+
+    def save(self, path: StrPath) -> None:
+        """Write the statistics and the settings to a JSON file, atomically."""
+        content: dict[str, Any] = {}
+        for name, settings in _SETTINGS.items():
+            rms = getattr(self, name)
+            content |= {setting: getattr(self, setting) for setting in settings}
+            content[name] = {"mean": rms.mean.tolist(), "var": rms.var.tolist(), "count": rms.count}
+        write_versioned(path, _KIND, _VERSION, content)
+
+    def load(self, path: StrPath) -> None:
+        """Take the statistics that this wrapper uses from a file that `save` wrote.
+
+        Raises:
+            FileFormatError: If the file is damaged, or was saved with other shapes or settings.
+                The wrapper then stays as it was.
+        """
+        with read_versioned(path, _KIND, _VERSION) as stored:
+            loaded = {
+                name: self._matching(path, stored, name)
+                for name, settings in _SETTINGS.items()
+                if getattr(self, settings[0])
+            }
+        for name, moments in loaded.items():
+            rms = getattr(self, name)  # Changed in place, as wrappers may share one.
+            rms.mean, rms.var, rms.count = moments
+
+    def _matching(self, path: StrPath, stored: Mapping[str, Any], name: str) -> tuple[Any, ...]:
+        for setting in _SETTINGS[name]:
+            if stored[setting] != getattr(self, setting):
+                raise FileFormatError(
+                    f"{path} was saved with {setting}={stored[setting]!r}, but this wrapper has "
+                    f"{setting}={getattr(self, setting)!r}. Make it with the saved setting."
+                )
+        mean, var = (np.array(stored[name][key], np.float64) for key in ("mean", "var"))
+        if mean.shape != var.shape or not np.isfinite([mean, var]).all() or (var < 0).any():
+            raise InvalidValueError(f"{name} needs a finite mean and variance for each feature.")
+        if mean.shape != (shape := getattr(self, name).mean.shape):
+            raise FileFormatError(
+                f"{path} holds {name} of shape {mean.shape}, but this wrapper needs {shape}. "
+                "Load it into a stack like the one that saved it."
+            )
+        return mean, var, _positive("count", stored[name]["count"])
+
+
+def _positive(what: str, value: object) -> float:
+    if not (number := real_number(what, value)):
+        raise InvalidValueError(f"{what} must be above 0, not {value!r}.")
+    return number
+
+
+def _statistics(shape: tuple[int, ...]) -> Any:
+    return RunningMeanStd(shape=shape)  # type: ignore[no-untyped-call]
+
+
+def _update(rms: Any, batch: NDArray[np.float64], what: str) -> None:
+    if not np.isfinite(batch).all():
+        raise InvalidValueError(
+            f"{what} is not finite, and would spoil the running statistics for good. "
+            "Replace such values in a wrapper inside the normaliser."
+        )
+    if len(batch) == 1:
+        rms.update_from_moments(batch[0], 0.0, 1)  # The same as `update`, without its reductions.
+    else:
+        rms.update(batch)
