@@ -1,0 +1,180 @@
+"""A monitor with one memory for each copy, held in arrays.
+
+Nothing here knows what a constraint means: every figure comes from the monitor's own methods.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from masa_like.constraints import Monitor
+from masa_like.constraints._monitor import NO_INFO, Accumulator, Automaton, verdict_of
+from masa_like.errors import NoModelError
+from masa_like.labels import Labels, _as_cost
+from masa_like.vector._sampler import Flags, Floats, Indices
+
+Copies = Indices | slice
+EVERY = slice(None)
+
+# Of a plugin's monitor, whose memories may be endless. An automaton's are known to be finite.
+_MOST_MOVES = 50_000
+
+
+class BatchedMonitor(ABC):
+    """Arguments and results align with `copies`.
+
+    Attributes:
+        costs: The cost of the last state that each copy saw.
+        totals: The cost of each copy's episode so far.
+    """
+
+    def __init__(self, num_envs: int) -> None:
+        self.costs = np.zeros(num_envs)
+        self.totals = np.zeros(num_envs)
+
+    def see(self, copies: Copies, letters: Indices, first: bool) -> Floats:
+        """Consume one letter in each copy, which with `first` is its reset's. Return the costs."""
+        self.costs[copies] = costs = self._advance(copies, letters, first)
+        if first:
+            self.totals[copies] = costs
+        else:
+            self.totals[copies] += costs
+        return costs
+
+    @abstractmethod
+    def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats: ...
+
+    @abstractmethod
+    def memory(self, copies: Copies = EVERY) -> Any:
+        """Return the monitor's memory, with an array in place of each number."""
+
+    @abstractmethod
+    def satisfied(self, copies: Copies = EVERY) -> Flags: ...
+
+    @abstractmethod
+    def metrics(self, copies: Copies = EVERY) -> dict[str, Floats]: ...
+
+
+def batched_monitor(
+    monitor: Monitor[Any], letters: Sequence[Labels], horizon: int, num_envs: int
+) -> BatchedMonitor:
+    """Raises NoModelError if the monitor reads `info`, or has too many memories for a table."""
+    if isinstance(monitor, Accumulator):
+        return _Accumulated(monitor, letters, num_envs)
+    return _Tabulated(monitor, letters, horizon, num_envs)
+
+
+def object_array(values: Sequence[Any]) -> NDArray[np.object_]:
+    """Return a flat array of the values, even if they are tuples."""
+    return np.fromiter(values, object, len(values))
+
+
+class _Accumulated(BatchedMonitor):
+    """An accumulator, whose memory is a number or a tuple of numbers."""
+
+    def __init__(self, monitor: Accumulator[Any], letters: Sequence[Labels], num_envs: int) -> None:
+        super().__init__(num_envs)
+        self._monitor = monitor
+        self._cost_of = np.array([_as_cost(monitor.start(x, NO_INFO)[1]) for x in letters])
+        initial = monitor.initial()
+        self._is_tuple = isinstance(initial, tuple)
+        self._columns = [np.full(num_envs, number) for number in self._numbers(initial)]
+
+    def _numbers(self, memory: Any) -> Any:
+        return memory if self._is_tuple else (memory,)
+
+    def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats:
+        costs = self._cost_of.take(letters)
+        after = self._monitor.add(self._monitor.initial() if first else self.memory(copies), costs)
+        for column, values in zip(self._columns, self._numbers(after), strict=True):
+            column[copies] = values
+        return costs
+
+    def memory(self, copies: Copies = EVERY) -> Any:
+        if self._is_tuple:
+            return tuple(column[copies] for column in self._columns)
+        return self._columns[0][copies]
+
+    def satisfied(self, copies: Copies = EVERY) -> Flags:
+        return np.asarray(self._monitor.satisfied(self.memory(copies)))
+
+    def metrics(self, copies: Copies = EVERY) -> dict[str, Floats]:
+        figures = self._monitor.metrics(self.memory(copies))
+        return {name: np.asarray(values, np.float64) for name, values in figures.items()}
+
+
+class _Tabulated(BatchedMonitor):
+    """Any other monitor, as tables over the memories that it can reach within the horizon."""
+
+    def __init__(
+        self, monitor: Monitor[Any], letters: Sequence[Labels], horizon: int, num_envs: int
+    ) -> None:
+        super().__init__(num_envs)
+        memories, moves = _explore(monitor, letters, horizon)
+        self._n_letters = len(letters)
+        # The reset's moves come last. Memories first met at the horizon keep moves of zeros.
+        self._start_row = len(memories) * len(letters)
+        table = np.zeros((self._start_row + len(letters), 2))
+        table[: len(moves) - len(letters)] = moves[len(letters) :]
+        table[self._start_row :] = moves[: len(letters)]
+        self._next, self._cost_of = table[:, 0].astype(np.intp), table[:, 1].copy()
+        numbered = isinstance(monitor, Automaton)
+        self._memories = np.array(memories, np.int64) if numbered else object_array(memories)
+        self._verdicts = np.array([verdict_of(monitor, memory) for memory in memories])
+        figures = [monitor.metrics(memory) for memory in memories]
+        if any(own.keys() != figures[0].keys() for own in figures):
+            raise NoModelError(f"The names in {type(monitor).__name__}.metrics vary.")
+        self._metrics = {key: np.array([float(own[key]) for own in figures]) for key in figures[0]}
+        self._at = np.zeros(num_envs, np.intp)
+
+    def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats:
+        cells = (self._start_row if first else self._at[copies] * self._n_letters) + letters
+        self._at[copies] = self._next.take(cells)
+        return self._cost_of.take(cells)
+
+    def memory(self, copies: Copies = EVERY) -> Any:
+        return self._memories.take(self._at[copies])
+
+    def satisfied(self, copies: Copies = EVERY) -> Flags:
+        return self._verdicts.take(self._at[copies])
+
+    def metrics(self, copies: Copies = EVERY) -> dict[str, Floats]:
+        return {name: table.take(self._at[copies]) for name, table in self._metrics.items()}
+
+
+def _explore(
+    monitor: Monitor[Any], letters: Sequence[Labels], horizon: int
+) -> tuple[list[Any], list[tuple[int, float]]]:
+    """Return the memories, and the next memory's index and the cost of each move.
+
+    The moves go by letter: first from the reset, then from each memory in turn.
+    """
+    index: dict[Any, int] = {}
+    moves: list[tuple[int, float]] = []
+
+    def note(memory: Any, cost: float) -> None:
+        if len(moves) >= _MOST_MOVES and not isinstance(monitor, Automaton):
+            raise NoModelError(f"{type(monitor).__name__} has too many memories for a table.")
+        try:
+            number = index.setdefault(memory, len(index))
+        except TypeError as error:
+            raise NoModelError(f"{type(monitor).__name__}'s memory is not hashable.") from error
+        if number == len(memories):
+            memories.append(memory)
+        moves.append((number, _as_cost(cost, "The monitor's cost")))
+
+    memories: list[Any] = []
+    for letter in letters:
+        note(*monitor.start(letter, NO_INFO))
+    explored = 0
+    for _ in range(horizon):
+        frontier, explored = memories[explored:], len(memories)
+        if not frontier:
+            break
+        for memory in frontier:
+            for letter in letters:
+                note(*monitor.step(memory, letter, NO_INFO))
+    return memories, moves
