@@ -22,6 +22,11 @@ class CostBound:
     def __post_init__(self) -> None:
         object.__setattr__(self, "budget", real_number("budget", self.budget))
 
+    @property
+    def limit(self) -> float:
+        """The greatest expected cost to aim for."""
+        return self.budget
+
     def admits(self, expected_cost: float) -> bool:
         """Return whether a policy with this expected cost meets the bound."""
         return expected_cost <= with_tolerance(self.budget)
@@ -39,6 +44,11 @@ class RiskBound:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "alpha", probability("alpha", self.alpha))
+
+    @property
+    def limit(self) -> float:
+        """The greatest risk to aim for: `alpha`, or just below it if `strict`."""
+        return self.alpha * (1.0 - 10 * _RELATIVE_TOLERANCE) if self.strict else self.alpha
 
     def admits(self, risk: float) -> bool:
         """Return whether a policy with this violation probability meets the bound."""

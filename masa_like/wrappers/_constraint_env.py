@@ -81,6 +81,11 @@ class BaseConstraintEnv(RecordedWrapper):
         """The kind of constraint, such as "cmdp"."""
         return str(self._constraint.type)
 
+    @property
+    def _memories(self) -> tuple[Any, ...]:
+        """The memory of each of the constraint's parts."""
+        return self._memory if isinstance(self._constraint, JointConstraint) else (self._memory,)
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> ResetResult:
