@@ -40,15 +40,19 @@ class AutomatonObservation:
             return (memory,) if self.sizes else ()
         return [memory[at] for at in self._positions]
 
+    def number(self, memory: Any) -> Any:
+        """Return the one number that has the shown states as its digits."""
+        number = 0
+        for size, digit in zip(reversed(self.sizes), reversed(self.states(memory)), strict=True):
+            number = number * size + digit
+        return number
+
     def join(self, obs: Any, memory: Any) -> Any:
         if self.kind == "none":
             return obs
-        states = self.states(memory)
         if self.kind == "box":
-            return self._one_hot(obs, states)
-        state = 0
-        for size, digit in zip(reversed(self.sizes), reversed(states), strict=True):
-            state = state * size + digit
+            return self._one_hot(obs, self.states(memory))
+        state = self.number(memory)
         if self.kind == "dict":
             return {"orig": obs, "automaton": state}
         # Widened first, as a narrow NumPy integer would overflow.
