@@ -1,0 +1,134 @@
+"""Following the episodes of a stack from outside it."""
+
+import math
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+
+from masa_like.constraints._accumulators import UnsafeFraction
+from masa_like.constraints._constraint import Constraint
+from masa_like.constraints._joint import JointConstraint
+from masa_like.constraints._monitor import Automaton, verdict_of
+from masa_like.video._sidecar import Note
+from masa_like.wrappers._base import Env, get_wrapped, is_wrapped
+from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
+from masa_like.wrappers._monitors import RewardMonitor
+
+UNNAMED = "constraint"
+
+
+class Watcher:
+    """Knows the figures of the current episode.
+
+    Costs, returns and verdicts come from the layers that keep them, so wrappers in between that
+    change rewards, repeat actions or edit `info` cannot alter them.
+
+    Attributes:
+        constraints: The stack's constraints by name. A single one is called "constraint".
+        running: Whether an episode has begun and not ended.
+        failed: Whether an error left part of the episode unseen.
+    """
+
+    def __init__(self, env: Env) -> None:
+        self._source = source = get_wrapped(env, BaseConstraintEnv)
+        self._ledger = source._ledger if isinstance(source, JointConstraintEnv) else None
+        self._meter = get_wrapped(env, RewardMonitor)
+        self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
+        self.constraints: dict[str, Constraint] = {}
+        if source is not None:
+            whole = source._constraint
+            joint = isinstance(whole, JointConstraint)
+            self.constraints = dict(whole) if joint else {UNNAMED: whole}
+        self.running = self.failed = self._judged = self._source_ran = False
+        self._steps = self._interventions = 0
+        self._return = 0.0
+        self._totals = self._totals_before = [0.0] * len(self.constraints)
+
+    def begin(self, info: dict[str, Any]) -> None:
+        self.failed = False
+        self._steps = -1
+        self._interventions = 0
+        self._return = 0.0
+        self._totals = [0.0] * len(self.constraints)
+        self.advance(0.0, False, info)
+
+    def advance(self, reward: SupportsFloat, ended: bool, info: dict[str, Any]) -> None:
+        if self._meter is None:
+            self._steps += 1
+            self._return += float(reward)
+        else:
+            self._steps, self._return = self._meter._length, self._meter._return
+        if "shield" in info:
+            self._interventions += bool(info["shield"]["intervened"])
+        if (source := self._source) is not None:
+            self._totals_before = self._totals
+            self._totals = [source._cum_cost] if self._ledger is None else self._ledger.totals
+            self._source_ran = source._running
+            # The constraint also stops on an error, which a wrapper may have caught.
+            self._judged = not source._running and "episode" in info.get("constraint", ())
+            ended = ended or not source._running
+        self.running = not ended
+
+    def was_reset_by_step(self, ended: bool) -> bool:
+        """Return whether a wrapper reset the environment during the step just taken."""
+        if self._meter is not None:
+            steps = self._meter._length
+            if steps < self._steps or (steps == 0 and (ended or not self.running)):
+                return True
+        if self.running:
+            return False
+        restarted = self._source is not None and self._source._running and not self._source_ran
+        return restarted or self._autoresets
+
+    def is_harmless(self) -> bool:
+        """Return whether the episode is satisfied or, lacking a verdict, has nothing against it."""
+        source = self._source
+        if source is None or self.failed:
+            return False
+        spotless = source._running and source._cum_cost == 0.0
+        return (self._judged or spotless) and verdict_of(source._monitor, source._memory)
+
+    def note(self, episode: int, info: dict[str, Any]) -> Note:
+        """Describe the state that was just entered."""
+        parts = self._parts()
+        verdicts = [part["satisfied"] for part in parts.values()]
+        labels = info.get("labels")
+        note: Note = {
+            "episode": episode,
+            "step": self._steps,
+            "return": self._return if math.isfinite(self._return) else None,
+            "labels": None if labels is None else sorted(labels),
+            "cost": math.fsum(part["cost"] for part in parts.values()) if parts else None,
+            "cum_cost": math.fsum(self._totals) if parts else None,
+            "satisfied": all(verdicts) if self._judged else None,
+            "constraints": parts,
+        }
+        if (shield := info.get("shield")) is not None:
+            note["shield"] = {
+                "proposed": int(shield["proposed"]),
+                "executed": int(shield["executed"]),
+                "intervened": bool(shield["intervened"]),
+                "risk_left": float(shield["risk_left"]),
+                "interventions": self._interventions,
+            }
+        return note
+
+    def _parts(self) -> dict[str, dict[str, Any]]:
+        if (source := self._source) is None:
+            return {}
+        costs = [source._cost] if self._ledger is None else self._ledger.costs
+        parts = {}
+        for at, (name, constraint) in enumerate(self.constraints.items()):
+            monitor, memory = constraint.monitor, source._memories[at]
+            before, total = self._totals_before[at], self._totals[at]
+            parts[name] = part = {
+                # They differ where a wrapper takes several steps for one of ours.
+                "cost": costs[at] if before + costs[at] == total else total - before,
+                "cum_cost": total,
+                "satisfied": verdict_of(monitor, memory) if self._judged else None,
+            }
+            if isinstance(monitor, Automaton):
+                part["automaton_state"] = int(memory)
+            elif isinstance(monitor, UnsafeFraction):
+                part.update(monitor.metrics(memory))
+        return parts
