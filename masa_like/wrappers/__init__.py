@@ -1,5 +1,9 @@
 """Gymnasium wrappers: the layers of the stack, and tools to put around it."""
 
+from typing import TYPE_CHECKING, Any
+
+from masa_like._imports import load_reference as _load_reference
+from masa_like.wrappers import _pipes  # noqa: F401
 from masa_like.wrappers._base import (
     ConstraintPersistentObsWrapper,
     ConstraintPersistentWrapper,
@@ -17,19 +21,55 @@ from masa_like.wrappers._labelled import LabelledEnv
 from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
 from masa_like.wrappers._time_limit import TimeLimit
 
+# These load on first use, as every `make_env` imports this package.
+_LAZY = {
+    "FlattenDictObsWrapper": "_observations",
+    "LagrangianWrapper": "_lagrangian",
+    "NormWrapper": "_norm",
+    "OneHotObsWrapper": "_observations",
+    "SauteWrapper": "_saute",
+    "describe": "_describe",
+    "trace_step": "_trace",
+}
+
+if TYPE_CHECKING:
+    from masa_like.wrappers._describe import describe
+    from masa_like.wrappers._lagrangian import LagrangianWrapper
+    from masa_like.wrappers._norm import NormWrapper
+    from masa_like.wrappers._observations import FlattenDictObsWrapper, OneHotObsWrapper
+    from masa_like.wrappers._saute import SauteWrapper
+    from masa_like.wrappers._trace import trace_step
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return _load_reference(f"{__name__}.{_LAZY[name]}:{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
+
+
 __all__ = [
     "BaseConstraintEnv",
     "ConstraintMonitor",
     "ConstraintPersistentObsWrapper",
     "ConstraintPersistentWrapper",
     "CumulativeCostEnv",
+    "FlattenDictObsWrapper",
     "JointConstraintEnv",
     "LabelledEnv",
+    "LagrangianWrapper",
+    "NormWrapper",
+    "OneHotObsWrapper",
     "PCTLEnv",
     "ProbabilisticSafetyEnv",
     "ReachAvoidEnv",
     "RewardMonitor",
+    "SauteWrapper",
     "TimeLimit",
+    "describe",
     "get_wrapped",
     "is_wrapped",
+    "trace_step",
 ]

@@ -114,11 +114,7 @@ class Normaliser:
 
     def _matching(self, path: StrPath, stored: Mapping[str, Any], name: str) -> tuple[Any, ...]:
         for setting in _SETTINGS[name]:
-            if stored[setting] != getattr(self, setting):
-                raise FileFormatError(
-                    f"{path} was saved with {setting}={stored[setting]!r}, but this wrapper has "
-                    f"{setting}={getattr(self, setting)!r}. Make it with the saved setting."
-                )
+            check_saved(path, setting, stored[setting], getattr(self, setting))
         mean, var = (np.array(stored[name][key], np.float64) for key in ("mean", "var"))
         if mean.shape != var.shape or not np.isfinite([mean, var]).all() or (var < 0).any():
             raise InvalidValueError(f"{name} needs a finite mean and variance for each feature.")
@@ -128,6 +124,15 @@ class Normaliser:
                 "Load it into a stack like the one that saved it."
             )
         return mean, var, _positive("count", stored[name]["count"])
+
+
+def check_saved(path: StrPath, what: str, saved: object, own: object) -> None:
+    """Refuse a file whose state means something else than the wrapper's would."""
+    if saved != own:
+        raise FileFormatError(
+            f"{path} was saved with {what}={saved!r}, but this wrapper has {what}={own!r}. "
+            "Make it like the one that saved the file."
+        )
 
 
 def _positive(what: str, value: object) -> float:
