@@ -14,7 +14,7 @@ def reports_of_copies(vector: Any) -> Reports:
     *_, inner = layers(vector)
     # Asked first, as a worker dies of an AttributeError.
     if not copies_have(vector, "_constraint"):
-        constraints = [None]
+        constraints: list[Any] = [None]
     elif hasattr(inner, "get_attr"):
         constraints = inner.get_attr("_constraint")
     else:
@@ -23,7 +23,7 @@ def reports_of_copies(vector: Any) -> Reports:
         raise InvalidValueError(
             f"The copies of {vector!r} have no constraint. Make them with make_env or make_vec_env."
         )
-    first, *others = map(Reports, constraints)  # type: ignore[arg-type]
+    first, *others = map(Reports, constraints)
     if any(other.bounds != first.bounds for other in others):
         raise InvalidValueError(
             "The copies of a vector share their multipliers, but these differ in their bounds. "
