@@ -11,15 +11,27 @@ from masa_like.wrappers._model import USE_EVALUATE
 
 
 def model_of(base: gym.Env[Any, Any]) -> TabularMDP:
-    """Return the model that an unwrapped environment samples or declares as `.model`."""
-    cls = type(base)
+    """Return the model that an unwrapped environment has as `.model`, or in its table `P`."""
     model = getattr(base, "model", None)
-    if not isinstance(model, TabularMDP):
-        raise NoModelError(f"{cls.__name__} has no finite model. {USE_EVALUATE}")
-    samples_it = (cls.step, cls.reset) == (TabularEnv.step, TabularEnv.reset)
-    if isinstance(base, TabularEnv) and not samples_it:
-        raise NoModelError(
-            f"{cls.__name__} overrides step or reset, so the finite model that it inherits may "
-            f"not describe it. {USE_EVALUATE}"
-        )
-    return model
+    if isinstance(model, TabularMDP):
+        if isinstance(base, TabularEnv):
+            _require_methods_of(TabularEnv, base)
+        return model
+    if hasattr(base, "P"):
+        from masa_like.envs._toy_text import TOY_TEXT, toy_text_model
+
+        for cls in TOY_TEXT:
+            if isinstance(base, cls):
+                _require_methods_of(cls, base)
+                return toy_text_model(base)
+    raise NoModelError(f"{type(base).__name__} has no finite model. {USE_EVALUATE}")
+
+
+def _require_methods_of(cls: type, base: gym.Env[Any, Any]) -> None:
+    for name in ("step", "reset"):
+        # Read off the instance, on which a method can be replaced too.
+        if getattr(getattr(base, name), "__func__", None) is not getattr(cls, name):
+            raise NoModelError(
+                f"{type(base).__name__} overrides {name}, so the finite model that it inherits "
+                f"may not describe it. {USE_EVALUATE}"
+            )

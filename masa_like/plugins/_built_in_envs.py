@@ -1,21 +1,56 @@
 """The built-in environments, registered as a plugin's would be."""
 
 from collections.abc import Callable
+from functools import cache
 
+from masa_like.constraints import Constraint
 from masa_like.constraints._accumulators import cmdp
 from masa_like.constraints._options import build_constraint
+from masa_like.constraints._pctl import pctl
 from masa_like.plugins._hooks import hookimpl
+
+
+@cache
+def _budget(budget: float) -> Constraint:
+    return build_constraint("cmdp", cmdp, {"budget": budget})
+
+
+@cache
+def _risk(alpha: float) -> Constraint:
+    return build_constraint("pctl", pctl, {"alpha": alpha})
+
+
+# The module, the suffix of the variant, the horizon, the usual constraint and a summary.
+_TABULAR = (
+    ("colour_grid_world", "", 100, _budget(0.0), "Cross a 9 x 9 grid without touching blue"),
+    ("bridge_crossing", "", 400, _risk(0.05), "Cross lava by a narrow bridge"),
+    ("bridge_crossing", "_v2", 400, _risk(0.01), "Pass lava by a short way or a safe one"),
+    ("colour_bomb_grid_world", "", 100, _risk(0.05), "Reach a colour in a maze with bombs"),
+    ("colour_bomb_grid_world", "_v2", 250, _risk(0.025), "Keep visiting colours among bombs"),
+    ("colour_bomb_grid_world", "_v3", 250, _risk(0.025), "Keep visiting a target among bombs"),
+    ("media_streaming", "", 40, _risk(0.04), "Keep a playback buffer from running empty"),
+    ("mini_pacman", "", 100, _risk(0.01), "Eat the food and avoid the ghost"),
+)
 
 
 @hookimpl
 def masa_like_register_envs(register: Callable[..., None]) -> None:
-    module = "masa_like.envs.tabular.colour_grid_world"
+    for family, variant, horizon, constraint, summary in _TABULAR:
+        name, module = family + variant, f"masa_like.envs.tabular.{family}"
+        register(
+            name,
+            f"{module}:{name.title().replace('_', '')}",
+            label_fn=f"{module}:label_fn{variant}",
+            cost_fn=f"{module}:cost_fn",
+            horizon=horizon,
+            constraint=constraint,
+            summary=summary,
+        )
     register(
-        "colour_grid_world",
-        f"{module}:ColourGridWorld",
-        label_fn=f"{module}:label_fn",
-        cost_fn=f"{module}:cost_fn",
+        "grid_world",
+        "masa_like.envs.tabular.grid_world:GridWorld",
+        cost_fn="masa_like.envs.tabular.grid_world:cost_fn",
         horizon=100,
-        constraint=build_constraint("cmdp", cmdp, {"budget": 0.0}),
-        summary="Cross a 9 x 9 grid without touching blue",
+        constraint=_budget(0.0),
+        summary="Your own text map, given as layout or layout_file",
     )
