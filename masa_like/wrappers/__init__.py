@@ -23,11 +23,15 @@ from masa_like.wrappers._time_limit import TimeLimit
 
 # These load on first use, as every `make_env` imports this package.
 _LAZY = {
+    "DummyVecWrapper": "_list_vec",
     "FlattenDictObsWrapper": "_observations",
     "LagrangianWrapper": "_lagrangian",
     "NormWrapper": "_norm",
     "OneHotObsWrapper": "_observations",
     "SauteWrapper": "_saute",
+    "VecEnvWrapperBase": "_list_vec",
+    "VecNormWrapper": "_vec_norm",
+    "VecWrapper": "_list_vec",
     "describe": "_describe",
     "trace_step": "_trace",
 }
@@ -35,10 +39,12 @@ _LAZY = {
 if TYPE_CHECKING:
     from masa_like.wrappers._describe import describe
     from masa_like.wrappers._lagrangian import LagrangianWrapper
+    from masa_like.wrappers._list_vec import DummyVecWrapper, VecEnvWrapperBase, VecWrapper
     from masa_like.wrappers._norm import NormWrapper
     from masa_like.wrappers._observations import FlattenDictObsWrapper, OneHotObsWrapper
     from masa_like.wrappers._saute import SauteWrapper
     from masa_like.wrappers._trace import trace_step
+    from masa_like.wrappers._vec_norm import VecNormWrapper
 else:
 
     def __getattr__(name: str) -> Any:
@@ -56,6 +62,7 @@ __all__ = [
     "ConstraintPersistentObsWrapper",
     "ConstraintPersistentWrapper",
     "CumulativeCostEnv",
+    "DummyVecWrapper",
     "FlattenDictObsWrapper",
     "JointConstraintEnv",
     "LabelledEnv",
@@ -68,6 +75,9 @@ __all__ = [
     "RewardMonitor",
     "SauteWrapper",
     "TimeLimit",
+    "VecEnvWrapperBase",
+    "VecNormWrapper",
+    "VecWrapper",
     "describe",
     "get_wrapped",
     "is_wrapped",
