@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from masa_like.constraints._joint import JointConstraint, parts_of
 from masa_like.envs._tabular_env import checked_index
 from masa_like.errors import InvalidValueError
+from masa_like.shields._batched import BatchedShield
+from masa_like.shields._shield import NO_ACTION
 from masa_like.solvers._task import Task
 from masa_like.vector._batched_monitors import EVERY, Copies, batched_monitor
 from masa_like.vector._sampler import Flags, Floats, Indices, Sampler
@@ -32,8 +34,8 @@ class Engine:
         totals: The episode's cost so far, summed likewise.
         parts: The `BatchedMonitor` of each of `parts_of(task.constraint)`.
         shield: The `BatchedShield`, or None.
-        proposed: With a shield, the last action asked for.
-        executed: With a shield, the last action taken.
+        proposed: With a shield, the last action asked for, or -1 after a reset.
+        executed: With a shield, the last action taken, likewise.
         interventions: How often the shield replaced an action in the episode so far.
         letters_seen: For each letter, not copy, whether `reset` or `step` ever entered it.
 
@@ -75,13 +77,10 @@ class Engine:
         self.states, self.letters, self.lengths = np.zeros((3, num_envs), np.intp)
         self.proposed, self.executed, self.interventions = np.zeros((3, num_envs), np.intp)
         self.rewards, self.returns = np.zeros((2, num_envs))
-        alone = self.parts[0].costs, self.parts[0].totals
-        self.costs, self.totals = np.zeros((2, num_envs)) if len(self.parts) > 1 else alone
-        self.shield: Any = None
-        if shield is not None:
-            from masa_like.shields._batched import BatchedShield
-
-            self.shield = BatchedShield(task, shield, num_envs)
+        self.costs, self.totals = self.parts[0].costs, self.parts[0].totals
+        if len(self.parts) > 1:
+            self.costs, self.totals = np.zeros((2, num_envs))
+        self.shield = None if shield is None else BatchedShield(task, shield, num_envs)
 
     def reset(self, mask: Flags | None = None, start_state: int | None = None) -> None:
         """Begin an episode in the copies of `mask`, or in all."""
@@ -92,7 +91,8 @@ class Engine:
             states = np.full(len(copies), start_state, np.intp)
         if self.shield is not None:
             self.running[copies] = False  # Stays so if the shield refuses the start.
-            self.shield.reset(copies, states)
+            self.shield.reset(copies, states, chosen=start_state is not None)
+            self.proposed[copies] = self.executed[copies] = NO_ACTION
             self.interventions[copies] = 0
         self.rewards[copies] = self.returns[copies] = self.lengths[copies] = 0
         self._enter(copies, states, first=True)
@@ -139,13 +139,14 @@ class Engine:
         return shown if self._view.kind == "none" else self._view.join(shown, self.memory(copies))
 
     def _move(self, copies: Copies, actions: Indices) -> None:
-        if self.shield is not None:
+        if self.shield is None:
+            states, rewards = self._sampler.moves(self.states[copies], actions, self.rng)
+        else:
             copies = np.arange(self.num_envs)[copies]
-            self.proposed[copies] = proposed = actions
-            self.executed[copies] = actions = self.shield.choose(copies, proposed)
-            self.interventions[copies] += actions != proposed
-        states, rewards = self._sampler.moves(self.states[copies], actions, self.rng)
-        if self.shield is not None:
+            self.proposed[copies] = actions
+            self.executed[copies] = executed = self.shield.choose(copies, actions)
+            self.interventions[copies] += executed != actions
+            states, rewards = self._sampler.moves(self.states[copies], executed, self.rng)
             self.shield.advance(copies, states)
         self.rewards[copies] = rewards
         self.returns[copies] += rewards
@@ -186,5 +187,4 @@ def _rounded_once(costs: list[Floats]) -> Floats:
     """Add as `math.fsum` does for a single environment, as far as the widest float allows."""
     if len(costs) == 2:
         return costs[0] + costs[1]
-    total: Floats = np.sum(costs, axis=0, dtype=np.longdouble).astype(np.float64)
-    return total
+    return np.asarray(np.sum(costs, axis=0, dtype=np.longdouble), np.float64)
