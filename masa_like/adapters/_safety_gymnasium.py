@@ -1,0 +1,105 @@
+"""Safety-Gymnasium's step, `(obs, reward, cost, terminated, truncated, info)`, both ways."""
+
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+
+from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.labels import _as_cost
+from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
+from masa_like.wrappers._list_vec import VecEnvWrapperBase
+
+# What gym.make adds that cannot pass six values on.
+_FIVE_VALUE_WRAPPERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
+
+
+class FromSafetyGymnasium(RecordedWrapper):
+    """Gives a six-value environment Gymnasium's step, with the cost in `info["cost"]`.
+
+    Pass the result to `make_env`, with `cost_key="cost"`.
+
+    Args:
+        env: An environment whose step returns six values.
+    """
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(_single(env, self))
+        for cls in _FIVE_VALUE_WRAPPERS:
+            # Safety-Gymnasium's own subclasses of these do take six.
+            if (layer := get_wrapped(env, cls)) is not None and type(layer).step is cls.step:
+                raise InvalidValueError(
+                    f"Gymnasium's {cls.__name__} is inside, and cannot pass six values on. Use "
+                    "gym.make(id, max_episode_steps=-1, disable_env_checker=True)."
+                )
+
+    def step(self, action: Any) -> StepResult:
+        result: tuple[Any, ...] = self.env.step(action)
+        if len(result) != 6:
+            raise InvalidTypeError(
+                f"FromSafetyGymnasium needs a step of six values, but got {len(result)}. "
+                "An environment with Gymnasium's five needs no adapter."
+            )
+        obs, reward, cost, terminated, truncated, info = result
+        info = {**info, "cost": _as_cost(cost, "The third value of the step")}
+        return obs, reward, terminated, truncated, info
+
+
+class ToSafetyGymnasium(RecordedWrapper):
+    """Gives a stack the six-value step. Put it outermost.
+
+    A six-value reset has no cost, so what the first state is charged moves to the first step, in
+    the third value and in `info["cost"]`. An episode's costs thus add up to its `cum_cost`.
+
+    Args:
+        env: An environment that reports `info["cost"]`, as those of `make_env` do.
+
+    Example:
+        >>> from masa_like import make_env
+        >>> env = ToSafetyGymnasium(make_env("colour_grid_world"))
+        >>> _ = env.reset(seed=0)
+        >>> obs, reward, cost, terminated, truncated, info = env.step(2)
+        >>> obs, cost
+        (9, 0.0)
+    """
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(_single(env, self))
+        self._owed = 0.0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
+        obs, info = self.env.reset(seed=seed, options=options)
+        if "cost" not in info and "constraint" not in info:
+            # Environments that report costs themselves mostly do so for steps alone.
+            self._owed = 0.0
+            return obs, info
+        self._owed = _cost_in(info)
+        return obs, {**info, "cost": 0.0}
+
+    def step(  # type: ignore[override]
+        self, action: Any
+    ) -> tuple[Any, SupportsFloat, float, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        cost = _cost_in(info)
+        if self._owed:
+            cost, self._owed = self._owed + cost, 0.0
+            info = {**info, "cost": cost}
+        return obs, reward, cost, terminated, truncated, info
+
+
+def _single(env: Any, adapter: object) -> Env:
+    if not isinstance(env, gym.Env) or isinstance(env, VecEnvWrapperBase):
+        raise InvalidTypeError(
+            f"{type(adapter).__name__} wraps a single gymnasium.Env, not {env!r}."
+        )
+    return env
+
+
+def _cost_in(info: dict[str, Any]) -> float:
+    if "cost" not in info:
+        raise InvalidValueError(
+            "ToSafetyGymnasium found no 'cost' in info. Wrap what make_env returns, and let no "
+            "wrapper in between drop its info."
+        )
+    return _as_cost(info["cost"], "info['cost']")

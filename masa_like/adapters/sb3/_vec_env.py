@@ -1,0 +1,160 @@
+"""A Gymnasium vector environment as a Stable-Baselines3 `VecEnv`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import iterate
+from gymnasium.wrappers.vector import DictInfoToList
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import (
+    VecEnvIndices,
+    VecEnvObs,
+    VecEnvStepReturn,
+)
+
+from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.vector._batched import BatchedVectorEnv
+from masa_like.vector._gymnasium import AsyncEnv
+from masa_like.wrappers._base import is_wrapped
+
+
+class SB3VecEnv(VecEnv):
+    """Lets Stable-Baselines3 train on what `make_vec_env` returns, in any mode.
+
+    A copy is reset in the step that ends its episode. That step's `info` is the ended episode's,
+    with `terminal_observation`, `TimeLimit.truncated` and, for SB3's log of returns, `episode`.
+    The new episode's first `info` is in `reset_infos`.
+
+    Args:
+        envs: A vector environment. If it has vector wrappers, its autoreset must be same-step.
+
+    Example:
+        >>> from masa_like import make_vec_env
+        >>> venv = SB3VecEnv(make_vec_env("colour_grid_world", horizon=1, num_envs=2))
+        >>> _ = venv.seed(0), venv.reset()
+        >>> obs, rewards, dones, infos = venv.step(np.array([1, 2]))
+        >>> obs, [int(info["terminal_observation"]) for info in infos]
+        (array([0, 0]), [1, 9])
+    """
+
+    def __init__(self, envs: VectorEnv[Any, Any, Any]) -> None:
+        if not isinstance(envs, VectorEnv):
+            raise InvalidTypeError(
+                f"SB3VecEnv takes what make_vec_env returns, not {envs!r}. A single environment "
+                "goes to Stable-Baselines3 as it is."
+            )
+        self._resets_itself = envs.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
+        # Other classes may ignore `reset_mask`, and then cut every copy's episode short.
+        if not (
+            self._resets_itself or isinstance(envs, BatchedVectorEnv | SyncVectorEnv | AsyncEnv)
+        ):
+            raise InvalidValueError(
+                f"{envs} may not be able to reset single copies. Make it with "
+                "autoreset_mode='same_step'."
+            )
+        # Named as in SB3's wrappers, which `get_wrapped` and `describe` look through.
+        self.venv = envs
+        self._listed: Any = DictInfoToList(envs)
+        self._base: Any = envs.unwrapped
+        self._is_batched = isinstance(self._base, BatchedVectorEnv)
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+
+    def reset(self) -> VecEnvObs:
+        if any(options != self._options[0] for options in self._options):
+            raise InvalidValueError("A vector environment gives all copies the same reset options.")
+        obs, self.reset_infos = self._listed.reset(
+            seed=self._seeds[0], options=dict(self._options[0]) or None
+        )
+        self._reset_seeds()
+        self._reset_options()
+        return obs  # type: ignore[no-any-return]
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs, rewards, terminated, truncated, infos = self._listed.step(self._actions)
+        dones = terminated | truncated
+        ended = np.flatnonzero(dones)
+        if self._resets_itself:
+            for copy in ended:
+                self.reset_infos[copy] = first = infos[copy]
+                infos[copy] = first.pop("final_info", {})
+                infos[copy]["terminal_observation"] = first.pop("final_obs")
+                if "episode" in first:  # From Gymnasium's vector RecordEpisodeStatistics.
+                    infos[copy]["episode"] = first.pop("episode")
+        elif ended.size:
+            last = list(iterate(self.venv.observation_space, obs))
+            obs, firsts = self._listed.reset(options={"reset_mask": dones.copy()})
+            for copy in ended:
+                self.reset_infos[copy] = firsts[copy]
+                infos[copy]["terminal_observation"] = last[copy]
+        for info, cut in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = cut
+        for copy in ended:
+            if totals := infos[copy].get("metrics", {}).get("episode"):
+                summary = {"r": float(totals["ep_reward"]), "l": int(totals["ep_length"])}
+                infos[copy].setdefault("episode", summary)
+        return obs, rewards.astype(np.float32), dones, infos
+
+    def close(self) -> None:
+        self.venv.close()
+
+    def get_images(self) -> Sequence[Any]:
+        return self.venv.render() or ()
+
+    def has_attr(self, attr_name: str) -> bool:
+        if not self._is_batched:
+            return all(self._base.call("has_wrapper_attr", attr_name))
+        if attr_name == "action_masks":
+            return self._base._engine.shield is not None
+        return hasattr(self._base, attr_name)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        # Asked first, as a call of what is not there would stop async workers.
+        if not self.has_attr(attr_name):
+            raise AttributeError(f"The copies of {self.venv} have no attribute {attr_name!r}.")
+        if self._is_batched:
+            single = f"single_{attr_name}"
+            name = single if hasattr(self._base, single) else attr_name
+            values = [getattr(self._base, name)] * self._base.num_envs
+        else:
+            values = self._base.call("get_wrapper_attr", attr_name)
+        return [values[copy] for copy in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        copies = list(self._get_indices(indices))
+        if method_name == "action_masks":
+            return list(self._base.action_masks()[copies])
+        if isinstance(self._base, SyncVectorEnv):
+            methods = (self._base.envs[copy].get_wrapper_attr(method_name) for copy in copies)
+            return [method(*args, **kwargs) for method in methods]
+        if self._is_batched or copies != list(range(self.num_envs)):
+            raise InvalidValueError(
+                f"{method_name} cannot be called on single copies of {self.venv}. "
+                "Make it with mode='sync'."
+            )
+        if not self.has_attr(method_name):
+            raise AttributeError(f"The copies of {self.venv} have no method {method_name!r}.")
+        return list(self._base.call(method_name, *args, **kwargs))
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        # The copies are alike, so one that is at hand or newly built speaks for all.
+        if self._is_batched:
+            found = is_wrapped(self._base._single, wrapper_class)
+        elif isinstance(self._base, SyncVectorEnv):
+            found = is_wrapped(self._base.envs[0], wrapper_class)
+        else:
+            with self._base.env_fns[0]() as env:
+                found = is_wrapped(env, wrapper_class)
+        return [found for _ in self._get_indices(indices)]
