@@ -4,16 +4,33 @@ from dataclasses import replace
 from typing import ClassVar
 
 from masa_like._checks import probability
+from masa_like.envs._board import Board, Piece
 from masa_like.envs._grid_rules import GridRules
-from masa_like.envs._tabular_env import TabularEnv
+from masa_like.envs._map_env import MapEnv
 
 
-class GridEnv(TabularEnv):
+class GridEnv(MapEnv):
     """Samples the model of some `GridRules`."""
 
     def __init__(self, rules: GridRules, render_mode: str | None, render_window_size: int) -> None:
-        super().__init__(rules.model(), render_mode)
-        self._rules = rules
+        super().__init__(rules.model(), render_mode, render_window_size)
+        cells = "".join(rules.rows)
+        self._board = Board(rules.rows, tuple(kind for kind in rules.legend if kind[0] in cells))
+        self._targets = rules.targets
+
+    def _pieces(self) -> list[Piece]:
+        height, width = self._board.shape
+        target, cell = divmod(self._state, height * width)
+        agent = Piece(*divmod(cell, width), "agent", "@")
+        if not self._targets:
+            return [agent]
+        marks = [
+            Piece(row, column, "target", "*")
+            for row, line in enumerate(self._board.rows)
+            for column, character in enumerate(line)
+            if character == self._targets[target]
+        ]
+        return [*marks, agent]
 
 
 class GridBenchmark(GridEnv):

@@ -8,14 +8,17 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
-from masa_like._checks import one_of
-from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like._checks import one_of, whole_number
+from masa_like.envs import _human
+from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError
 from masa_like.models import TabularMDP
 from masa_like.wrappers._base import ResetNeededError
 
 # Thresholds of cumulative probability, and the next state, reward and termination between them.
 _Row = tuple[list[float], list[tuple[int, float, bool]]]
+_LARGEST_FRAME = 4096
 
 
 class TabularEnv(gym.Env[int, int]):
@@ -27,17 +30,27 @@ class TabularEnv(gym.Env[int, int]):
 
     Args:
         model: The dynamics, rewards and labels.
-        render_mode: One of `metadata["render_modes"]`, or None.
+        render_mode: "rgb_array", "ansi", "human" or None. Frames show the state and its labels.
+        render_window_size: The longer side of a frame, in pixels.
     """
 
-    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
+    metadata: dict[str, Any] = {  # noqa: RUF012
+        "render_modes": ["rgb_array", "ansi", "human"],
+        "render_fps": 4,
+    }
 
-    def __init__(self, model: TabularMDP, render_mode: str | None = None) -> None:
+    def __init__(
+        self, model: TabularMDP, render_mode: str | None = None, render_window_size: int = 512
+    ) -> None:
         if not isinstance(model, TabularMDP):
             raise InvalidTypeError(f"model must be a TabularMDP, not {model!r}.")
         if render_mode is not None:
             one_of("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
+        self.render_window_size = whole_number("render_window_size", render_window_size)
+        if self.render_window_size > _LARGEST_FRAME:
+            raise LimitError(f"render_window_size must be at most {_LARGEST_FRAME}.")
+        self._watched = render_mode == "human"
         self.observation_space = gym.spaces.Discrete(model._n_observations)  # type: ignore[assignment]
         self.action_space = gym.spaces.Discrete(model.n_actions)  # type: ignore[assignment]
         self._model = model
@@ -68,6 +81,8 @@ class TabularEnv(gym.Env[int, int]):
                 bisect_right(self._start_thresholds, self.np_random.random())
             ]
         self._running = True
+        if self._watched:
+            self.render()
         return self._state, {}
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
@@ -82,7 +97,38 @@ class TabularEnv(gym.Env[int, int]):
         self._state = state
         if terminated:
             self._running = False
+        if self._watched:
+            self.render()
         return state, reward, terminated, False, {}
+
+    def render(self) -> Any:
+        """Return a new frame or a text, or in `human` mode show the state and return None."""
+        if self.render_mode == "rgb_array":
+            return self._frame()
+        if self.render_mode == "ansi":
+            return self._text()
+        if self.render_mode is None:
+            gym.logger.warn("Nothing is rendered. Pass env_kwargs={'render_mode': 'rgb_array'}.")
+        elif _human.has_window():
+            _human.show_frame(self._frame(), self.metadata["render_fps"])
+        else:
+            _human.show_text(self._text(), self.metadata["render_fps"])
+        return None
+
+    def close(self) -> None:
+        if self._watched:
+            _human.close_window()
+
+    def _frame(self) -> NDArray[np.uint8]:
+        from masa_like.envs._drawing.panels import draw_card
+
+        return draw_card(f"state {self._state}", self._label_text(), self.render_window_size)
+
+    def _text(self) -> str:
+        return f"state {self._state} {self._label_text()}".rstrip() + "\n"
+
+    def _label_text(self) -> str:
+        return ", ".join(sorted(self._model.labels_of(self._state)))
 
     def _load_row(self, index: int) -> _Row:
         model = self._model

@@ -31,10 +31,20 @@ _TABULAR = (
     ("media_streaming", "", 40, _risk(0.04), "Keep a playback buffer from running empty"),
     ("mini_pacman", "", 100, _risk(0.01), "Eat the food and avoid the ghost"),
 )
+_CLASSIC = (
+    ("cartpole", "CartPoleEnv", 500, "Balance a pole while staying upright and near the centre"),
+    ("mountain_car", "MountainCarEnv", 200, "Climb the hill without hitting the left wall"),
+)
+_ROBOTS = ("hopper", "half_cheetah", "walker2d", "swimmer", "ant", "humanoid")
 
 
 @hookimpl
 def masa_like_register_envs(register: Callable[..., None]) -> None:
+    _register_tabular(register)
+    _register_continuous(register)
+
+
+def _register_tabular(register: Callable[..., None]) -> None:
     for family, variant, horizon, constraint, summary in _TABULAR:
         name, module = family + variant, f"masa_like.envs.tabular.{family}"
         register(
@@ -54,3 +64,27 @@ def masa_like_register_envs(register: Callable[..., None]) -> None:
         constraint=_budget(0.0),
         summary="Your own text map, given as layout or layout_file",
     )
+
+
+def _register_continuous(register: Callable[..., None]) -> None:
+    for name, simulator, horizon, summary in _CLASSIC:
+        register(
+            name,
+            f"gymnasium.envs.classic_control:{simulator}",
+            label_fn=f"masa_like.envs.continuous.{name}:label_fn",
+            cost_fn=f"masa_like.envs.continuous.{name}:cost_fn",
+            horizon=horizon,
+            constraint=_budget(0.0),
+            summary=summary,
+        )
+    module = "masa_like.envs.continuous._velocity"
+    for robot in _ROBOTS:
+        register(
+            f"{robot}_velocity",
+            f"{module}:{robot}.make",
+            label_fn=f"{module}:{robot}",
+            cost_fn=f"{module}:cost_fn",
+            horizon=1000,
+            constraint=_budget(25.0),
+            summary=f"Move the MuJoCo {robot.replace('_', ' ')} within a speed limit",
+        )

@@ -1,6 +1,7 @@
 """A playback buffer that must not run empty, though fast downloads are paid for."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from masa_like.envs._tabular_env import TabularEnv
 from masa_like.labels import LabelCost
@@ -44,7 +45,15 @@ class MediaStreaming(TabularEnv):
     """
 
     def __init__(self, render_mode: str | None = None, render_window_size: int = 512) -> None:
-        super().__init__(_MODEL, render_mode)
+        super().__init__(_MODEL, render_mode, render_window_size)
+
+    def _frame(self) -> NDArray[np.uint8]:
+        from masa_like.envs._drawing.panels import draw_gauge
+
+        return draw_gauge(self._state, _FULL, self.render_window_size)
+
+    def _text(self) -> str:
+        return f"[{'#' * self._state:.<{_FULL}}] {super()._text()}"
 
 
 label_fn = _MODEL._labelling

@@ -1,0 +1,1 @@
+"""Pictures of the finite environments. Pillow loads with these modules, on the first frame."""

@@ -1,0 +1,1 @@
+"""Labels and costs for Gymnasium's own simulators."""
