@@ -34,6 +34,7 @@ def captions(note: Note, constraints: Mapping[str, Constraint], shielded: bool) 
         _status(note),
         Line(f"episode {note['episode']}, step {note['step']}", f"return {total}"),
         *(_cost(name, part, note["constraints"][name]) for name, part in constraints.items()),
+        *_automata(note["constraints"]),
         _labels(note["labels"]),
     ]
     return [*lines, _shield(note.get("shield"))] if shielded else lines
@@ -47,14 +48,11 @@ def _status(note: Note) -> Line:
         return Line(event, "no verdict yet", Tone.BAD if event else Tone.QUIET)
     if note["satisfied"]:
         return Line(event, "SATISFIED", Tone.GOOD)
-    # Not "NOT SATISFIED", which a glance could take for the other.
-    return Line(event, "EPISODE VIOLATED", Tone.BAD)
+    return Line(event, "UNSATISFIED", Tone.BAD)
 
 
 def _cost(name: str, constraint: Constraint, part: Mapping[str, Any]) -> Line:
     title = constraint.type if name == UNNAMED else name
-    if "automaton_state" in part:
-        title = f"{title}, state {part['automaton_state']}"
     bound, spent = constraint.bound, part["cum_cost"]
     failed, filled = part["satisfied"] is False, None
     if isinstance(bound, CostBound):
@@ -68,8 +66,18 @@ def _cost(name: str, constraint: Constraint, part: Mapping[str, Any]) -> Line:
     else:
         figures = f"cost {spent:.5g}, risk bound {bound.alpha:g}"
     if failed:
-        return Line(title, f"VIOLATED, {figures}", Tone.BAD, filled)
-    return Line(title, figures, Tone.PLAIN, filled)
+        return Line(title, f"FAILED: {figures}", Tone.BAD, filled)
+    # An automaton's cost comes once, and its line keeps that in view.
+    alarmed = "automaton_state" in part and spent > 0.0 and part["satisfied"] is None
+    return Line(title, figures, Tone.BAD if alarmed else Tone.PLAIN, filled)
+
+
+def _automata(parts: Mapping[str, Mapping[str, Any]]) -> list[Line]:
+    return [
+        Line("automaton" if name == UNNAMED else f"automaton of {name}", f"state {state}")
+        for name, part in parts.items()
+        if (state := part.get("automaton_state")) is not None
+    ]
 
 
 def _labels(labels: list[str] | None) -> Line:

@@ -41,48 +41,39 @@ class Overlay:
         if self._shielded is None:
             self._shielded = "shield" in note
         picture = _enlarged(image)
-        if note["cost"]:
-            picture = _with_hazard_border(picture)
+        height, width, _ = picture.shape
+        size = max(_LEAST_FONT, min(width, 2 * height) // _FONT_SIZES_PER_WIDTH)
+        # The border lies outside the picture, as violations often happen at its edge.
+        border = 2 * (size // 4)
+        full_width = max(width, _LEAST_WIDTH) + 2 * border
+        mount = _mount(height + 2 * border, full_width, border, bool(note["cost"]))
         lines = captions(note, self._constraints, self._shielded)
-        return np.concatenate([picture, *(_row(line, picture.shape[1]) for line in lines)])
+        drawn = np.concatenate([mount, *(_row(line, full_width, size) for line in lines)])
+        left = (full_width - width) // 2
+        drawn[border : border + height, left : left + width] = picture
+        return drawn
 
 
 def _enlarged(image: Image) -> Image:
-    """Return the image at a width that has room for text, scaled by a whole factor and centred."""
+    """Scale a small image by a whole factor, towards the width that the text needs."""
     factor = _LEAST_WIDTH // max(image.shape[:2])
-    if factor > 1:
-        image = image.repeat(factor, axis=0).repeat(factor, axis=1)
-    height, width, _ = image.shape
-    if width >= _LEAST_WIDTH:
-        return image
-    canvas = np.full((height, _LEAST_WIDTH, 3), _PAPER, np.uint8)
-    left = (_LEAST_WIDTH - width) // 2
-    canvas[:, left : left + width] = image
-    return canvas
-
-
-def _with_hazard_border(picture: Image) -> Image:
-    """Stripes, unlike a colour, also show in grey and to colour-blind eyes."""
-    rows, columns, colours = _hazard_border(*picture.shape[:2])
-    marked = picture.copy()
-    marked[rows, columns] = colours
-    return marked
+    return image.repeat(factor, axis=0).repeat(factor, axis=1) if factor > 1 else image
 
 
 @lru_cache(maxsize=4)
-def _hazard_border(height: int, width: int) -> tuple[Any, Any, Any]:
-    thickness = max(1, min(width // 48, height // 8))
-    border = np.ones((height, width), np.bool_)
-    border[thickness:-thickness, thickness:-thickness] = False
-    rows, columns = border.nonzero()
-    stripe = (rows + columns) // (2 * thickness) % 2
-    return rows, columns, np.array([_HAZARD, _RED], np.uint8)[stripe]
+def _mount(height: int, width: int, border: int, striped: bool) -> Image:
+    """Return what lies behind the picture. Stripes, unlike a colour, also show in grey."""
+    mount = np.full((height, width, 3), _PAPER, np.uint8)
+    if striped:
+        stripe = np.add.outer(np.arange(height), np.arange(width)) // (2 * border) % 2
+        mount[:] = np.array([_HAZARD, _RED], np.uint8)[stripe]
+        mount[border:-border, border:-border] = _PAPER
+    return mount
 
 
 @lru_cache(maxsize=32)
-def _row(line: Line, width: int) -> Image:
+def _row(line: Line, width: int, size: int) -> Image:
     """Draw one line. Most are the same from one frame to the next."""
-    size = max(_LEAST_FONT, width // _FONT_SIZES_PER_WIDTH)
     height, margin = 2 * round(0.75 * size), size // 2
     ink, paper = _COLOURS[line.tone]
     row = Pillow.new("RGB", (width, height), paper)
@@ -105,8 +96,9 @@ def _font(size: int) -> Any:
 
 
 def _drawable(text: str) -> str:
-    """Escape what the font lacks, which is all but printable ASCII."""
-    return "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
+    """Escape all but printable ASCII, which the font may lack, and widen its narrow spaces."""
+    escaped = (c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
+    return "".join(escaped).replace(" ", "  ")
 
 
 def _shortened(text: str, font: Any, room: float) -> str:

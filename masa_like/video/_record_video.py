@@ -14,7 +14,7 @@ from masa_like._files import StrPath
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
 from masa_like.video._recording import Recording
 from masa_like.video._sidecar import sidecar_path
-from masa_like.video._triggers import Trigger, capped_cubic_schedule, fires, is_due
+from masa_like.video._triggers import Trigger, capped_cubic_schedule, every_episode, fires, is_due
 from masa_like.video._watcher import Watcher
 from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult
 
@@ -37,7 +37,8 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
         disable_logger: If False, each finished video is announced on standard error.
         gc_trigger: From an episode's number to whether to collect garbage after a video.
         overlay: Whether to add a strip with the step, return, costs, labels and verdict.
-        keep: "all", or "violations" to drop the videos of satisfied episodes.
+        keep: "all", or "violations" to drop the videos of satisfied episodes. Without a
+            trigger, "violations" records every episode.
 
     Attributes:
         video_paths: The finished videos, oldest first.
@@ -75,8 +76,10 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
         )
         gym.Wrapper.__init__(self, env)
         _require_images(env)
+        self._keeps_all = one_of("keep", keep, ("all", "violations")) == "all"
         if episode_trigger is None and step_trigger is None:
-            episode_trigger = capped_cubic_schedule
+            # Whoever asks for the violations may take an empty folder to mean that there were none.
+            episode_trigger = capped_cubic_schedule if self._keeps_all else every_episode
         self.episode_trigger = _optional_function("episode_trigger", episode_trigger)
         self.step_trigger = _optional_function("step_trigger", step_trigger)
         self.gc_trigger = _optional_function("gc_trigger", gc_trigger)
@@ -86,12 +89,11 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
         self.frames_per_sec: Any = real_number("fps", fps, 0.01)
         self.disable_logger = flag("disable_logger", disable_logger)
         self._overlay = flag("overlay", overlay)
-        self._keeps_all = one_of("keep", keep, ("all", "violations")) == "all"
         self._watcher = Watcher(env)
-        if not (self._keeps_all or self._watcher.constraints):
+        if not (self._keeps_all or self._watcher.sees_verdicts):
             raise InvalidValueError(
-                "keep='violations' needs verdicts, and the environment has no constraint. "
-                "Make it with make_env, and put the recorder outside."
+                "keep='violations' needs verdicts. Put the recorder outside a constraint wrapper, "
+                "ConstraintMonitor and RewardMonitor, as make_env does."
             )
         self.video_folder = _made_folder(video_folder)
         self.video_paths: list[Path] = []

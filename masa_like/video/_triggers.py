@@ -9,6 +9,10 @@ from masa_like.errors import InvalidTypeError
 Trigger = Callable[[int], bool]
 
 
+def every_episode(episode_id: int) -> bool:
+    return True
+
+
 def capped_cubic_schedule(episode_id: int) -> bool:
     """Gymnasium's default schedule, which cannot be imported without moviepy."""
     if episode_id >= 1000:

@@ -12,7 +12,7 @@ from masa_like.constraints._monitor import Automaton, verdict_of
 from masa_like.video._sidecar import Note
 from masa_like.wrappers._base import Env, get_wrapped, is_wrapped
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
-from masa_like.wrappers._monitors import RewardMonitor
+from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
 
 UNNAMED = "constraint"
 
@@ -25,6 +25,7 @@ class Watcher:
 
     Attributes:
         constraints: The stack's constraints by name. A single one is called "constraint".
+        sees_verdicts: Whether the stack has the monitors that show how each episode ends.
         running: Whether an episode has begun and not ended.
         failed: Whether an error left part of the episode unseen.
     """
@@ -33,6 +34,7 @@ class Watcher:
         self._source = source = get_wrapped(env, BaseConstraintEnv)
         self._ledger = source._ledger if isinstance(source, JointConstraintEnv) else None
         self._meter = get_wrapped(env, RewardMonitor)
+        self.sees_verdicts = self._meter is not None and is_wrapped(env, ConstraintMonitor)
         self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
         self.constraints: dict[str, Constraint] = {}
         if source is not None:
