@@ -8,7 +8,7 @@ MOST_LABELS = 64
 MOST_STATES = 20_000
 MOST_STEPS = 1_000_000
 # Counted in operations and not in seconds, so a formula is accepted on every machine or on none.
-MOST_WORK = 1_500_000
+MOST_WORK = 1_200_000
 
 SMALLER = (
     "Shorten its step bounds, or split it into several named constraints. A deadline such as "
@@ -21,6 +21,15 @@ def check_nesting(depth: int) -> None:
         raise LimitError(
             f"The formula nests brackets or operators deeper than the limit of {MOST_NESTING}. "
             "Flatten it. For a run of X, write X[n]."
+        )
+
+
+def check_labels(count: int) -> None:
+    if count > MOST_LABELS:
+        raise LimitError(
+            f"The automaton would read {count} labels, past the limit of {MOST_LABELS}. Let "
+            "label_fn give one label to states that the rule treats alike, or split the rule "
+            "into several named constraints."
         )
 
 

@@ -72,7 +72,7 @@ def _parse(grammar: str, text: str) -> tuple[Formula, list[Token]]:
             tokens.append(token)
             depth += (token.type == "_OPEN") - (token.type == "_CLOSE")
             check_nesting(depth)
-        formula: Formula = parser.feed_eof()
+        formula: Formula = parser.feed_token(Token("$END", ""))
         _refuse_joined_operators(tokens)
     except TokenError as error:
         raise _error_at(text, error.position, str(error)) from None
@@ -95,7 +95,7 @@ def _acceptable(grammar: str, tokens: list[Token]) -> set[str]:
     parser = _parser(grammar).parse_interactive()
     for token in tokens:
         parser.feed_token(token)
-    return set(parser.accepts())
+    return set(parser.accepts())  # type: ignore[no-untyped-call]
 
 
 def _unexpected(token: Token, tokens: list[Token], acceptable: set[str]) -> str:

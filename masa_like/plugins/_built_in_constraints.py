@@ -8,7 +8,8 @@ _CONSTRAINTS = (
     ("cmdp", "_accumulators", "The total cost stays within a budget"),
     ("prob", "_accumulators", "At most a fraction of the states seen have a cost"),
     ("reach_avoid", "_reach_avoid", "One label is reached before another is met"),
-    ("pctl", "_pctl", "The chance of any cost stays within a bound"),
+    ("ltl_safety", "_ltl_safety", "A safety formula, or an automaton, is never violated"),
+    ("pctl", "_pctl", "The chance of a path formula, or of any cost, stays within a bound"),
 )
 
 

@@ -13,6 +13,7 @@ from masa_like.wrappers._base import (
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
 from masa_like.wrappers._constraint_kinds import (
     CumulativeCostEnv,
+    LTLSafetyEnv,
     PCTLEnv,
     ProbabilisticSafetyEnv,
     ReachAvoidEnv,
@@ -28,6 +29,7 @@ _LAZY = {
     "LagrangianWrapper": "_lagrangian",
     "NormWrapper": "_norm",
     "OneHotObsWrapper": "_observations",
+    "RewardShapingWrapper": "_shaping",
     "SauteWrapper": "_saute",
     "VecEnvWrapperBase": "_list_vec",
     "VecNormWrapper": "_vec_norm",
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from masa_like.wrappers._norm import NormWrapper
     from masa_like.wrappers._observations import FlattenDictObsWrapper, OneHotObsWrapper
     from masa_like.wrappers._saute import SauteWrapper
+    from masa_like.wrappers._shaping import RewardShapingWrapper
     from masa_like.wrappers._trace import trace_step
     from masa_like.wrappers._vec_norm import VecNormWrapper
 else:
@@ -65,6 +68,7 @@ __all__ = [
     "DummyVecWrapper",
     "FlattenDictObsWrapper",
     "JointConstraintEnv",
+    "LTLSafetyEnv",
     "LabelledEnv",
     "LagrangianWrapper",
     "NormWrapper",
@@ -73,6 +77,7 @@ __all__ = [
     "ProbabilisticSafetyEnv",
     "ReachAvoidEnv",
     "RewardMonitor",
+    "RewardShapingWrapper",
     "SauteWrapper",
     "TimeLimit",
     "VecEnvWrapperBase",

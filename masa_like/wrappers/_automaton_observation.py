@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from masa_like._checks import one_of
 from masa_like.constraints._joint import AnyConstraint, JointConstraint, automata_of
+from masa_like.constraints._ltl_safety import OBS_TYPES
 from masa_like.errors import InvalidValueError, LimitError
 
 
@@ -103,7 +104,7 @@ def _kind(inner: spaces.Space[Any], asked: set[str]) -> str:
             f"The constraints ask for the different obs_types {sorted(explicit)}. Use one."
         )
     if explicit:
-        return one_of("obs_type", explicit.pop(), ("auto", "discrete", "box", "dict", "none"))
+        return one_of("obs_type", explicit.pop(), OBS_TYPES)
     if isinstance(inner, spaces.Discrete):
         return "discrete"
     return "box" if isinstance(inner, spaces.Box) and len(inner.shape) == 1 else "dict"

@@ -1,16 +1,20 @@
 """One wrapper class for each built-in kind of constraint, for stacks built by hand."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from masa_like.constraints._accumulators import cmdp, prob
 from masa_like.constraints._joint import AnyConstraint, JointConstraint
+from masa_like.constraints._ltl_safety import ltl_safety
 from masa_like.constraints._options import ConstraintFactory, build_constraint
 from masa_like.constraints._pctl import pctl
 from masa_like.constraints._reach_avoid import reach_avoid
 from masa_like.labels import CostFn
 from masa_like.wrappers._base import Env
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
+
+if TYPE_CHECKING:
+    from masa_like.logic import DFA
 
 _WRAPPER_OF: dict[ConstraintFactory, type[BaseConstraintEnv]] = {}
 
@@ -92,8 +96,32 @@ class ReachAvoidEnv(_BuiltInConstraintEnv, factory=reach_avoid):
         self._build(env, **labels, alpha=alpha, known_labels=known_labels)
 
 
+class LTLSafetyEnv(_BuiltInConstraintEnv, factory=ltl_safety):
+    """The `ltl_safety` constraint: a safety `formula`, or a `dfa`, is never violated.
+
+    The automaton's state joins the observation as `obs_type` says.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        dfa: "DFA | None" = None,
+        obs_type: str = "auto",
+        *,
+        formula: str | None = None,
+        alpha: float = 0.0,
+        sticky_cost: bool = False,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        options = {"alpha": alpha, "obs_type": obs_type, "sticky_cost": sticky_cost}
+        self._build(env, formula=formula, dfa=dfa, **options, known_labels=known_labels)
+
+
 class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
-    """The `pctl` constraint: the chance of any cost is at most `alpha`."""
+    """The `pctl` constraint: a `formula` in PRISM's syntax, such as `P<=0.01 [ F "lava" ]`.
+
+    Without a formula, the chance of any cost from `cost_fn` is at most `alpha`.
+    """
 
     def __init__(
         self,
@@ -101,6 +129,7 @@ class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
         cost_fn: CostFn | None = None,
         alpha: float | None = None,
         *,
+        formula: str | None = None,
         known_labels: Iterable[str] | None = None,
     ) -> None:
-        self._build(env, cost_fn=cost_fn, alpha=alpha, known_labels=known_labels)
+        self._build(env, formula=formula, cost_fn=cost_fn, alpha=alpha, known_labels=known_labels)
