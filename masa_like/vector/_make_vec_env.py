@@ -17,6 +17,7 @@ from masa_like.factory._recipe import Recipe
 from masa_like.plugins._entries import ConstraintChoice
 from masa_like.vector._batched import BatchedVectorEnv
 from masa_like.vector._gymnasium import AsyncEnv, SyncEnv
+from masa_like.vector._lagrangian import lift_lagrangian
 from masa_like.wrappers._base import Env, layers
 from masa_like.wrappers._model import USE_EVALUATE
 
@@ -69,16 +70,16 @@ def make_vec_env(
         one_of("context", context, get_all_start_methods())
         if mode != "async":
             raise InvalidTypeError("context= would have no effect without mode='async'.")
-    recipe = _recipe(name, constraint, horizon, make_env_keywords)
+    recipe, finish = lift_lagrangian(_recipe(name, constraint, horizon, make_env_keywords))
     builders = [partial(_build, recipe, copy) for copy in range(num_envs)]
     if mode == "async":
         _refuse_instance(recipe)
-        return AsyncEnv(builders, autoreset, context)
+        return finish(AsyncEnv(builders, autoreset, context))
     first = builders[0]()
     if mode != "sync":
         try:
             _require_batchable(recipe, first, same_infos=mode == "auto")
-            return BatchedVectorEnv(first, num_envs, autoreset, recipe.shield)
+            return finish(BatchedVectorEnv(first, num_envs, autoreset, recipe.shield))
         except NoModelError as error:
             if mode == "batched":
                 first.close()
@@ -90,7 +91,7 @@ def make_vec_env(
     envs.env_fns = builders
     if len({id(env.unwrapped) for env in envs.envs}) < num_envs:
         raise InvalidValueError(f"The copies would share one environment. {_ONE_FOR_EACH}")
-    return envs
+    return finish(envs)
 
 
 def _recipe(name: Any, constraint: Any, horizon: Any, given: dict[str, Any]) -> Recipe:

@@ -1,12 +1,26 @@
-"""Asking a vector about its copies, wherever they run."""
+"""Telling a vector from a single environment, and asking it about its copies."""
 
 from typing import Any
 
+import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from masa_like.errors import InvalidValueError
-from masa_like.wrappers._base import layers
+from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.wrappers._base import Env, is_wrapped, layers
+from masa_like.wrappers._list_vec import VecEnvWrapperBase
 from masa_like.wrappers._reports import Reports
+
+
+def is_single(env: Any) -> bool:
+    # A vector of the list API is a gymnasium.Env too.
+    return isinstance(env, gym.Env) and not is_wrapped(env, VecEnvWrapperBase)
+
+
+def single(env: Env, mend: str = "Give it to each copy, as wrappers= does.") -> Env:
+    """Return `env`, for a wrapper that would misread a vector's results."""
+    if not is_single(env):
+        raise InvalidTypeError(f"This wrapper takes a single environment, not {env!r}. {mend}")
+    return env
 
 
 def reports_of_copies(vector: Any) -> Reports:

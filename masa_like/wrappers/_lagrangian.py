@@ -9,7 +9,7 @@ import gymnasium as gym
 from masa_like._checks import known_keywords
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.wrappers._base import RecordedWrapper, ResetResult, StepResult, is_wrapped
-from masa_like.wrappers._copies import copies_have, reports_of_copies
+from masa_like.wrappers._copies import copies_have, is_single, reports_of_copies
 from masa_like.wrappers._penaliser import Penaliser
 from masa_like.wrappers._pid import Gains
 from masa_like.wrappers._reports import Reports
@@ -52,7 +52,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
 
     def __new__(cls, env: Any = None, *more: Any, **settings: Any) -> Any:
         known_keywords("LagrangianWrapper", cls.__init__, settings)
-        if env is None or isinstance(env, gym.Env):  # Unpickling gives no arguments.
+        if env is None or is_single(env):  # Unpickling gives no arguments.
             return super().__new__(cls)
         if cls is not LagrangianWrapper or more:
             raise InvalidTypeError(
@@ -64,7 +64,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         self,
         env: Any,
         *,
-        kp: float = 0.1,
+        kp: float = 0.3,
         ki: float = 0.001,
         kd: float = 0.0,
         smoothing: float = 0.95,

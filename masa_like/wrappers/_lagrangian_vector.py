@@ -40,6 +40,10 @@ class VectorLagrangian(VectorWrapper[Any, Any, Any, Any, Any], Penaliser):
         self._just_ended = ended
         return obs, rewards, terminated, truncated, infos
 
+    def action_masks(self) -> Any:
+        """Return the masks of a shielded vector, as `make_vec_env` promises."""
+        return self.unwrapped.action_masks()  # type: ignore[attr-defined]
+
     def _vector_figures(self, infos: dict[str, Any], ended: NDArray[np.bool_]) -> Figures:
         figures, reports, any_ended = {}, self._reports, ended.any()
         for name in reports.bounds:

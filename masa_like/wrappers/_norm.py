@@ -3,7 +3,13 @@
 from typing import Any
 
 from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult
+from masa_like.wrappers._copies import single
 from masa_like.wrappers._normaliser import Normaliser
+
+_FOR_VECTORS = (
+    "Use VecNormWrapper on a VecWrapper, and the normalisers of gymnasium.wrappers.vector on what "
+    "make_vec_env returns."
+)
 
 
 class NormWrapper(RecordedWrapper, Normaliser):
@@ -54,7 +60,7 @@ class NormWrapper(RecordedWrapper, Normaliser):
             "gamma": gamma,
             "eps": eps,
         }
-        super().__init__(env, **settings)
+        super().__init__(single(env, _FOR_VECTORS), **settings)
         self.observation_space = self._start_normalising(env.observation_space, 1, **settings)
 
     def reset(

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.wrappers._base import ConstraintPersistentObsWrapper, Env, RecordedWrapper
+from masa_like.wrappers._copies import single
 
 Space = spaces.Space[Any]
 _DISCRETE = (spaces.Discrete, spaces.MultiDiscrete)
@@ -25,7 +26,7 @@ class OneHotObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
     """
 
     def __init__(self, env: Env) -> None:
-        super().__init__(env)
+        super().__init__(single(env))
         self._inner_space = env.observation_space
         self.observation_space = one_hot_space(env.observation_space)
 
@@ -47,7 +48,7 @@ class FlattenDictObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
     """
 
     def __init__(self, env: Env) -> None:
-        super().__init__(env)
+        super().__init__(single(env))
         inner = env.observation_space
         if not isinstance(inner, spaces.Dict):
             raise InvalidTypeError(

@@ -66,7 +66,7 @@ class Penaliser:
                 # Or else to fail for free, as by never reaching the goal, would look best.
                 due = due + (failed & (due == 0.0))
             penalty += self._shared.controllers[name].multiplier * (due - self._paid[name])
-            self._paid[name] = due
+            self._paid[name] = due + 0.0  # A copy: an array may be the caller's.
         return penalty
 
     def _finish(self, figures: Figures, ended: Any) -> None:

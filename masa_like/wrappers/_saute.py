@@ -11,6 +11,7 @@ from masa_like._files import StrPath, read_versioned, write_versioned
 from masa_like.constraints import CostBound
 from masa_like.errors import InvalidValueError
 from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult
+from masa_like.wrappers._copies import single
 from masa_like.wrappers._normaliser import check_saved
 from masa_like.wrappers._observations import Space, float_box, one_hot, one_hot_space
 from masa_like.wrappers._reports import Reports
@@ -43,7 +44,7 @@ class SauteWrapper(RecordedWrapper):
     """
 
     def __init__(self, env: Env, unsafe_reward: float | None = None) -> None:
-        self._reports = Reports.of(env)
+        self._reports = Reports.of(single(env))
         super().__init__(env, unsafe_reward=unsafe_reward)
         bounds = self._reports.bounds
         self._bounds = {name: b for name, b in bounds.items() if isinstance(b, CostBound)}
@@ -103,8 +104,8 @@ class SauteWrapper(RecordedWrapper):
 
 def _fraction_left(bound: CostBound, cum_cost: float) -> float:
     left = (bound.budget - cum_cost) / (bound.budget or 1.0)
-    # The verdict decides the sign, as it forgives the rounding of sums.
-    return max(left, 0.0) if bound.admits(cum_cost) else max(left, -1.0)
+    # The verdict decides the sign: it forgives the rounding of sums, and float32 must not add any.
+    return max(left, 0.0) if bound.admits(cum_cost) else min(max(left, -1.0), -1e-9)
 
 
 def _with_budgets(inner: Space, count: int) -> Space:
