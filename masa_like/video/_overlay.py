@@ -1,8 +1,8 @@
 """The strip of figures under each frame."""
 
-from bisect import bisect_right
+import math
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -74,35 +74,55 @@ def _mount(height: int, width: int, border: int, striped: bool) -> Image:
 @lru_cache(maxsize=32)
 def _row(line: Line, width: int, size: int) -> Image:
     """Draw one line. Most are the same from one frame to the next."""
-    height, margin = 2 * round(0.75 * size), size // 2
-    ink, paper = _COLOURS[line.tone]
-    row = Pillow.new("RGB", (width, height), paper)
-    draw = ImageDraw.Draw(row)
-    font, right = _font(size), _drawable(line.right)
-    room = width - 3 * margin - font.getlength(right)
-    draw.text((margin, height // 2), _shortened(_drawable(line.left), font, room), ink, font, "lm")
-    draw.text((width - margin, height // 2), right, ink, font, "rm")
+    margin = size // 2
+    span = width - 2 * margin
+    right = _text(line.right, size, span)
+    left = _text(line.left, size, span - margin - right.shape[1])
+    cover = np.zeros((_row_height(size), width), np.uint8)
+    cover[:, margin : margin + left.shape[1]] = left
+    cover[:, -margin - right.shape[1] : -margin] = right
+    row: Image = _shades(line.tone).take(cover, axis=0)
     if line.filled is not None:
-        top, span = height - max(2, size // 7), width - 2 * margin
-        draw.rectangle((margin, top, margin + span, height), _COLOURS[Tone.QUIET][1])
-        if line.filled:
-            draw.rectangle((margin, top, margin + round(line.filled * span), height), _HAZARD)
-    return np.asarray(row)
+        bar = row[-max(2, size // 7) :, margin:-margin]
+        bar[:] = _COLOURS[Tone.QUIET][1]
+        bar[:, : round(line.filled * span)] = _HAZARD
+    return row
+
+
+def _row_height(size: int) -> int:
+    return 2 * round(0.75 * size)
+
+
+@cache
+def _shades(tone: Tone) -> Image:
+    """Return the colour of a pixel for each of the 256 degrees to which text can cover it."""
+    ink, paper = _COLOURS[tone]
+    shades: Image = np.linspace(paper, ink, 256).round().astype(np.uint8)
+    return shades
+
+
+def _text(text: str, size: int, room: int) -> Image:
+    """Return how much text covers each pixel, cut off with dots where it is wider than `room`."""
+    gap = np.zeros((_row_height(size), size // 3), np.uint8)
+    pieces = [piece for word in text.split(" ") for piece in (_word(word, size), gap)]
+    cover = np.hstack(pieces[:-1])
+    if cover.shape[1] <= room:
+        return cover
+    dots = _word("...", size)
+    return np.hstack([cover[:, : max(room - dots.shape[1], 0)], dots])[:, : max(room, 0)]
+
+
+@lru_cache(maxsize=512)
+def _word(word: str, size: int) -> Image:
+    """Drawing letters takes longer than encoding a frame, so words are kept."""
+    # The font has little beyond ASCII.
+    word = "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in word)
+    font, height = _font(size), _row_height(size)
+    cover = Pillow.new("L", (math.ceil(font.getlength(word)), height))
+    ImageDraw.Draw(cover).text((0, height // 2), word, 255, font, "lm")
+    return np.asarray(cover).reshape(height, cover.width)
 
 
 @lru_cache(maxsize=4)
 def _font(size: int) -> Any:
     return ImageFont.load_default(size)  # Built into Pillow.
-
-
-def _drawable(text: str) -> str:
-    """Escape all but printable ASCII, which the font may lack, and widen its narrow spaces."""
-    escaped = (c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
-    return "".join(escaped).replace(" ", "  ")
-
-
-def _shortened(text: str, font: Any, room: float) -> str:
-    if font.getlength(text) <= room:
-        return text
-    fitting = bisect_right(range(len(text)), room, key=lambda n: font.getlength(f"{text[:n]}..."))
-    return f"{text[: max(fitting - 1, 0)]}..."

@@ -1,0 +1,99 @@
+"""Memory and time of recording one long episode, against Gymnasium's own recorder.
+
+Each run is a fresh process on Linux. Gymnasium's recorder needs some 1.6 GiB of free memory.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from peers import run_json
+
+from masa_like import make_env
+from masa_like.video import RecordVideo
+
+SIZE, FRAMES, ROUNDS, MOST_MIB = 512, 2_000, 3, 200
+
+
+def peak_mib(pid: int | str) -> float:
+    """Return a process's peak resident memory. getrusage would count its parent's as well."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:  # It has just ended.
+        return 0.0
+    if pid != "self" and b"libx264" not in command:
+        return 0.0
+    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0.0)
+
+
+def watch_encoder(peaks: list[float]) -> None:
+    children = Path(f"/proc/self/task/{os.getpid()}/children")
+    while True:
+        peaks.extend(map(peak_mib, children.read_text().split()))
+        time.sleep(0.1)
+
+
+def record(recorder: str, frames: int) -> dict[str, float]:
+    import moviepy  # noqa: F401  Both recorders need it, and neither is timed on importing it.
+
+    env: gym.Env = make_env(
+        "colour_grid_world",
+        horizon=frames - 1,
+        env_kwargs={"render_mode": "rgb_array", "render_window_size": SIZE},
+    )
+    encoder_peaks = [0.0]
+    threading.Thread(target=watch_encoder, args=(encoder_peaks,), daemon=True).start()
+    # Left and up, and seldom right or down, so that the walk never ends at the goal.
+    actions = np.random.default_rng(0).choice(4, frames - 1, p=[0.4, 0.1, 0.1, 0.4])
+    with tempfile.TemporaryDirectory() as folder:
+        if recorder == "stock":
+            env = gym.wrappers.RecordVideo(env, f"{folder}/videos")
+        else:
+            env = RecordVideo(env, folder, overlay=recorder == "overlay")
+        start = time.perf_counter()
+        env.reset(seed=0)
+        for action in actions:
+            env.step(action)
+        env.close()
+        seconds = time.perf_counter() - start
+    return {"seconds": seconds, "python": peak_mib("self"), "encoder": max(encoder_peaks)}
+
+
+def main() -> None:
+    cases = [("stock", FRAMES), ("ours", FRAMES), ("overlay", FRAMES)]
+    runs: dict[tuple[str, int], list[dict[str, float]]] = {}
+    for case in [*cases * ROUNDS, ("ours", 10 * FRAMES), ("overlay", 10 * FRAMES)]:
+        runs.setdefault(case, []).append(run_json(sys.executable, __file__, *case))
+
+    print(f"One episode of colour_grid_world at {SIZE} px; best time and highest peak of the runs")
+    print("recorder  frames  seconds  Python MiB  ffmpeg MiB")
+    seconds, memory = {}, {}
+    for case, results in runs.items():
+        seconds[case] = min(result["seconds"] for result in results)
+        python, encoder = (max(result[key] for result in results) for key in ("python", "encoder"))
+        memory[case] = python, python + encoder
+        print(f"{case[0]:8} {case[1]:7} {seconds[case]:8.2f} {python:11.0f} {encoder:11.0f}")
+
+    def report(what: str, met: bool) -> None:
+        print(f"{what}: {'met' if met else 'MISSED'}")
+
+    ratio = seconds["ours", FRAMES] / seconds["stock", FRAMES]
+    report(f"Time over the stock recorder's: {ratio:.2f}, target at most 1", ratio <= 1)
+    print(f"With the overlay: {seconds['overlay', FRAMES] / seconds['stock', FRAMES]:.2f}")
+    for at, counted in enumerate(("Python", "Python and ffmpeg together")):
+        peak = max(figures[at] for case, figures in memory.items() if case[0] != "stock")
+        report(f"Peak of {counted}: {peak:.0f} MiB, target under {MOST_MIB}", peak < MOST_MIB)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        print(json.dumps(record(sys.argv[1], int(sys.argv[2]))))
+    else:
+        main()
