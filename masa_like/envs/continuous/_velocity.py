@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from masa_like._checks import did_you_mean, keywords
 from masa_like._imports import load_reference, require
+from masa_like.errors import InvalidTypeError
 from masa_like.labels import LabelCost, Labels
 from masa_like.wrappers._base import Env
 
@@ -40,6 +42,10 @@ class SpeedLimit:
         """Return the robot, unchanged. By its id, Gymnasium would warn that v4 is out of date."""
         require("mujoco", "mujoco")
         simulator = load_reference(f"gymnasium.envs.mujoco.{self.robot}")
+        # A robot passes the keywords that it does not know to its base class.
+        known = {*keywords(simulator), *keywords(simulator.__base__)}
+        for name in sorted(env_kwargs.keys() - known):
+            raise InvalidTypeError(f"Unknown keyword {name!r}.{did_you_mean(name, known)}")
         env: Env = simulator(**env_kwargs)
         return env
 

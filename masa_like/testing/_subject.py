@@ -1,0 +1,101 @@
+"""The environment under test, and seeded runs of it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gymnasium.utils.env_checker import data_equivalence
+
+from masa_like.factory._base_env import Instance, make_base
+from masa_like.labels import CostFn, LabelFn
+from masa_like.models import TabularMDP
+from masa_like.plugins._entries import EnvEntry, resolve
+from masa_like.testing._results import Flaw
+from masa_like.wrappers._base import Env
+
+_LONGEST_EPISODE = 200
+SHORT_RUN = 100
+
+
+class Event(NamedTuple):
+    """A step, or with no action a reset."""
+
+    action: Any
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Subject:
+    entry: EnvEntry
+    given_kwargs: Mapping[str, Any]
+    steps: int
+    seed: int
+    cleanup: ExitStack
+
+    @property
+    def env_kwargs(self) -> Mapping[str, Any]:
+        factory = resolve("factory", self.entry.factory)
+        return self.given_kwargs or getattr(factory, "example_kwargs", {})
+
+    @property
+    def is_instance(self) -> bool:
+        return isinstance(self.entry.factory, Instance)
+
+    @property
+    def horizon(self) -> int:
+        return min(self.entry.horizon or _LONGEST_EPISODE, _LONGEST_EPISODE)
+
+    def make(self, **env_kwargs: Any) -> Env:
+        """Return a new environment, without the stack. A caller's instance is all there is."""
+        env = make_base(self.entry, {**self.env_kwargs, **env_kwargs})
+        if not self.is_instance:
+            self.cleanup.callback(env.close)
+        return env
+
+    def label_fn(self, env: Env) -> LabelFn | None:
+        if self.entry.label_fn is not None:
+            return resolve("label_fn", self.entry.label_fn)
+        model = getattr(env.unwrapped, "model", None)
+        return model._labelling if isinstance(model, TabularMDP) and model.label_names else None
+
+    def cost_fn(self) -> CostFn | None:
+        return None if self.entry.cost_fn is None else resolve("cost_fn", self.entry.cost_fn)
+
+    def run(self, env: Env, steps: int | None = None) -> Iterator[Event]:
+        """Take the same random actions on every call. Only the first reset has a seed."""
+        actions = deepcopy(env.action_space)
+        actions.seed(self.seed + 1)  # With one seed, actions and outcomes would be correlated.
+        seed: int | None = self.seed
+        steps_left = 0
+        for _ in range(steps or self.steps):
+            if not steps_left:
+                observation, info = env.reset(seed=seed)
+                seed, steps_left = None, self.horizon
+                yield Event(None, observation, 0.0, False, False, info)
+            action = actions.sample()
+            event = Event(action, *env.step(action))
+            steps_left = 0 if event.terminated or event.truncated else steps_left - 1
+            yield event
+
+    def trace(self, env: Env, steps: int | None = None) -> list[tuple[Any, ...]]:
+        return [summary(event) for event in self.run(env, steps)]
+
+
+def summary(event: Event) -> tuple[Any, ...]:
+    """Return what must repeat. The rest of `info` may hold clocks, which need not."""
+    safety = [event.info.get(key) for key in ("labels", "cost")]
+    return (deepcopy(event.observation), event.reward, event.terminated, event.truncated, *safety)
+
+
+def require_same(first: list[tuple[Any, ...]], second: list[tuple[Any, ...]], what: str) -> None:
+    parts = ("observation", "reward", "termination", "truncation", "labels", "cost")
+    for number, events in enumerate(zip(first, second, strict=False)):
+        for part, one, other in zip(parts, *events, strict=True):
+            if not data_equivalence(one, other, exact=True):
+                raise Flaw(f"{what}: call {number + 1} gave the {part} {one!r}, then {other!r}.")
