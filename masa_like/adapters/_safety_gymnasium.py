@@ -25,7 +25,7 @@ class FromSafetyGymnasium(RecordedWrapper):
     def __init__(self, env: Env) -> None:
         super().__init__(_single(env, self))
         for cls in _FIVE_VALUE_WRAPPERS:
-            # Safety-Gymnasium's own subclasses of these do take six.
+            # A subclass with a step of its own may well take six.
             if (layer := get_wrapped(env, cls)) is not None and type(layer).step is cls.step:
                 raise InvalidValueError(
                     f"Gymnasium's {cls.__name__} is inside, and cannot pass six values on. Use "

@@ -42,6 +42,7 @@ class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
         self._engine = Engine(task_of(env), num_envs, self.np_random, shield)
         self._writer = InfoWriter(self._engine)
         self._single = env
+        self._constraint = self._engine.task.constraint  # Where LagrangianWrapper looks for it.
         self._everyone = np.ones(num_envs, np.bool_)
         self._was_reset = False
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode

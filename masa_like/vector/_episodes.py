@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.wrappers._list_vec import UNJUDGED
 
 _Info = Mapping[str, Any]
 
@@ -39,6 +40,12 @@ def finished_episodes(infos: _Info | Sequence[_Info]) -> list[dict[str, Any]]:
 
 
 def _finished(infos: _Info, copy: int) -> list[dict[str, Any]]:
+    if UNJUDGED in infos:
+        raise InvalidValueError(
+            "An episode ended without a verdict: a wrapper outside the constraint ended it, or "
+            "dropped its info. Put that wrapper inside, by passing a function that makes the "
+            "wrapped environment as the name."
+        )
     # With same-step autoreset, the top level is already of the next episode.
     infos = infos.get("final_info", infos)
     if "constraint" not in infos:

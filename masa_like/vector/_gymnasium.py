@@ -17,6 +17,7 @@ from masa_like.vector._batched import DISABLED_MEND, NO_MASKS
 from masa_like.vector._infos import Infos
 from masa_like.vector._sampler import Flags
 from masa_like.wrappers._base import Env, ResetNeededError
+from masa_like.wrappers._list_vec import UNJUDGED
 
 _SECONDS_TO_CLOSE = 5.0
 _NUMBERS = (int, float, np.number)
@@ -36,8 +37,10 @@ class _Guards(VectorEnv[Any, Any, Any]):
             raise InvalidValueError(NO_MASKS)
         return np.stack(self.call("action_masks"))
 
-    def _check_count(self, actions: Any) -> None:
+    def _check_step(self, actions: Any, ended: Flags) -> None:
         """Gymnasium notices only once some copies have stepped, and their infos are lost."""
+        if self.metadata["autoreset_mode"] is AutoresetMode.DISABLED and ended.any():
+            raise ResetNeededError(DISABLED_MEND)
         count = sum(1 for _ in iterate(self.action_space, actions))
         if count != self.num_envs:
             raise InvalidValueError(
@@ -59,10 +62,8 @@ class SyncEnv(_Guards, SyncVectorEnv[Any, Any]):
     call = SyncVectorEnv.call
 
     def step(self, actions: Any) -> Any:
-        self._check_count(actions)
-        if self.autoreset_mode is AutoresetMode.DISABLED and self._autoreset_envs.any():
-            raise ResetNeededError(DISABLED_MEND)
-        return super().step(actions)
+        self._check_step(actions, self._autoreset_envs)
+        return _noting_unjudged(super().step(actions))
 
 
 class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
@@ -77,20 +78,25 @@ class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
         context: str | None,
     ) -> None:
         self._failed = False
+        self._ended = np.zeros(len(env_fns), np.bool_)
         super().__init__(env_fns, context=context, worker=_worker, autoreset_mode=autoreset_mode)
 
     def step_async(self, actions: Any) -> None:
-        self._check_count(actions)
+        self._check_step(actions, self._ended)
         with self._watching():
             super().step_async(actions)
 
     def step_wait(self, timeout: float | None = None) -> Any:
         with self._watching():
-            return super().step_wait(timeout)
+            result = super().step_wait(timeout)
+        self._ended = result[2] | result[3]
+        return _noting_unjudged(result)
 
     def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        mask = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes it out.
         with self._watching():
             super().reset_async(seed, options)
+        self._ended[mask] = False
 
     def reset_wait(self, timeout: float | None = None) -> Any:
         with self._watching():
@@ -150,6 +156,16 @@ class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
                 "A worker process died. What it printed may say why; or use mode='sync' to see "
                 "the error. A script that spawns workers needs `if __name__ == '__main__':`."
             ) from error
+
+
+def _noting_unjudged(result: Any) -> Any:
+    """Mark the episodes that an outer wrapper ended, which `finished_episodes` must not skip."""
+    _, _, terminated, truncated, infos = result
+    last = infos.get("final_info", infos)
+    judged = last.get("constraint", {}).get("_episode", np.False_)
+    if (unjudged := (terminated | truncated) & ~judged).any():
+        infos[UNJUDGED], infos[f"_{UNJUDGED}"] = unjudged, unjudged.copy()
+    return result
 
 
 def _worker(

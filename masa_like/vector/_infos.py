@@ -77,7 +77,7 @@ class InfoWriter:
             infos |= rows.masked(
                 constraint=self._report(constraint.type, engine.parts[0], rows, ended)
             )
-        infos |= self._metrics(mask, ended)
+        infos |= self._metrics(rows, ended)
         if engine.shield is not None:
             proposed, executed = engine.proposed[copies], engine.executed[copies]
             shield = {
@@ -107,12 +107,13 @@ class InfoWriter:
             report |= ended.masked(episode=ended.group(own | verdict))
         return report
 
-    def _metrics(self, mask: Flags, ended: Rows) -> Infos:
+    def _metrics(self, rows: Rows, ended: Rows) -> Infos:
         engine = self._engine
-        stepped = mask & (engine.lengths > 0)
-        if not stepped.any():
+        stepped = rows.mask & (engine.lengths > 0)
+        if not np.count_nonzero(stepped):
             return {}
-        step = {"reward": np.where(stepped, engine.rewards, 0.0), "_reward": stepped.copy()}
+        # A reset leaves a reward of 0, which is the filler already.
+        step = {"reward": rows.spread(engine.rewards[rows.copies]), "_reward": stepped.copy()}
         metrics = {"step": step, "_step": stepped.copy()}
         if ended.count:
             episode = {

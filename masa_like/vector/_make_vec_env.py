@@ -100,7 +100,7 @@ def _recipe(name: Any, constraint: Any, horizon: Any, given: dict[str, Any]) -> 
     except InvalidTypeError as error:
         for keyword in given:
             matches = near_matches(keyword, keywords(make_vec_env)[3:], cutoff=0.7)
-            if matches and keyword in str(error):
+            if matches and str(error).startswith((f"Unknown keyword {keyword!r}", f"{keyword}=")):
                 hint = did_you_mean(keyword, matches)
                 raise InvalidTypeError(f"Unknown keyword {keyword!r}.{hint}") from error
         raise

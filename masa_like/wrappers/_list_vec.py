@@ -11,6 +11,9 @@ from masa_like._checks import whole_number
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.wrappers._base import ConstraintPersistentWrapper, Env, ResetNeededError, is_wrapped
 
+# The key that marks, in `info`, an episode that ended without a verdict.
+UNJUDGED = "unjudged"
+
 ListReset = tuple[list[Any], list[dict[str, Any]]]
 ListStep = tuple[list[Any], list[Any], list[bool], list[bool], list[dict[str, Any]]]
 
@@ -108,6 +111,9 @@ class VecWrapper(VecEnvWrapperBase):
         results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
         observations, rewards, terminals, truncations, infos = map(list, zip(*results, strict=True))
         self._running = [not (result[2] or result[3]) for result in results]
+        for running, info in zip(self._running, infos, strict=True):
+            if not running and "constraint" in info and "episode" not in info["constraint"]:
+                info[UNJUDGED] = True
         return observations, rewards, terminals, truncations, infos
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """A Gymnasium vector environment as a Stable-Baselines3 `VecEnv`."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -18,7 +19,12 @@ from stable_baselines3.common.vec_env.base_vec_env import (
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.vector._batched import BatchedVectorEnv
 from masa_like.vector._gymnasium import AsyncEnv
-from masa_like.wrappers._base import is_wrapped
+from masa_like.wrappers._base import is_wrapped, layers
+from masa_like.wrappers._lagrangian_vector import VectorLagrangian
+from masa_like.wrappers._list_vec import UNJUDGED
+
+# Other classes may ignore `reset_mask`, and then cut every copy's episode short.
+_HEED_RESET_MASK = (AsyncEnv, BatchedVectorEnv, SyncVectorEnv, VectorLagrangian)
 
 
 class SB3VecEnv(VecEnv):
@@ -29,7 +35,8 @@ class SB3VecEnv(VecEnv):
     The new episode's first `info` is in `reset_infos`.
 
     Args:
-        envs: A vector environment. If it has vector wrappers, its autoreset must be same-step.
+        envs: A vector environment. Under Gymnasium's vector wrappers, it needs same-step
+            autoreset.
 
     Example:
         >>> from masa_like import make_vec_env
@@ -47,10 +54,7 @@ class SB3VecEnv(VecEnv):
                 "goes to Stable-Baselines3 as it is."
             )
         self._resets_itself = envs.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
-        # Other classes may ignore `reset_mask`, and then cut every copy's episode short.
-        if not (
-            self._resets_itself or isinstance(envs, BatchedVectorEnv | SyncVectorEnv | AsyncEnv)
-        ):
+        if not (self._resets_itself or all(isinstance(x, _HEED_RESET_MASK) for x in layers(envs))):
             raise InvalidValueError(
                 f"{envs} may not be able to reset single copies. Make it with "
                 "autoreset_mode='same_step'."
@@ -84,10 +88,10 @@ class SB3VecEnv(VecEnv):
                 self.reset_infos[copy] = first = infos[copy]
                 infos[copy] = first.pop("final_info", {})
                 infos[copy]["terminal_observation"] = first.pop("final_obs")
-                if "episode" in first:  # From Gymnasium's vector RecordEpisodeStatistics.
-                    infos[copy]["episode"] = first.pop("episode")
+                # These are of the ended episode. The first is RecordEpisodeStatistics's.
+                infos[copy] |= {key: first.pop(key) for key in first.keys() & {"episode", UNJUDGED}}
         elif ended.size:
-            last = list(iterate(self.venv.observation_space, obs))
+            last = list(iterate(self.venv.observation_space, deepcopy(obs)))
             obs, firsts = self._listed.reset(options={"reset_mask": dones.copy()})
             for copy in ended:
                 self.reset_infos[copy] = firsts[copy]
