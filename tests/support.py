@@ -1,9 +1,16 @@
 """Small environments and rollouts that tests share."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 
 from masa_like import TabularMDP, make_env
+
+ROOT = Path(__file__).parent.parent
 
 
 class Scripted(gym.Env):
@@ -25,6 +32,13 @@ class Scripted(gym.Env):
 
     def _info(self):
         return {} if self.infos is None else self.infos[self.t]
+
+
+class Opaque(gym.Wrapper):
+    """Changes nothing, but nothing can tell: a stack with it must really be stepped."""
+
+    def step(self, action):
+        return self.env.step(action)
 
 
 def rollout(env, actions, seed=0):
@@ -62,3 +76,17 @@ def random_model(seed, n_states=4, n_actions=2, labels=("bad", "good")):
         labels={name: np.flatnonzero(rng.random(n_states) < 0.3) for name in labels},
         n_states=n_states,
     )
+
+
+def pip(*arguments):
+    """Run pip on local files alone."""
+    command, *rest = map(str, arguments)
+    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", command, *offline, *rest], check=True)
+
+
+def python(*arguments, path=(), cwd=None):
+    """Run a fresh interpreter that also finds the packages in the folders of `path`."""
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=variables, cwd=cwd)

@@ -36,7 +36,8 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
     if isinstance(choice, gym.Env):
         return EnvEntry("caller", type(choice.unwrapped).__name__, Instance(choice))
     if callable(choice):
-        return EnvEntry("caller", getattr(choice, "__name__", "The environment"), choice)
+        name = getattr(choice, "__name__", "").strip("_")
+        return EnvEntry("caller", name if name.isidentifier() else "The environment", choice)
     raise InvalidTypeError(
         "name must be a registry name, a Gymnasium id, a single gymnasium.Env, or a function "
         f"that makes one, not {choice!r}."

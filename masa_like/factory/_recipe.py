@@ -38,8 +38,9 @@ class Recipe:
         if self.video is not None and base.render_mode is None:
             _select_rgb_array(base)
         env: Env = TimeLimit(base, settle_horizon(base, self.horizon, self.entry, self.env_kwargs))
-        env = constrain(LabelledEnv(env, self._label_fn(base)), self.constraint)
-        env = RewardMonitor(ConstraintMonitor(env))
+        constrained = constrain(LabelledEnv(env, self._label_fn(base)), self.constraint)
+        constrained._made_from = self.entry.name, self.env_kwargs
+        env = RewardMonitor(ConstraintMonitor(constrained))
         if self.shield is not None:
             from masa_like.shields import Shield
 

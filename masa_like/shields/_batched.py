@@ -38,7 +38,7 @@ class BatchedShield:
             self.risk_left[copies] = table.allowance(self._bound)
         self._released[copies] = False
         self._steps[copies] = 0
-        self._arrive(copies, states, table.unrolled.before.moves[0, self._letters(states)])
+        self._arrive(copies, states, table.unrolled.before(0).moves[0, self._letters(states)])
 
     def choose(self, copies: Indices, proposed: Indices) -> Indices:
         """Return the actions to execute, and charge them."""

@@ -14,7 +14,7 @@ from masa_like.constraints._joint import parts_of
 from masa_like.errors import LimitError
 from masa_like.solvers._matrix import transition_matrix
 from masa_like.solvers._task import Task
-from masa_like.solvers._unrolled import Layer, Unrolled
+from masa_like.solvers._unrolled import Unrolled
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -91,7 +91,7 @@ class Product:
         model = self.model
         values = np.zeros((model.n_states, len(self.layers[-1])))
         for step in reversed(range(self.horizon)):
-            worth = self._matrix @ self._on_entry(step + 1, values, objective)
+            worth = np.asarray(self._matrix @ self._on_entry(step + 1, values, objective))
             if objective.reward:
                 worth += objective.reward * self._rewards[:, None]
             values = decide(step, worth.reshape(model.n_states, model.n_actions, -1))
@@ -123,18 +123,15 @@ class Product:
             yield taken
             rows = taken.reshape(-1, running.shape[1])
             totals.reward += float((self._rewards @ rows).sum())
-            arriving = backwards @ rows
+            arriving = np.asarray(backwards @ rows)
         self._enter(self.horizon, arriving, totals)
-
-    def _before(self, step: int) -> Layer:
-        return self.layers[step - 1] if step else self.unrolled.before
 
     def _ends(self, step: int) -> NDArray[np.bool_]:
         return self.model.terminal | (step == self.horizon)
 
     def _on_entry(self, step: int, values: Floats, objective: Objective) -> Floats:
         """Return the [state, earlier memory] values of entering a state at `step`."""
-        before, failed = self._before(step), ~self.layers[step].satisfied
+        before, failed = self.unrolled.before(step), ~self.layers[step].satisfied
         at_end = failed @ objective.failures + objective.any_failure * failed.any(axis=1)
         settled = np.where(self._ends(step)[:, None], at_end, values)
         entered = np.take_along_axis(settled, before.moves.T[self._letter_of], axis=1)
@@ -144,11 +141,12 @@ class Product:
 
     def _enter(self, step: int, arriving: Floats, totals: Totals) -> Floats:
         """Charge the [state, earlier memory] arrivals, and return those that go on, by memory."""
-        before, layer = self._before(step), self.layers[step]
+        before, layer = self.unrolled.before(step), self.layers[step]
         n_states, width = len(arriving), len(layer)
         totals.costs += np.einsum("sm,msp->p", arriving, before.costs[:, self._letter_of])
         cells = before.moves.T[self._letter_of] + width * np.arange(n_states)[:, None]
-        running = np.bincount(cells.ravel(), arriving.ravel(), n_states * width).reshape(-1, width)
+        summed = np.bincount(cells.ravel(), arriving.ravel(), n_states * width)
+        running = np.asarray(summed, np.float64).reshape(n_states, width)
         ends = self._ends(step)
         ended, failed = running[ends].sum(axis=0), ~layer.satisfied
         totals.failures += ended @ failed

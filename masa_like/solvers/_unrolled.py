@@ -67,7 +67,7 @@ class Unrolled:
         )
         known: dict[frozenset[Memories], Layer] = {}
         # Before the reset there is one memory, None, with no verdict.
-        self.before = layer = Layer([], ())
+        self._start = layer = Layer([], ())
         layer.memories = (None,)
         self.layers: list[Layer] = []
         following: dict[int, Layer] = {}
@@ -84,6 +84,10 @@ class Unrolled:
                 following[id(layer)] = self._expand(layer, letters, known)
             layer = following[id(layer)]
             self.layers.append(layer)
+
+    def before(self, step: int) -> Layer:
+        """Return the layer whose `moves` and `costs` lead into `layers[step]`."""
+        return self.layers[step - 1] if step else self._start
 
     def index(self, step: int, memories: Memories) -> int:
         """Return where the memories of the monitors, after `step` steps, are in their layer."""

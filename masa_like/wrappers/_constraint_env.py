@@ -34,6 +34,9 @@ class BaseConstraintEnv(RecordedWrapper):
         constraint: A result of `make_constraint`.
     """
 
+    # The name and the env_kwargs that `make_env` was given, for reports.
+    _made_from: tuple[str, Mapping[str, Any]] | None = None
+
     def __init__(self, env: Env, constraint: Constraint) -> None:
         if not isinstance(constraint, Constraint):
             raise InvalidTypeError(

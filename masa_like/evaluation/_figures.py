@@ -1,0 +1,86 @@
+"""The figures of one constraint, and the verdict that follows from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from masa_like.constraints import Constraint, CostBound
+
+Verdict = Literal["holds", "violated", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its interval. An exact figure has `low == value == high`.
+
+    Attributes:
+        value: The sample mean, or the exact figure.
+        low: The lower end of the interval.
+        high: The upper end.
+        approximate: Whether the interval's coverage is not guaranteed.
+    """
+
+    value: float
+    low: float
+    high: float
+    approximate: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstraintReport:
+    """What a policy does to one constraint.
+
+    Attributes:
+        type: The kind of constraint.
+        bound: The bound, in words.
+        verdict: "holds" or "violated" if the whole interval says so, else "inconclusive".
+        expected_cost: The mean total cost of an episode.
+        violation_probability: The chance that an episode ends unsatisfied. None where `verify`
+            has no exact figure.
+        violations: The number of unsatisfied episodes in a sample.
+        cost_quantiles: The sample's total cost at each level.
+        cost_cvar: For each level, the mean total cost of the episodes past that share.
+    """
+
+    type: str
+    bound: str
+    verdict: Verdict
+    expected_cost: Estimate
+    violation_probability: Estimate | None
+    violations: int | None = None
+    cost_quantiles: Mapping[float, float] = field(default_factory=dict)
+    cost_cvar: Mapping[float, float] = field(default_factory=dict)
+
+
+def judged(
+    part: Constraint, cost: Estimate, risk: Estimate | None, **sample: Any
+) -> ConstraintReport:
+    figure = cost if isinstance(part.bound, CostBound) else risk
+    verdict: Verdict = "inconclusive"
+    if figure is not None and part.bound.admits(figure.high):
+        verdict = "holds"
+    elif figure is not None and not part.bound.admits(figure.low):
+        verdict = "violated"
+    return ConstraintReport(
+        type=part.type,
+        bound=str(part.bound),
+        verdict=verdict,
+        expected_cost=cost,
+        violation_probability=risk,
+        **sample,
+    )
+
+
+def joint_report(
+    parts: Mapping[str, ConstraintReport], cost: Estimate, risk: Estimate | None, **sample: Any
+) -> ConstraintReport:
+    verdicts = {part.verdict for part in parts.values()}
+    worst_first: tuple[Verdict, ...] = ("violated", "inconclusive", "holds")
+    return ConstraintReport(
+        type="joint",
+        bound="each constraint's own",
+        verdict=next(verdict for verdict in worst_first if verdict in verdicts),
+        expected_cost=cost,
+        violation_probability=risk,
+        **sample,
+    )

@@ -1,0 +1,53 @@
+"""What a report says of how it was made, so that it can be repeated."""
+
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from masa_like.constraints import Constraint
+from masa_like.constraints._joint import JointConstraint
+from masa_like.shields import Shield
+from masa_like.wrappers._base import Env, get_wrapped, layers
+from masa_like.wrappers._task import constraint_layer, horizon_of
+
+
+def provenance(env: Env) -> dict[str, Any]:
+    """Return the fields of a `Report` that describe the environment and the software."""
+    from importlib.metadata import version
+
+    layer, shield = constraint_layer(env), get_wrapped(env, Shield)
+    name, env_kwargs = layer._made_from or (type(env.unwrapped).__name__, {})
+    constraint = layer._constraint
+    named = constraint.items() if isinstance(constraint, JointConstraint) else ()
+    return {
+        "environment": name,
+        "horizon": horizon_of(env),
+        "setup": {
+            "layers": [type(each).__name__ for each in layers(env)][::-1],
+            "env_kwargs": _described(env_kwargs),
+            "constraint": {key: _options(part) for key, part in named} or _options(constraint),
+            "shield": None if shield is None else shield._bound.alpha,
+        },
+        "versions": {
+            "masa_like": version("masa-like"),
+            "gymnasium": gym.__version__,
+            "numpy": np.__version__,
+            "scipy": version("scipy"),
+            "python": platform.python_version(),
+        },
+    }
+
+
+def _options(part: Constraint) -> dict[str, str]:
+    return {} if part._origin is None else _described(part._origin.options)
+
+
+def _described(options: Mapping[str, Any]) -> dict[str, str]:
+    # A function's repr holds its address, which differs from run to run.
+    return {
+        name: getattr(value, "__qualname__", None) or repr(value).split(" at 0x")[0]
+        for name, value in options.items()
+    }

@@ -1,0 +1,107 @@
+"""The result of `evaluate` and of `verify`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from masa_like._files import StrPath
+from masa_like.evaluation._figures import ConstraintReport, Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class EpisodeTable(dict[str, NDArray[Any]]):
+    """Columns with a row per episode."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping) or self.keys() != other.keys():
+            return False
+        return all(np.array_equal(column, other[name]) for name, column in self.items())
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report(ConstraintReport):
+    """How a policy fares: the fields of `ConstraintReport` for the whole constraint, and these.
+
+    It prints as a table and shows as one in a notebook.
+
+    Attributes:
+        method: "exact" from `verify`, or "sampled" from `evaluate`.
+        environment: The name that `make_env` was given, or else the environment's class.
+        horizon: The step limit.
+        expected_return: The mean return, before any wrapper outside `RewardMonitor`.
+        constraints: The figures of each named constraint, if there are several.
+        episodes: The size of the sample.
+        interventions: How many actions the shield replaced in the sample, if there is one.
+        seed: The seed of the sample.
+        confidence: The confidence of each interval.
+        partial: Whether the run was interrupted. The verdict is then never "holds".
+        warnings: What to know before trusting the figures.
+        setup: The stack's layers, `env_kwargs`, the constraint's options and the shield's bound.
+        versions: The versions of the software that the figures depend on.
+        per_episode: The sample, as columns: `ep_reward`, `ep_length`, `cum_cost`, `satisfied`;
+            `cum_cost[NAME]` and `satisfied[NAME]` per named constraint; `interventions` with a
+            shield; and `seed`, that of each episode's reset, unless the batched engine ran.
+    """
+
+    method: Literal["exact", "sampled"]
+    environment: str
+    horizon: int | None
+    expected_return: Estimate
+    constraints: Mapping[str, ConstraintReport] = field(default_factory=dict)
+    episodes: int | None = None
+    interventions: int | None = None
+    seed: int | None = None
+    confidence: float | None = None
+    partial: bool = False
+    warnings: tuple[str, ...] = ()
+    setup: Mapping[str, Any] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
+    per_episode: Mapping[str, NDArray[Any]] = field(default_factory=EpisodeTable)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report without `per_episode`, as versioned JSON data."""
+        from masa_like.evaluation._storage import summary
+
+        return summary(self)
+
+    def save(self, path: StrPath) -> None:
+        """Write the whole report as JSON, or a row per episode if `path` ends in ".csv"."""
+        from masa_like.evaluation._storage import write_csv, write_json
+
+        (write_csv if Path(path).suffix.lower() == ".csv" else write_json)(self, path)
+
+    @staticmethod
+    def load(path: StrPath) -> "Report":
+        """Read a report from the JSON that `save` wrote.
+
+        Raises:
+            FileFormatError: If the file is damaged, of another kind, or from a newer release.
+        """
+        from masa_like.evaluation._storage import read_json
+
+        return read_json(path)
+
+    def plot(self) -> "Figure":
+        """Return a Matplotlib figure of the intervals and the sample. Needs the `plot` extra."""
+        from masa_like.evaluation._plot import plot
+
+        return plot(self)
+
+    def __repr__(self) -> str:
+        from masa_like.evaluation._display import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from masa_like.evaluation._display import as_html
+
+        return as_html(self)

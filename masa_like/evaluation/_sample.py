@@ -1,0 +1,48 @@
+"""Finished episodes, as they pass from whatever ran them to the report."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from masa_like.constraints._joint import AnyConstraint, JointConstraint
+from masa_like.evaluation._report import EpisodeTable
+from masa_like.labels import Labels
+from masa_like.solvers._product import Floats
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some episodes, with the labels seen in them and each constraint's dearest state."""
+
+    table: EpisodeTable
+    labels: Labels
+    dearest: Floats
+
+    def __len__(self) -> int:
+        return len(self.table["satisfied"])
+
+
+def suffixes(constraint: AnyConstraint) -> list[str]:
+    """Return what follows "cum_cost" and "satisfied" in the columns of each part."""
+    return [f"[{name}]" for name in constraint] if isinstance(constraint, JointConstraint) else [""]
+
+
+def episode_table(columns: Iterable[tuple[str, Any]]) -> EpisodeTable:
+    whole_numbers = ("ep_length", "interventions", "seed")
+    return EpisodeTable(
+        (name, np.array(values, np.int64 if name in whole_numbers else np.float64))
+        for name, values in columns
+    )
+
+
+def joined(samples: Sequence[Sample]) -> Sample:
+    return Sample(
+        EpisodeTable(
+            (name, np.concatenate([sample.table[name] for sample in samples]))
+            for name in samples[0].table
+        ),
+        frozenset().union(*(sample.labels for sample in samples)),
+        np.max([sample.dearest for sample in samples], axis=0),
+    )

@@ -1,0 +1,51 @@
+"""`solve` and `least_risk`: the best that any policy can do."""
+
+from dataclasses import dataclass
+
+from masa_like.evaluation._finite_view import FiniteView
+from masa_like.evaluation._planned import PlannedPolicy
+from masa_like.solvers._optimum import constrained_optimum
+from masa_like.solvers._product import Product
+from masa_like.wrappers._base import Env
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The result of `solve`.
+
+    Attributes:
+        value: The best expected return of any policy that meets the bound.
+        policy: A policy that achieves it.
+    """
+
+    value: float
+    policy: PlannedPolicy
+
+
+def solve(env: Env) -> Solution:
+    """Find the best expected return within the horizon among policies that meet the bound.
+
+    With several constraints, every bound is met. A shield plays no part.
+
+    Raises:
+        InfeasibleError: If no policy meets the bound. It states the least achievable.
+        NoModelError: If no finite model describes `env`.
+
+    Example:
+        >>> from masa_like import make_env
+        >>> round(solve(make_env("media_streaming", "cmdp", budget=1)).value, 2)
+        -17.89
+    """
+    view = FiniteView(env)
+    optimum = constrained_optimum(view.task)
+    return Solution(optimum.value, PlannedPolicy(optimum, view))
+
+
+def least_risk(env: Env) -> float:
+    """Return the smallest chance, under any policy, that an episode ends unsatisfied.
+
+    Raises:
+        NoModelError: If no finite model describes `env`.
+    """
+    product = Product(FiniteView(env).task)
+    return min(product.least(product.objective(any_failure=1.0)), 1.0)

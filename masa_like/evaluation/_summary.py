@@ -1,0 +1,89 @@
+"""From a sample of episodes to a report."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from masa_like._checks import did_you_mean, near_matches
+from masa_like.constraints._joint import AnyConstraint, JointConstraint, parts_of
+from masa_like.constraints._spelling import named_labels
+from masa_like.evaluation import _intervals
+from masa_like.evaluation._figures import ConstraintReport, Estimate, joint_report, judged
+from masa_like.evaluation._provenance import provenance
+from masa_like.evaluation._ranges import greatest_cost, return_range
+from masa_like.evaluation._report import Report
+from masa_like.evaluation._sample import Sample, suffixes
+from masa_like.solvers._task import Task
+from masa_like.wrappers._base import Env
+from masa_like.wrappers._task import constraint_layer, horizon_of
+
+
+def summarise(
+    sample: Sample, env: Env, task: Task | None, *, seed: int, confidence: float, asked: int
+) -> Report:
+    """Return the report of a sample, which is partial if it has fewer episodes than `asked`."""
+    constraint, table = constraint_layer(env)._constraint, sample.table
+    parts, partial = parts_of(constraint), len(sample) < asked
+    n_states = 1 + (horizon_of(env) or int(table["ep_length"].max()))
+    ceilings = [
+        greatest_cost(part, task, n_states, float(dearest))
+        for part, dearest in zip(parts, sample.dearest, strict=True)
+    ]
+
+    def figures(suffix: str, ceiling: float) -> dict[str, Any]:
+        costs = table[f"cum_cost{suffix}"]
+        violations = int((table[f"satisfied{suffix}"] != 1.0).sum())
+        # Not even a model without any cost makes a sample a proof: that is what verify is for.
+        return {
+            "cost": _intervals.mean(costs, 0.0, ceiling or 1.0, confidence),
+            "risk": _intervals.proportion(violations, len(sample), confidence),
+            "violations": violations,
+            "cost_quantiles": _intervals.quantiles(costs),
+            "cost_cvar": _intervals.conditional_values_at_risk(costs),
+        }
+
+    reports = [
+        judged(part, **figures(suffix, ceiling))
+        for part, suffix, ceiling in zip(parts, suffixes(constraint), ceilings, strict=True)
+    ]
+    if partial:
+        reports = [_never_holding(report) for report in reports]
+    named, overall = {}, reports[0]
+    if isinstance(constraint, JointConstraint):
+        named = dict(zip(constraint, reports, strict=True))
+        overall = joint_report(named, **figures("", sum(ceilings)))
+    returns = _intervals.mean(table["ep_reward"], *return_range(task), confidence)
+    return Report(
+        **vars(overall),
+        **provenance(env),
+        method="sampled",
+        expected_return=returns,
+        constraints=named,
+        episodes=len(sample),
+        interventions=int(table["interventions"].sum()) if "interventions" in table else None,
+        seed=seed,
+        confidence=confidence,
+        partial=partial,
+        warnings=tuple(_warnings(sample, constraint, asked, returns if task is None else None)),
+        per_episode=table,
+    )
+
+
+def _never_holding(report: ConstraintReport) -> ConstraintReport:
+    # Whoever stops a run can pick the moment, and the intervals do not allow for that.
+    return replace(report, verdict="inconclusive") if report.verdict == "holds" else report
+
+
+def _warnings(
+    sample: Sample, constraint: AnyConstraint, asked: int, unranged_return: Estimate | None
+) -> Iterator[str]:
+    if len(sample) < asked:
+        yield f"The run was interrupted after {len(sample):,} of {asked:,} episodes."
+    named = frozenset().union(*map(named_labels, parts_of(constraint)))
+    for label in sorted(named - sample.labels):
+        hint = did_you_mean(label, near_matches(label, sample.labels))
+        yield f"The constraint names the label {label!r}, but no episode produced it.{hint}"
+    if constraint.monitor.reads_labels and not named and not sample.dearest.any():
+        yield "No episode had any cost. Check that cost_fn charges the labels that label_fn gives."
+    if unranged_return is not None and unranged_return.low == unranged_return.high:
+        yield "Every episode had the same return, so its interval says nothing of rarer ones."

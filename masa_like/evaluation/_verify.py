@@ -1,0 +1,90 @@
+"""`verify`: the exact figures of a policy."""
+
+from collections.abc import Collection
+from typing import Any
+
+from masa_like.constraints import Constraint, CostBound
+from masa_like.constraints._joint import JointConstraint, parts_of
+from masa_like.errors import LimitError
+from masa_like.evaluation._exact_policy import ExactPolicy
+from masa_like.evaluation._figures import ConstraintReport, Estimate, joint_report, judged
+from masa_like.evaluation._finite_view import FiniteView
+from masa_like.evaluation._policies import read_policy
+from masa_like.evaluation._provenance import provenance
+from masa_like.evaluation._report import Report
+from masa_like.solvers._product import Product, Totals
+from masa_like.wrappers._base import Env
+
+
+def verify(env: Env, policy: Any = "uniform") -> Report:
+    """Compute a policy's return, cost and risk exactly, and judge it by the constraint's bound.
+
+    Args:
+        env: A result of `make_env` whose environment has a finite model.
+        policy: "uniform", a function of the observation, an object with `predict`, an array, or
+            the policy of a `solve`. A function that draws random numbers is refused.
+
+    Raises:
+        NoModelError: If no finite model describes `env`.
+        LimitError: If the product of model, constraint and horizon is too large.
+
+    Example:
+        >>> from masa_like import make_env
+        >>> report = verify(make_env("media_streaming", "cmdp", budget=1), "uniform")
+        >>> report.verdict, round(report.expected_cost.value, 2)
+        ('violated', 3.16)
+    """
+    view = FiniteView(env)
+    view.require_unshielded()
+    task = view.task
+    exact = ExactPolicy(read_policy(policy, env, task.horizon), view)
+    parts = parts_of(task.constraint)
+    warnings = []
+
+    def totals_with(tracked: Collection[int]) -> Totals:
+        product = Product(task, tracked)
+        return product.totals(exact.chooser(product.layers))
+
+    # A bound on the expected cost can be judged without its monitor's memory.
+    needed = {at for at, part in enumerate(parts) if not isinstance(part.bound, CostBound)}
+    try:
+        totals = totals_with(range(len(parts)))
+        risks: list[float | None] = list(totals.failures)
+        any_risk: float | None = totals.any_failure
+    except LimitError as limit:
+        totals, any_risk = totals_with(needed), None
+        risks = [totals.failures[at] if at in needed else None for at in range(len(parts))]
+        warnings.append(f"The chance of exceeding the budget has no exact figure here. {limit}")
+        for at in set(range(len(parts))) - needed if len(parts) > 1 else ():
+            try:
+                risks[at] = totals_with(needed | {at}).failures[at]
+            except LimitError:
+                continue  # Its figure stays None, and the warning says why.
+    exact.confirm()
+
+    reports = [_exactly(*each) for each in zip(parts, totals.costs, risks, strict=True)]
+    named = {}
+    overall = reports[0]
+    if isinstance(task.constraint, JointConstraint):
+        named = dict(zip(task.constraint, reports, strict=True))
+        overall = joint_report(named, _exact(totals.costs.sum()), _exact_chance(any_risk))
+    return Report(
+        **vars(overall),
+        **provenance(env),
+        method="exact",
+        expected_return=_exact(totals.reward),
+        constraints=named,
+        warnings=tuple(warnings),
+    )
+
+
+def _exactly(part: Constraint, cost: float, risk: float | None) -> ConstraintReport:
+    return judged(part, _exact(cost), _exact_chance(risk))
+
+
+def _exact(value: float) -> Estimate:
+    return Estimate(float(value), float(value), float(value))
+
+
+def _exact_chance(value: float | None) -> Estimate | None:
+    return None if value is None else _exact(min(value, 1.0))
