@@ -1,0 +1,1 @@
+"""The import paths of MASA-Safe-RL's wrapper tutorial. These modules only re-export."""

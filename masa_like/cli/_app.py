@@ -1,0 +1,70 @@
+"""The commands together, and what becomes of an error."""
+
+import sys
+import traceback
+import warnings
+from typing import Annotated, Any
+
+import gymnasium as gym
+import typer
+
+from masa_like.cli import _inspect, _judge, _run
+from masa_like.cli._output import Exit
+from masa_like.errors import MasaLikeError
+
+app = typer.Typer(
+    name="masa-like",
+    help="Run, evaluate and verify policies under safety constraints.",
+    epilog="Exit codes: 0 holds, 1 violated, 2 usage error, 3 inconclusive, 4 crash, "
+    "130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("list")(_inspect.list_registered)
+app.command()(_run.run)
+app.command()(_judge.evaluate)
+app.command()(_judge.verify)
+app.command()(_judge.solve)
+app.command()(_inspect.check)
+app.command()(_inspect.ltl)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("masa-like"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line, and exit with its code."""
+    # As with `python -m`, a "module:name" may point into the working folder.
+    if "" not in sys.path:
+        sys.path.append("")
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="masa-like")
+        except (MasaLikeError, gym.error.Error, OSError) as error:
+            typer.echo(f"Error: {error}", err=True)
+            sys.exit(Exit.USAGE)
+        # Python's own code for a crash is 1, which a build would read as a verdict.
+        except Exception:  # noqa: BLE001
+            traceback.print_exc()
+            sys.exit(Exit.CRASH)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    typer.echo(f"Warning: {message}", err=True)

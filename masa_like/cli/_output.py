@@ -1,0 +1,39 @@
+"""Exit codes, JSON and tables."""
+
+import json
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Annotated, Any
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+class Exit(IntEnum):
+    HOLDS = 0
+    VIOLATED = 1
+    USAGE = 2
+    INCONCLUSIVE = 3
+    CRASH = 4
+    INTERRUPTED = 130
+
+
+def print_json(result: Any) -> None:
+    typer.echo(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    # Only the last column wraps, and text is never read as markup.
+    columns = [Column(Text(name), no_wrap=True) for name in headings[:-1]]
+    last = Column(Text(headings[-1]), overflow="fold")
+    table = Table(*columns, last, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=160)).print(table)

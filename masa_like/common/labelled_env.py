@@ -1,0 +1,5 @@
+"""The labelling wrapper."""
+
+from masa_like.wrappers import LabelledEnv
+
+__all__ = ["LabelledEnv"]
