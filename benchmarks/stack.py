@@ -1,0 +1,84 @@
+"""The time of one step through the full stack, and of starting up, beside the peers'."""
+
+import json
+import subprocess
+import sys
+import time
+from typing import Any
+
+import numpy as np
+import peers
+
+STEPS, ROUNDS, STARTS = 30_000, 5, 25
+STARTUP = {
+    "gymnasium": "import gymnasium",
+    "masa_like": "import masa_like; masa_like.make_env('colour_grid_world')",
+}
+
+
+def make(side: str) -> Any:
+    if side == "frozen_lake":
+        import gymnasium as gym
+
+        return gym.make("FrozenLake-v1")
+    if side == "masa":
+        from masa.common.utils import make_env
+        from masa.envs.tabular.colour_grid_world import cost_fn, label_fn
+    else:
+        from masa_like.common.utils import make_env
+        from masa_like.envs.tabular.colour_grid_world import cost_fn, label_fn
+    options = {"cost_fn": cost_fn, "budget": 0.0}
+    return make_env("ColourGridWorld", "CMDP", 100, label_fn=label_fn, constraint_kwargs=options)
+
+
+def step_time(side: str) -> float:
+    """Return the best mean time of a step, resets included, in microseconds."""
+    env, best = make(side), np.inf
+    actions = np.random.default_rng(0).integers(env.action_space.n, size=STEPS).tolist()
+    for _ in range(3):
+        env.reset(seed=0)
+        began = time.process_time()
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        best = min(best, time.process_time() - began)
+    return 1e6 * best / STEPS
+
+
+def startup_time(code: str) -> float:
+    timed = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
+    return float(subprocess.check_output([sys.executable, "-c", timed]))
+
+
+def main() -> None:
+    pythons = {"masa_like": sys.executable, "frozen_lake": sys.executable}
+    pythons["masa"] = peers.peer_python(peers.MASA)
+    rounds = [
+        {side: peers.run_json(python, __file__, side) for side, python in pythons.items()}
+        for _ in range(ROUNDS)
+    ]
+    best = {side: min(each[side] for each in rounds) for side in pythons}
+    for side, microseconds in best.items():
+        print(f"{side:<12} {microseconds:6.2f} us a step")
+    speedup = best["masa"] / best["masa_like"]
+    print(f"{speedup:.1f} times as fast as MASA-Safe-RL (target 6: {met(speedup >= 6)}; goal 10)")
+    print(f"{best['masa_like'] / best['frozen_lake']:.2f} of the time of a FrozenLake-v1 step")
+
+    starts = [[startup_time(code) for code in STARTUP.values()] for _ in range(STARTS)]
+    theirs, ours = np.median(starts, axis=0)
+    print(
+        f"import and make_env: {1e3 * ours:.0f} ms, {ours / theirs:.2f} times the "
+        f"{1e3 * theirs:.0f} ms of import gymnasium (target 1.5: {met(ours <= 1.5 * theirs)})"
+    )
+
+
+def met(reached: bool) -> str:
+    return "met" if reached else "MISSED"
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        print(json.dumps(step_time(sys.argv[1])))
+    else:
+        main()
