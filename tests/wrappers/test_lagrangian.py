@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,11 +14,18 @@ from masa_like import (
     InvalidTypeError,
     InvalidValueError,
     MasaLikeError,
+    evaluate,
     load_plugins,
     make_constraint,
     make_env,
 )
-from masa_like.wrappers import ConstraintMonitor, LagrangianWrapper, get_wrapped
+from masa_like.wrappers import (
+    ConstraintMonitor,
+    LagrangianWrapper,
+    NormWrapper,
+    SauteWrapper,
+    get_wrapped,
+)
 from tests.support import Scripted, rollout
 
 FORMATS = Path(__file__).parents[1] / "data" / "formats"
@@ -227,3 +235,16 @@ def test_stacks_whose_costs_it_could_miss_are_refused():
 
     with pytest.raises(InvalidValueError, match="lacks the constraint's report"):
         rewards_of(LagrangianWrapper(Forgets(stack([0, 0]))))
+
+
+def test_evaluate_reports_the_plain_figures_and_teaches_nothing():
+    def report(*wrappers):
+        env = make_env("media_streaming", "cmdp", budget=1, wrappers=wrappers)
+        found = evaluate(env, episodes=10)
+        return env, (found.expected_cost, found.expected_return)
+
+    penalised = partial(LagrangianWrapper, initial_multiplier=2)
+    env, figures = report(penalised, partial(SauteWrapper, unsafe_reward=-9), NormWrapper)
+    assert figures == report(SauteWrapper)[1]
+    assert figures[0].value > 1
+    assert (env.get_wrapper_attr("multipliers"), env.obs_rms.mean.any()) == ({"constraint": 2}, 0)
