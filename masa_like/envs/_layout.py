@@ -85,7 +85,10 @@ def parse_layout(
 
 
 def _lines(text: str) -> list[str]:
-    return re.split(r"\r*\n|\r", text.lstrip("\ufeff"))
+    # The first is what Windows makes of text that already had CRLF.
+    for line_end in ("\r\r\n", "\r\n", "\r"):
+        text = text.replace(line_end, "\n")
+    return text.lstrip("\ufeff").split("\n")
 
 
 def _unknown(row: str, column: int, legend: Mapping[str, str | None]) -> str:
@@ -93,7 +96,7 @@ def _unknown(row: str, column: int, legend: Mapping[str, str | None]) -> str:
     problem = f"unknown character {character!r}."
     if character.isspace():
         return f"{problem} Indent all rows alike, and put nothing between cells."
-    if re.fullmatch(r"[\w./\\:~-]*\w\.\w{2,4}", row):
+    if re.fullmatch(r".*\w\.(txt|map|grid)", row, re.IGNORECASE):
         return f"{problem} If this is the name of a file, pass it as layout_file=."
     other_case = did_you_mean(character, {character.swapcase()} & legend.keys())
     return f"{problem}{other_case} The legend has {' '.join(legend)}; add to it with legend=."

@@ -1,5 +1,6 @@
 """Finding the finite model of an unwrapped environment."""
 
+from types import MethodType
 from typing import Any
 
 import gymnasium as gym
@@ -30,7 +31,7 @@ def model_of(base: gym.Env[Any, Any]) -> TabularMDP:
 def _require_methods_of(cls: type, base: gym.Env[Any, Any]) -> None:
     for name in ("step", "reset"):
         # Read off the instance, on which a method can be replaced too.
-        if getattr(getattr(base, name), "__func__", None) is not getattr(cls, name):
+        if getattr(base, name) != MethodType(getattr(cls, name), base):
             raise NoModelError(
                 f"{type(base).__name__} overrides {name}, so the finite model that it inherits "
                 f"may not describe it. {USE_EVALUATE}"

@@ -67,8 +67,8 @@ def _table(rows: Iterable[Any], width: int, what: str, columns: str) -> NDArray[
 
 
 def _indices(values: Any, count: int, what: str, kind: str = "state") -> NDArray[np.intp]:
-    listed = values if isinstance(values, np.ndarray) or np.isscalar(values) else list(values)
-    numbers = np.asarray(listed)
+    is_listable = isinstance(values, Iterable) and not isinstance(values, np.ndarray)
+    numbers = np.asarray(list(values) if is_listable else values)
     # A mask of booleans would be read as the states 0 and 1.
     if numbers.ndim != 1 or numbers.dtype.kind not in "iuf":
         raise InvalidTypeError(f"{what} must list {kind} numbers, not {values!r}.")

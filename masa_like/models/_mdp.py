@@ -88,6 +88,8 @@ class TabularMDP:
 
     def labels_of(self, state: int) -> Labels:
         """Return the labels of a state."""
+        if not isinstance(state, int | np.integer) or not 0 <= state < self.n_states:
+            raise InvalidValueError(f"The states are 0 to {self.n_states - 1}, not {state!r}.")
         return self._labelling(state)
 
     def transitions(self) -> Iterator[tuple[int, int, int, float, float]]:

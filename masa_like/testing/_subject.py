@@ -79,7 +79,10 @@ class Subject:
                 seed, steps_left = None, self.horizon
                 yield Event(None, observation, 0.0, False, False, info)
             action = actions.sample()
-            event = Event(action, *env.step(action))
+            returned = env.step(action)
+            if len(returned) != len(Event._fields) - 1:
+                raise Flaw(f"step must return five values, but it returned {len(returned)}.")
+            event = Event(action, *returned)
             steps_left = 0 if event.terminated or event.truncated else steps_left - 1
             yield event
 

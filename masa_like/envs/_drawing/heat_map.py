@@ -46,10 +46,13 @@ def draw_heat_map(
 
 def _own_limits(values: NDArray[np.float64], log: bool) -> tuple[float, float]:
     usable = values[np.isfinite(values) & (values > 0 if log else True)]
-    low, high = (float(usable.min()), float(usable.max())) if usable.size else (1.0, 1.0)
+    low, high = (float(usable.min()), float(usable.max())) if usable.size else (0.0, 0.0)
     if low < high:
         return low, high
-    return (low, 10 * low) if log else (low, low + max(1.0, abs(low)))
+    # One value everywhere. A risk of 1 must not look like a risk of 0.
+    if high > 0:
+        return high / 10 if log else 0.0, high
+    return (0.1, 1.0) if log else (low, low + max(1.0, -low))
 
 
 def _colours(fractions: NDArray[np.float64]) -> NDArray[np.uint8]:

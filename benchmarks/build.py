@@ -1,0 +1,90 @@
+"""Time and memory to build mini_pacman, against MASA-Safe-RL, and to build large text maps.
+
+Each build runs in a fresh process. Its time is the CPU time of importing the environment's
+module and making it, and its memory is the peak of the whole process.
+"""
+
+import json
+import re
+import sys
+import time
+from importlib import import_module
+from pathlib import Path
+
+from peers import MASA, peer_python, run_json
+
+ROUNDS = 3
+SIDES = (250, 500, 1000)
+
+
+def random_map(side: int) -> str:
+    import numpy as np
+
+    cells = np.random.default_rng(0).choice(
+        np.frombuffer(b"................#LX", "u1"), (side,) * 2
+    )
+    cells[0, 0], cells[-1, -1] = b"ST"
+    return "\n".join(row.tobytes().decode() for row in cells)
+
+
+def build(package: str, side: int = 0) -> dict[str, float]:
+    """Build mini_pacman, or with a `side` a square map."""
+    import_module("gymnasium")
+    library = import_module(package)
+    layout = random_map(side) if side else ""
+    refused = False
+    start = time.process_time()
+    if side:
+        try:
+            library.make_env("grid_world", env_kwargs={"layout": layout, "slip_prob": 0.1}).reset()
+        except library.LimitError:
+            refused = True
+    else:
+        import_module(f"{package}.envs.tabular.mini_pacman").MiniPacman().reset()
+    seconds = time.process_time() - start
+    # Linux's figure for this process alone: ru_maxrss starts from the parent's.
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return {"seconds": seconds, "mib": int(peak) / 1024, "refused": refused}
+
+
+def best(*arguments: object) -> dict[str, float]:
+    runs = [run_json(sys.executable, __file__, *arguments) for _ in range(ROUNDS)]
+    return min(runs, key=lambda run: run["seconds"])
+
+
+def report(target: str, met: bool) -> bool:
+    print(f"  {'met   ' if met else 'MISSED'} {target}")
+    return met
+
+
+def main() -> int:
+    ours, theirs = best("masa_like"), run_json(peer_python(MASA), __file__, "masa")
+    for name, run in (("masa_like", ours), (MASA, theirs)):
+        print(f"mini_pacman in {name}: {run['seconds']:.3f} s, {run['mib']:.0f} MiB")
+    speed_up = theirs["seconds"] / ours["seconds"]
+    met = [
+        report(f"{speed_up:.0f} times as fast (at least 20)", speed_up >= 20),
+        report("under 150 MiB", ours["mib"] < 150),
+    ]
+
+    maps = {side: best("masa_like", side) for side in SIDES}
+    for side, run in maps.items():
+        print(f"{side} x {side} map: {run['seconds']:.2f} s, {run['mib']:.0f} MiB")
+    small, middle, large = maps.values()
+    met.append(report("500 x 500 within 2 s", middle["seconds"] <= 2))
+    met.append(report("500 x 500 under 500 MiB", middle["mib"] < 500))
+    for what in ("seconds", "mib"):
+        # The second step adds four times the cells of the first. Quadratic growth would give 16.
+        growth = (large[what] - middle[what]) / (middle[what] - small[what])
+        met.append(report(f"{what} grow {growth:.1f} times for 4 times the cells", growth < 6))
+    past = best("masa_like", 2000)
+    quick = bool(past["refused"]) and past["seconds"] < 0.1
+    met.append(report(f"2000 x 2000 is refused in {past['seconds']:.3f} s", quick))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        print(json.dumps(build(sys.argv[1], *map(int, sys.argv[2:]))))
+    else:
+        sys.exit(main())
