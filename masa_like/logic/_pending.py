@@ -1,5 +1,7 @@
 """Which states of an automaton have an open obligation."""
 
+from collections import deque
+from functools import cached_property
 from typing import Any
 
 from masa_like.logic._diagrams import split
@@ -7,6 +9,7 @@ from masa_like.logic._machine import Machine
 
 Pair = tuple[int, int]
 _MOST_REMEMBERED = 500_000
+_LONG = 32
 
 
 class Obligations:
@@ -20,7 +23,6 @@ class Obligations:
         self._machine = machine
         self._violations = {~state for state in machine.violations}
         self._answers = {machine.initial: False}
-        self._found_from: dict[int, int] = {}
         self._stricter: dict[Pair, bool] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -33,26 +35,34 @@ class Obligations:
         return self._answers[state]
 
     def _answer(self, state: int) -> bool:
+        before = self._deep_states.get(state)
         # Inclusion is transitive. Along a countdown, going by the state before is linear in all,
         # and comparing each state with the initial one would be quadratic.
-        self._found_from = self._found_from or self._machine.reachable([self._machine.initial])
-        before = self._found_from.get(state, state)
-        if before != self._machine.initial and before in self._answers:
+        if before is not None and before in self._answers:
             known = self._answers[before]
             lenient, strict = (state, before) if known else (before, state)
             if not self._forbids_more(strict, lenient):
                 return known
         return self._forbids_more(state, self._machine.initial)
 
+    @cached_property
+    def _deep_states(self) -> dict[int, int]:
+        """Maps each state that only a long trace reaches to the state before it."""
+        found_from = self._machine.reachable([self._machine.initial])
+        depths: dict[int, int] = {}
+        for state, before in found_from.items():
+            depths[state] = depths.get(before, -1) + 1
+        return {state: before for state, before in found_from.items() if depths[state] > _LONG}
+
     def _forbids_more(self, state: int, other: int) -> bool:
         """Return whether some trace violates from `state` and not from `other`."""
         if len(self._stricter) > _MOST_REMEMBERED:
             self._stricter = {}
         nodes, roots, stricter = self._machine.nodes, self._machine.roots, self._stricter
-        queue = [(~state, ~other)]
+        queue = deque([(~state, ~other)])
         came_from: dict[Pair, Pair | None] = {queue[0]: None}
-        for pair in queue:
-            one, two = pair
+        while queue:
+            one, two = pair = queue.popleft()
             known = stricter.get(pair)
             if one == two or two in self._violations or known is False:
                 continue
@@ -62,13 +72,16 @@ class Obligations:
                     stricter[on_path] = True
                     on_path = came_from[on_path]
                 return True
-            both_leaves = one < 0 and two < 0
-            onward = (
-                [(roots[~one], roots[~two])] if both_leaves else split(nodes, one, nodes, two)[1:]
-            )
-            for following in onward:
-                if following not in came_from:
-                    came_from[following] = pair
-                    queue.append(following)
-        stricter.update(dict.fromkeys(queue, False))
+            if one < 0 and two < 0:
+                absent = present = roots[~one], roots[~two]
+            else:
+                _, absent, present = split(nodes, one, nodes, two)
+            # Traces with few labels go first: doing nothing misses most deadlines.
+            if absent not in came_from:
+                came_from[absent] = pair
+                queue.appendleft(absent)
+            if present not in came_from:
+                came_from[present] = pair
+                queue.append(present)
+        stricter.update(dict.fromkeys(came_from, False))
         return False

@@ -51,4 +51,4 @@ class _LookAhead:
         of_diagram = np.concatenate([np.empty(self._n_nodes), values[::-1]])
         for at, absent, present in self._layers:
             of_diagram[at] = self._blend(of_diagram[absent], of_diagram[present])
-        return of_diagram[self._roots]
+        return of_diagram.take(self._roots)
