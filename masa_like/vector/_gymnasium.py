@@ -4,13 +4,16 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from traceback import format_exc
 from typing import Any
 
 import numpy as np
+from gymnasium.error import CustomSpaceError
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.async_vector_env import _async_worker
 from gymnasium.vector.utils import iterate
+from gymnasium.wrappers import Autoreset
 
 from masa_like.errors import InvalidValueError, MasaLikeError
 from masa_like.vector._batched import DISABLED_MEND, NO_MASKS
@@ -79,7 +82,17 @@ class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
     ) -> None:
         self._failed = False
         self._ended = np.zeros(len(env_fns), np.bool_)
-        super().__init__(env_fns, context=context, worker=_worker, autoreset_mode=autoreset_mode)
+        worker: Any = _worker  # Gymnasium's annotation lacks the last two of its arguments.
+        start = partial(
+            super().__init__, context=context, worker=worker, autoreset_mode=autoreset_mode
+        )
+        try:
+            start(env_fns)
+        except ValueError as error:
+            # Raised before any worker starts, for a space such as MiniGrid's missions.
+            if not isinstance(error.__cause__, CustomSpaceError):
+                raise
+            start(env_fns, shared_memory=False)
 
     def step_async(self, actions: Any) -> None:
         self._check_step(actions, self._ended)
@@ -175,6 +188,7 @@ def _worker(
     parent_pipe: Any,
     shared_memory: Any,
     error_queue: Any,
+    mode: AutoresetMode,
     *rest: Any,
 ) -> None:
     """Gymnasium's worker, which here also reports a failure to build its environment."""
@@ -185,8 +199,11 @@ def _worker(
         errors.put((index, type(error), error, format_exc()))
         pipe.recv()
         pipe.send((None, False))
-    else:
-        _async_worker(index, lambda: env, pipe, parent_pipe, shared_memory, errors, *rest)
+        return
+    if shared_memory is None and mode is AutoresetMode.NEXT_STEP:
+        # There Gymnasium's worker would autoreset a copy that the caller has just reset.
+        env, mode = Autoreset(env), AutoresetMode.DISABLED
+    _async_worker(index, lambda: env, pipe, parent_pipe, shared_memory, errors, mode, *rest)
 
 
 class _PortableErrors:

@@ -100,6 +100,19 @@ def test_a_reported_cost_after_a_whole_number_keeps_its_fraction(mode):
     assert infos["cost"].tolist() == infos["hazard"].tolist() == [0.0, 0.7]
 
 
+@pytest.mark.parametrize("autoreset", AUTORESETS)
+def test_async_equals_sync_on_a_space_that_shared_memory_cannot_hold(autoreset):
+    keywords = {"label_fn": lambda obs: {"bad"} if obs["direction"] else set(), "budget": 1}
+    keywords |= {"cost_fn": seven_tenths, "num_envs": 2, "autoreset_mode": autoreset}
+    results = []
+    for mode in ("async", "sync"):
+        envs = make_vec_env("minigrid:MiniGrid-Empty-5x5-v0", "cmdp", 2, mode=mode, **keywords)
+        # The second round's reset comes just as the episodes have ended.
+        results.append([play(envs, [[1, 2]] * steps) for steps in (2, 5)])
+        envs.close()
+    assert_same(*results)
+
+
 class Teleporting(TabularEnv):
     def step(self, action):
         return 3, 0.0, True, False, {}
