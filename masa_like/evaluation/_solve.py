@@ -1,11 +1,15 @@
 """`solve` and `least_risk`: the best that any policy can do."""
 
 from dataclasses import dataclass
+from typing import Literal, overload
 
+import numpy as np
+
+from masa_like._checks import flag
 from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._planned import PlannedPolicy
 from masa_like.solvers._optimum import constrained_optimum
-from masa_like.solvers._product import Product
+from masa_like.solvers._product import Floats, Product
 from masa_like.wrappers._base import Env
 
 
@@ -41,11 +45,23 @@ def solve(env: Env) -> Solution:
     return Solution(optimum.value, PlannedPolicy(optimum, view))
 
 
-def least_risk(env: Env) -> float:
+@overload
+def least_risk(env: Env, *, per_state: Literal[False] = False) -> float: ...
+@overload
+def least_risk(env: Env, *, per_state: Literal[True]) -> Floats: ...
+def least_risk(env: Env, *, per_state: bool = False) -> float | Floats:
     """Return the smallest chance, under any policy, that an episode ends unsatisfied.
+
+    Args:
+        env: A result of `make_env` whose environment has a finite model.
+        per_state: Return an array instead, with the figure of an episode that starts in each state.
 
     Raises:
         NoModelError: If no finite model describes `env`.
     """
-    product = Product(FiniteView(env).task)
-    return min(product.least(product.objective(any_failure=1.0)), 1.0)
+    task = FiniteView(env).task
+    product = Product(task)
+    risks = np.minimum(product.least(product.objective(any_failure=1.0)), 1.0)
+    if flag("per_state", per_state):
+        return risks[: task.model._n_observations]
+    return min(float(task.model.initial @ risks), 1.0)

@@ -52,7 +52,8 @@ class _Search:
         self._forbidden: dict[int, NDArray[np.bool_]] = {}
 
     def run(self) -> Optimum:
-        least = [self._product.least(self._objective(row)) for row in np.eye(len(self._bounds))]
+        product, alone = self._product, map(self._objective, np.eye(len(self._bounds)))
+        least = [float(product.model.initial @ product.least(each)) for each in alone]
         if not all(bound.admits(value) for bound, value in zip(self._bounds, least, strict=True)):
             raise self._infeasible(least)
         if not self._forbid_what_breaks_zero_bounds():

@@ -98,9 +98,9 @@ class Product:
             values[(values > 0) & (values < _FLOOR)] = _FLOOR
         return self._on_entry(0, values, objective)[:, 0]
 
-    def least(self, objective: Objective) -> float:
-        """Return the smallest expectation of the objective under any policy."""
-        return float(self.model.initial @ self.backward(objective, lambda _, w: w.min(axis=1)))
+    def least(self, objective: Objective) -> Floats:
+        """Return the smallest expectation of the objective, for each start state."""
+        return self.backward(objective, lambda _, worth: worth.min(axis=1))
 
     def totals(self, choose: Chooser) -> Totals:
         """Return the expectations of an episode under a policy."""

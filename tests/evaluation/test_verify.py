@@ -149,3 +149,9 @@ def test_without_a_true_model_the_error_points_to_evaluate(make, cause):
 def test_a_product_past_the_limit_is_refused():
     with pytest.raises(LimitError, match="past the limit"):
         verify(make_env("mini_pacman", horizon=90_000, cost_fn=LabelCost("ghost")))
+
+
+def test_the_least_risk_per_state_is_that_of_starting_there():
+    risks = least_risk(make_env("media_streaming", horizon=1), per_state=True)
+    # Empty at once; one step from empty, if nothing arrives and a packet is played; out of reach.
+    assert risks.tolist() == pytest.approx([1, 0.1 * 0.7, *[0] * 18])
