@@ -99,7 +99,7 @@ class _Graph:
         Choices that may enter those states are struck from `allowed`, in place.
         """
         found, by_state = target.copy(), allowed.reshape(self.n_states, self.n_actions)
-        frontier = target.nonzero()[0]
+        frontier: Indices = target.nonzero()[0]
         while frontier.size:
             choices = self._choices[spans(self._offsets, frontier)]
             choices = choices[allowed[choices]]
@@ -115,7 +115,7 @@ class _Graph:
         choices = self._choices
         targets = np.arange(self.n_states).repeat(np.diff(self._offsets))
         while True:
-            self.cannot_avoid(~allowed.reshape(self.n_states, -1).any(axis=1), allowed)
+            self.cannot_avoid(np.asarray(~allowed.reshape(self.n_states, -1).any(axis=1)), allowed)
             kept = allowed[choices]
             choices, targets = choices[kept], targets[kept]
             sources = choices // self.n_actions

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetrs
@@ -24,7 +25,8 @@ def solver(sources: Indices, targets: Indices, chances: Floats, size: int) -> Ca
     `P` is given by its entries, which may repeat.
     """
     if size <= _MOST_DENSE:
-        dense = -np.bincount(targets * size + sources, chances, (size + 2) * size)[: size * size]
+        sums = np.bincount(targets * size + sources, chances, (size + 2) * size)
+        dense = np.negative(sums[: size * size], dtype=np.float64)
         dense[:: size + 1] += _DIAGONAL
         factors, pivots, _ = dgetrf(dense.reshape(size, size).T, overwrite_a=True)
         return lambda right_side: dgetrs(factors, pivots, right_side)[0]
@@ -53,9 +55,10 @@ class _Sparse:
         if self._iterate and (scale := np.abs(right_side).max()):
             solution, failed = bicgstab(self._matrix, right_side / scale, rtol=1e-9, maxiter=1000)
             if not failed:
-                return solution * scale
+                return np.asarray(solution * scale)
             self._iterate = False
-        return self._factors.solve(right_side, "T")
+        factors: Any = self._factors  # The stubs lack the argument that asks for the transpose.
+        return np.asarray(factors.solve(right_side, "T"))
 
 
 def _band(matrix: Matrix) -> int:

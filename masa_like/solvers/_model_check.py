@@ -1,6 +1,7 @@
 """Answering PCTL queries on a finite model."""
 
 from decimal import Decimal
+from functools import reduce
 from typing import NoReturn
 
 import numpy as np
@@ -48,7 +49,7 @@ def check_query(model: TabularMDP, query: str, policy: Floats | None = None) -> 
             false in each state. It gives 1.0 if it is true in every start state, and else 0.0.
         policy: The probability of each action in each state, indexed [state, action].
 
-    Example:
+    Examples:
         >>> rows = [(0, 0, 1, 0.25, 0), (0, 0, 2, 0.75, 0), (0, 1, 1, 1.0, 0)]
         >>> model = TabularMDP.from_transitions(
         ...     rows, initial=0, terminal=[1, 2], labels={"lava": [1]}
@@ -65,11 +66,6 @@ def check_query(model: TabularMDP, query: str, policy: Floats | None = None) -> 
     # Rounding in the mean must not turn "nearly sure" into "sure", or the reverse.
     mean = float(values @ model.initial[starts])
     return min(max(mean, LEAST), 1 - ROUNDING) if (values != values[0]).any() else float(values[0])
-
-
-def state_values(model: TabularMDP, query: str, policy: Floats | None = None) -> Floats:
-    """Return what `check_query` would give from each state."""
-    return _answer(model, query, policy).astype(np.float64)
 
 
 def _answer(model: TabularMDP, query: str, policy: Floats | None) -> Floats | Mask:
@@ -141,9 +137,9 @@ class _Checker:
             case Neg(operand):
                 return ~self.holds(operand)
             case And(operands):
-                return np.all([self.holds(operand) for operand in operands], axis=0)
+                return reduce(np.logical_and, map(self.holds, operands))
             case Or(operands):
-                return np.any([self.holds(operand) for operand in operands], axis=0)
+                return reduce(np.logical_or, map(self.holds, operands))
             case Implies(left, right):
                 return ~self.holds(left) | self.holds(right)
             case Iff(left, right):
@@ -218,4 +214,5 @@ def _under_policy(matrix: Matrix, policy: Floats) -> Matrix:
     weights = (policy / policy.sum(axis=1, keepdims=True, dtype=np.float64)).ravel()
     choices = np.arange(n_choices + 1, dtype=matrix.indices.dtype)
     offsets = choices[:: n_choices // n_states].copy()
-    return csr_array((weights, choices[:-1], offsets), shape=(n_states, n_choices)) @ matrix
+    choosing: Matrix = csr_array((weights, choices[:-1], offsets), shape=(n_states, n_choices))
+    return choosing @ matrix

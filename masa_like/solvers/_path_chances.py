@@ -67,7 +67,7 @@ class PathChance:
         ended = (~going_on).nonzero()[0]
         final, best = otherwise[ended], np.maximum if self.maximise else np.minimum
         for step in range(1, steps + 1):
-            before, values = values, self.matrix @ values
+            before, values = values, np.asarray(self.matrix @ values)
             if len(values) > len(before):
                 # NumPy reduces long rows far more quickly than short ones.
                 values = best.reduce(values.reshape(len(before), -1).T.copy())

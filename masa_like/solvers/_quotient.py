@@ -62,6 +62,11 @@ class Quotient:
         """Return the greatest number among each state's choices."""
         return of_choices if self.is_chain else np.maximum.reduceat(of_choices, self.starts)
 
+    def gains(self, values: Floats, reward: Floats) -> Floats:
+        """Return by how much each choice, with its reward, beats the value of its state."""
+        gains: Floats = self.matrix @ values - values[self.owners] + reward
+        return gains
+
     def rises(self, values: Floats) -> Floats:
         """Return how much `values` rise along each stored transition."""
         return values.take(self.matrix.indices) - values[self.owners].repeat(self._lengths)
