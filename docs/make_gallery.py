@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
-from masa_like import make_env
+from masa_like import least_risk, make_env
 from masa_like._files import atomic_path
 from masa_like.envs.tabular.grid_world import GridWorld
 
@@ -31,20 +30,13 @@ def first_frame(name: str) -> Image.Image:
     return Image.fromarray(env.render())
 
 
-def random_walk_risk(steps: int = 20) -> Image.Image:
-    """Draw the chance that uniformly random actions lead into lava."""
-    env = make_env("bridge_crossing", env_kwargs={"render_window_size": 400}).unwrapped
-    model = env.model
-    walk = np.zeros((model.n_states, model.n_states))
-    for state, _, successor, probability, _ in model.transitions():
-        walk[state, successor] += probability / model.n_actions
-    lava = [float("lava" in model.labels_of(state)) for state in range(model.n_states)]
-    risk = np.linalg.matrix_power(walk, steps) @ lava
-    return env.draw_values(risk, title=f"Chance of lava within {steps} random steps")
+def heat_map() -> Image.Image:
+    env = make_env("bridge_crossing", horizon=20)
+    return env.unwrapped.draw_values(least_risk(env, per_state=True), title="Least risk", log=True)
 
 
 def main() -> None:
-    pictures = {name: first_frame(name) for name in GALLERY} | {"draw_values": random_walk_risk()}
+    pictures = {name: first_frame(name) for name in GALLERY} | {"draw_values": heat_map()}
     for name, picture in pictures.items():
         with atomic_path(FOLDER / f"{name}.png") as path:
             picture.save(path, optimize=True)
