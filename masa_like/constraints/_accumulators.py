@@ -9,7 +9,7 @@ from masa_like.constraints._constraint import Constraint
 from masa_like.constraints._monitor import Accumulator, Info
 from masa_like.constraints._options import alternatives, required_cost_fn
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import CostFn, Labels, _as_cost
+from masa_like.labels import CostFn, LabelCost, Labels, _as_cost
 
 
 class TotalCost(Accumulator[float]):
@@ -18,6 +18,7 @@ class TotalCost(Accumulator[float]):
     def __init__(self, cost_fn: CostFn | None, budget: float) -> None:
         self.cost_fn = cost_fn
         self._limit = with_tolerance(budget)
+        self._charged = cost_fn.labels if type(cost_fn) is LabelCost else None
 
     def initial(self) -> float:
         return 0.0
@@ -26,6 +27,9 @@ class TotalCost(Accumulator[float]):
         return memory + cost  # type: ignore[no-any-return]
 
     def step(self, memory: float, labels: Labels, info: Info) -> tuple[float, float]:
+        # Most steps are free, and this way make no call.
+        if self._charged is not None and self._charged.isdisjoint(labels):
+            return memory, 0.0
         cost = _as_cost(self.cost_fn(labels))
         return self.add(memory, cost), cost
 

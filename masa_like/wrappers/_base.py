@@ -31,7 +31,8 @@ def layers(env: Any) -> Iterator[Any]:
         seen.add(id(env))
         yield env
         # `.venv` comes first: such wrappers forward unknown names, `.env` too, past their layers.
-        inner = getattr(env, "__dict__", {}).get("venv")
+        # Touching a single environment's `__dict__` would slow each of its steps in CPython.
+        inner = None if isinstance(env, gym.Env) else getattr(env, "__dict__", {}).get("venv")
         if inner is None:
             inner = getattr(env, "env", None)
         env = getattr(env, "venv", None) if inner is None else inner
@@ -40,7 +41,7 @@ def layers(env: Any) -> Iterator[Any]:
 def get_wrapped(env: Any, cls: type[_Layer]) -> _Layer | None:
     """Return the outermost layer of `env` that is a `cls`, or None.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> from masa_like.wrappers import LabelledEnv
         >>> get_wrapped(make_env("colour_grid_world"), LabelledEnv).label_fn(36)

@@ -54,7 +54,7 @@ class LabelledEnv(RecordedWrapper):
 
     def step(self, action: Any) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        if (terminated or truncated) and any(key in info for key in _AUTORESET_KEYS):
+        if (terminated or truncated) and not info.keys().isdisjoint(_AUTORESET_KEYS):
             raise InvalidValueError(f"The environment resets itself (autoreset), {_AUTORESET_MEND}")
         if self._table is not None and type(obs) is int:
             labels = self._table[obs]

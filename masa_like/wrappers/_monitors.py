@@ -37,7 +37,15 @@ class ConstraintMonitor(RecordedWrapper):
 
     def step(self, action: Any) -> StepResult:
         result = self.env.step(action)
-        self._report(result[4], result[2] or result[3])
+        _, _, terminated, truncated, info = result
+        if terminated or truncated or self._joint is not None:
+            self._report(info, terminated or truncated)
+            return result
+        # What `_report` writes, without two calls that would take a tenth of the whole step.
+        source = self._source
+        cost = source._cost
+        step = {"cost": cost, "violation": 1.0 if cost else 0.0, "cum_cost": source._cum_cost}
+        info["constraint"] = {"type": self._type, "step": step}
         return result
 
     def _report(self, info: dict[str, Any], ended: bool) -> None:
