@@ -1,17 +1,13 @@
 """The time of `solve` on the largest benchmark, and of `evaluate` on a million episodes."""
 
-import resource
 import time
 
 import numpy as np
+from peers import peak_mib
 
 from masa_like import evaluate, make_env, solve, verify
 
 EPISODES = 1_000_000
-
-
-def peak_mib() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def main() -> None:

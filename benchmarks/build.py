@@ -5,13 +5,11 @@ module and making it, and its memory is the peak of the whole process.
 """
 
 import json
-import re
 import sys
 import time
 from importlib import import_module
-from pathlib import Path
 
-from peers import MASA, peer_python, run_json
+from peers import MASA, peak_mib, peer_python, run_json
 
 ROUNDS = 3
 SIDES = (250, 500, 1000)
@@ -42,9 +40,7 @@ def build(package: str, side: int = 0) -> dict[str, float]:
     else:
         import_module(f"{package}.envs.tabular.mini_pacman").MiniPacman().reset()
     seconds = time.process_time() - start
-    # Linux's figure for this process alone: ru_maxrss starts from the parent's.
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return {"seconds": seconds, "mib": int(peak) / 1024, "refused": refused}
+    return {"seconds": seconds, "mib": peak_mib(), "refused": refused}
 
 
 def best(*arguments: object) -> dict[str, float]:

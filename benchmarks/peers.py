@@ -1,6 +1,7 @@
-"""Runs a peer library in a virtual environment of its own, made on first use."""
+"""What the benchmarks share. A peer library gets its own virtual environment on first use."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,18 @@ def peer_python(requirement: str) -> str:
 def run_json(python: str, script: str | Path, *arguments: object) -> Any:
     """Run a script in a fresh process, and return the JSON on its last line of output."""
     done = subprocess.run([python, script, *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{script} failed:\n{done.stderr}")
+    if done.returncode > 0:
+        sys.stderr.write(done.stderr)
+    done.check_returncode()
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def peak_mib(pid: int | str = "self") -> float:
+    """Return a process's peak resident memory, on Linux. getrusage would count its parent's too."""
+    found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[0]) / 1024 if found else 0.0
+
+
+def met(reached: bool) -> str:
+    """Return the word with which every benchmark judges a target."""
+    return "met" if reached else "MISSED"

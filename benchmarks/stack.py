@@ -1,13 +1,16 @@
 """The time of one step through the full stack, and of starting up, beside the peers'."""
 
+import compileall
 import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import peers
+from peers import met
 
 STEPS, ROUNDS, STARTS = 30_000, 5, 25
 STARTUP = {
@@ -31,19 +34,16 @@ def make(side: str) -> Any:
     return make_env("ColourGridWorld", "CMDP", 100, label_fn=label_fn, constraint_kwargs=options)
 
 
-def step_time(side: str) -> float:
-    """Return the best mean time of a step, resets included, in microseconds."""
-    env, best = make(side), np.inf
+def time_steps(env: Any) -> float:
+    """Return the mean time of a step under random actions, resets included, in microseconds."""
     actions = np.random.default_rng(0).integers(env.action_space.n, size=STEPS).tolist()
-    for _ in range(3):
-        env.reset(seed=0)
-        began = time.process_time()
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-        best = min(best, time.process_time() - began)
-    return 1e6 * best / STEPS
+    env.reset(seed=0)
+    began = time.process_time()
+    for action in actions:
+        _, _, terminated, truncated, _ = env.step(action)
+        if terminated or truncated:
+            env.reset()
+    return 1e6 * (time.process_time() - began) / STEPS
 
 
 def startup_time(code: str) -> float:
@@ -65,6 +65,8 @@ def main() -> None:
     print(f"{speedup:.1f} times as fast as MASA-Safe-RL (target 6: {met(speedup >= 6)}; goal 10)")
     print(f"{best['masa_like'] / best['frozen_lake']:.2f} of the time of a FrozenLake-v1 step")
 
+    # An install compiles the package, as it did Gymnasium. A checkout may not have been.
+    compileall.compile_dir(Path(__file__).parents[1] / "masa_like", quiet=1)
     starts = [[startup_time(code) for code in STARTUP.values()] for _ in range(STARTS)]
     theirs, ours = np.median(starts, axis=0)
     print(
@@ -73,12 +75,8 @@ def main() -> None:
     )
 
 
-def met(reached: bool) -> str:
-    return "met" if reached else "MISSED"
-
-
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(step_time(sys.argv[1])))
+        print(json.dumps(min(map(time_steps, [make(sys.argv[1])] * 3))))
     else:
         main()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from peers import run_json
+from peers import peak_mib, run_json
 
 from masa_like import make_env
 from masa_like.video import RecordVideo
@@ -21,22 +21,17 @@ from masa_like.video import RecordVideo
 SIZE, FRAMES, ROUNDS, MOST_MIB = 512, 2_000, 3, 200
 
 
-def peak_mib(pid: int | str) -> float:
-    """Return a process's peak resident memory. getrusage would count its parent's as well."""
+def encoder_mib(pid: str) -> float:
     try:
-        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+        return peak_mib(pid) if b"libx264" in Path(f"/proc/{pid}/cmdline").read_bytes() else 0.0
     except OSError:  # It has just ended.
         return 0.0
-    if pid != "self" and b"libx264" not in command:
-        return 0.0
-    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0.0)
 
 
 def watch_encoder(peaks: list[float]) -> None:
     children = Path(f"/proc/self/task/{os.getpid()}/children")
     while True:
-        peaks.extend(map(peak_mib, children.read_text().split()))
+        peaks.extend(map(encoder_mib, children.read_text().split()))
         time.sleep(0.1)
 
 
@@ -63,7 +58,7 @@ def record(recorder: str, frames: int) -> dict[str, float]:
             env.step(action)
         env.close()
         seconds = time.perf_counter() - start
-    return {"seconds": seconds, "python": peak_mib("self"), "encoder": max(encoder_peaks)}
+    return {"seconds": seconds, "python": peak_mib(), "encoder": max(encoder_peaks)}
 
 
 def main() -> None:

@@ -1,0 +1,139 @@
+"""The time of `model_check` beside Storm's sound mode, on the reference queries and a large grid.
+
+Both sides have the model in memory, and are timed on parsing and answering one query. Storm keeps
+its default precision, 1e-6 relative, while ours is 1e-9 absolute. Storm reads what `export_model`
+wrote, so the comparison of the values tests that too.
+"""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import peers
+
+REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "pctl_values.jsonl"
+TARGET = 3
+GRID_SIDE = 500
+GRID_QUERIES = (
+    ('Pmax=? [ F "goal" ]', None),
+    ('Pmax=? [ !"bomb" U "goal" ]', None),
+    ('Pmin=? [ F "lava" ]', None),
+    ('Pmin=? [ F<=200 "lava" ]', None),
+    ('P=? [ !"bomb" U "lava" ]', "uniform"),
+)
+# On some queries Storm's sound mode runs for hours. Stopping it gives an upper bound on the ratio.
+SECONDS = {"reference": 10, "grid": 120}
+
+
+def timed(answer: Callable[[], float]) -> tuple[float, float]:
+    """Return the value, and the least CPU time of up to 20 calls within about a second."""
+    times: list[float] = []
+    while len(times) < 20 and sum(times) < 1:
+        began = time.process_time()
+        value = answer()
+        times.append(time.process_time() - began)
+    return value, min(times)
+
+
+def storm(path: str, query: str, seconds: str) -> tuple[float, float]:
+    """Runs under the peer's interpreter. The alarm ends the process."""
+    import stormpy
+
+    model, sound = stormpy.build_model_from_drn[float](path), stormpy.environments.sound()
+    chances = model.reward_models["start"].state_rewards
+    starts = [(state, chances[state]) for state in model.initial_states]
+    # Storm reads no step bound on G, so it is asked for the complement.
+    if always := re.fullmatch(r"P(\w*)=\? \[ G(<=\d+) (.*) \]", query):
+        opposite = {"min": "max", "max": "min", "": ""}[always[1]]
+        query = f"P{opposite}=? [ F{always[2]} !({always[3]}) ]"
+
+    def answer() -> float:
+        signal.alarm(int(seconds))
+        result = stormpy.model_checking(model, stormpy.parse_property(query), environment=sound)
+        value = sum(chance * result.get_value(state) for state, chance in starts)
+        return 1 - value if always else value
+
+    return timed(answer)
+
+
+def export_for_storm(env, policy: str | None, path: Path) -> None:
+    """Write the model or, under the uniform policy, the Markov chain that results."""
+    import numpy as np
+
+    from masa_like import TabularEnv, TabularMDP, export_model, make_env
+
+    if policy is None:
+        export_model(env, path)
+        return
+    model = env.unwrapped.model
+    states = range(model.n_states)
+    chain = TabularMDP.from_transitions(
+        [(s, 0, t, p / model.n_actions, 0) for s, _, t, p, _ in model.transitions()],
+        initial=enumerate(model.initial),
+        terminal=np.flatnonzero(model.terminal),
+        labels={x: [s for s in states if x in model.labels_of(s)] for x in model.label_names},
+    )
+    export_model(make_env(TabularEnv(chain), "cmdp", 1, cost_fn=len, budget=0), path)
+    path.write_text(path.read_text().replace("@type: MDP", "@type: DTMC"))
+
+
+def compare(name: str, env, query: str, policy: str | None, folder: str) -> tuple[float, float]:
+    """Print one row, and return both times."""
+    from masa_like import model_check
+
+    path = Path(folder, f"{name}-{policy}.drn")
+    if not path.exists():
+        export_for_storm(env, policy, path)
+    value, ours = timed(lambda: model_check(env, query, policy))
+    limit = SECONDS["grid" if name == "grid_world" else "reference"]
+    try:
+        python = peers.peer_python("stormpy==2.0.0")
+        expected, theirs = peers.run_json(python, __file__, path, query, limit)
+        outcome = f"{1e3 * theirs:10.2f} {ours / theirs:8.3f} {abs(value - expected):9.0e}"
+    except subprocess.CalledProcessError as error:
+        if error.returncode != -signal.SIGALRM:
+            raise
+        theirs = limit
+        outcome = f"{f'> {1e3 * limit:.0f}':>10} {f'< {ours / limit:.4f}':>8} {'-':>9}"
+    print(f"{name:26}{query:58}{value:13.6g}{1e3 * ours:10.2f} {outcome}", flush=True)
+    return ours, theirs
+
+
+def summarise(title: str, times: list[tuple[float, float]]) -> None:
+    ratios = sorted(ours / theirs for ours, theirs in times)
+    over = sum(ratio > TARGET for ratio in ratios)
+    print(
+        f"{title}: {sum(ours for ours, _ in times):.2f} s against Storm's "
+        f"{sum(theirs for _, theirs in times):.2f} s. The median ratio is "
+        f"{ratios[len(ratios) // 2]:.2f} and the worst {ratios[-1]:.2f}. {over} of {len(ratios)} "
+        f"are over the target of {TARGET}: {peers.met(not over)}\n"
+    )
+
+
+def main() -> None:
+    from build import random_map
+
+    from masa_like import make_env
+
+    cases = [json.loads(line) for line in REFERENCE.read_text().splitlines()]
+    envs = {case["env"]: make_env(case["env"]) for case in cases}
+    print(f"{'':84}{'value':>13}{'ms':>10} {'Storm ms':>10} {'ratio':>8} {'apart':>9}")
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [(c["env"], envs[c["env"]], c["query"], c.get("policy")) for c in cases]
+        summarise("The reference queries", [compare(*row, folder) for row in rows])
+        options = {"layout": random_map(GRID_SIDE), "slip_prob": 0.1}
+        grid = make_env("grid_world", env_kwargs=options)
+        summarise("The grid", [compare("grid_world", grid, *row, folder) for row in GRID_QUERIES])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        print(json.dumps(storm(*sys.argv[1:])))
+    else:
+        main()
