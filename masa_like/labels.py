@@ -54,7 +54,7 @@ class LabelCost:
 
     Unlike a lambda it pickles, and its labels are checked against the environment's.
 
-    Example:
+    Examples:
         >>> cost_fn = LabelCost("lava", "bomb")
         >>> cost_fn({"lava"}), cost_fn({"goal"})
         (1.0, 0.0)

@@ -53,7 +53,7 @@ class ToSafetyGymnasium(RecordedWrapper):
     Args:
         env: An environment that reports `info["cost"]`, as those of `make_env` do.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> env = ToSafetyGymnasium(make_env("colour_grid_world"))
         >>> _ = env.reset(seed=0)

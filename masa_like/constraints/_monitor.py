@@ -19,7 +19,7 @@ class Monitor(ABC, Generic[Memory]):
     A memory is an immutable, hashable value, such as a number or a tuple. A monitor never
     changes itself, so wrappers, batches and solvers can all share one.
 
-    Example:
+    Examples:
         >>> class NeverTwiceInARow(Monitor):
         ...     def initial(self):
         ...         return 0

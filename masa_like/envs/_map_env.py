@@ -44,7 +44,7 @@ class MapEnv(TabularEnv, ABC):
         Returns:
             A Pillow image, which a notebook shows and `.save(path)` writes.
 
-        Example:
+        Examples:
             >>> from masa_like import make_env
             >>> make_env("colour_grid_world").unwrapped.draw_values(range(81), title="State").mode
             'RGB'

@@ -45,7 +45,7 @@ def evaluate(
         confidence: The confidence of each two-sided interval.
         executor: Where to run the episodes, such as a process pool or a Dask cluster's.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> report = evaluate(make_env("bridge_crossing"), "uniform", episodes=200)
         >>> report.verdict, report.violation_probability.low > 0.05

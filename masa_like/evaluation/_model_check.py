@@ -26,7 +26,7 @@ def model_check(env: Env, query: str, policy: Any = None) -> float:
         query: `Pmin=? [...]` or `Pmax=? [...]`; or, with a policy, `P=? [...]`.
         policy: As for `verify`, but it cannot depend on the step.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> env = make_env("bridge_crossing")
         >>> round(model_check(env, 'Pmax=? [ F<=22 "goal" ]'), 4)

@@ -35,7 +35,7 @@ def solve(env: Env) -> Solution:
         InfeasibleError: If no policy meets the bound. It states the least achievable.
         NoModelError: If no finite model describes `env`.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> round(solve(make_env("media_streaming", "cmdp", budget=1)).value, 2)
         -17.89

@@ -28,7 +28,7 @@ def verify(env: Env, policy: Any = "uniform") -> Report:
         NoModelError: If no finite model describes `env`.
         LimitError: If the product of model, constraint and horizon is too large.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> report = verify(make_env("media_streaming", "cmdp", budget=1), "uniform")
         >>> report.verdict, round(report.expected_cost.value, 2)

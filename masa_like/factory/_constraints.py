@@ -31,7 +31,7 @@ def make_constraint(name: str, /, **options: Any) -> Constraint:
         **options: That kind's options, and `known_labels` for any kind. If `cost_fn` is left
             out, `make_env` supplies its own or the environment's.
 
-    Example:
+    Examples:
         >>> print(make_constraint("cmdp", budget=5).bound)
         expected cost <= 5
     """

@@ -56,7 +56,7 @@ def make_env(
         video_kwargs: More keywords for `RecordVideo`.
         **constraint_options: Options of the constraint, such as `budget`.
 
-    Example:
+    Examples:
         >>> env = make_env("colour_grid_world", "cmdp", 4, budget=0.0)
         >>> _ = env.reset(seed=1)
         >>> for _ in range(4):

@@ -16,7 +16,7 @@ class DFACostFn:
         dfa: The automaton. Edges that are added to it later have no effect here.
         sticky_cost: Whether staying in a violation state costs 1 too.
 
-    Example:
+    Examples:
         >>> from masa_like import compile_ltl
         >>> cost_fn = DFACostFn(compile_ltl("G !lava"))
         >>> cost_fn.cost(0, {"lava"}), cost_fn.cost(0, {"goal"}), cost_fn.cost(1, {"lava"})

@@ -24,7 +24,7 @@ class DFA:
         initial: The state before any labels are read.
         accepting: The violation states.
 
-    Example:
+    Examples:
         >>> dfa = DFA(["cool", "warm", "burnt"], "cool", ["burnt"])
         >>> dfa.add_edge("cool", "warm", "hot")
         >>> dfa.add_edge("warm", "burnt", "hot")
@@ -153,7 +153,7 @@ def compile_ltl(text: str) -> DFA:
         FormulaError: If the text cannot be read, is no safety formula, or has no satisfying trace.
         LimitError: If the formula or its automaton is past a size limit.
 
-    Example:
+    Examples:
         >>> dfa = compile_ltl("G(bomb -> F[1:2] medic)")
         >>> len(dfa.states), dfa.first_violation([{"bomb"}, set(), set(), {"medic"}])
         (4, 2)

@@ -35,7 +35,7 @@ def parse_ltl(text: str) -> Formula:
 def parse_pctl(text: str) -> Formula:
     """Read a PCTL state formula in PRISM's syntax. Its root is usually a `Probability`.
 
-    Example:
+    Examples:
         >>> query = parse_pctl('Pmax=? [ F<=18 "goal" ]')
         >>> query.optimum, query.path
         ('max', Until(left=Truth(), right=Atom(label='goal'), first=0, last=18))

@@ -28,7 +28,7 @@ class Formula:
     def sat(self, labels: Iterable[str]) -> bool:
         """Return whether a state with these labels satisfies the formula.
 
-        Example:
+        Examples:
             >>> And(Atom("bomb"), Neg(Atom("medic"))).sat({"bomb"})
             True
         """

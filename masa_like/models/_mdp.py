@@ -64,7 +64,7 @@ class TabularMDP:
             n_states: The number of states; by default, one more than the highest named.
             n_actions: The number of actions, likewise.
 
-        Example:
+        Examples:
             >>> rows = [(0, 0, 0, 0.75, 0.0), (0, 0, 1, 0.25, 1.0)]
             >>> model = TabularMDP.from_transitions(
             ...     rows, initial=0, terminal=[1], labels={"goal": [1]}

@@ -54,7 +54,7 @@ def check_environment(
     Raises:
         ConformanceError: If any check fails. Its `result` has the outcome of each.
 
-    Example:
+    Examples:
         >>> result = check_environment("media_streaming")
         >>> [check.name for check in result.checks if check.status != "passed"]
         []

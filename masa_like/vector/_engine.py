@@ -42,7 +42,7 @@ class Engine:
     Raises:
         NoModelError: If a monitor cannot run on arrays.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> from masa_like.wrappers._task import task_of
         >>> env = make_env("colour_grid_world", "cmdp", 4, env_kwargs={"slip_prob": 0.0})

@@ -22,7 +22,7 @@ def finished_episodes(infos: _Info | Sequence[_Info]) -> list[dict[str, Any]]:
         In the order of the copies, dicts with `env` (the copy's index), `ep_reward`, `ep_length`,
         `cum_cost` and `satisfied` (True or False).
 
-    Example:
+    Examples:
         >>> from masa_like import make_vec_env
         >>> envs = make_vec_env("colour_grid_world", "cmdp", 1, num_envs=1)
         >>> _ = envs.reset(seed=0)

@@ -56,7 +56,7 @@ def make_vec_env(
             as `multiprocessing` does.
         **make_env_keywords: Any other keyword of `make_env`.
 
-    Example:
+    Examples:
         >>> envs = make_vec_env("colour_grid_world", "cmdp", 4, num_envs=2, budget=0.0)
         >>> _ = envs.reset(seed=0)
         >>> obs, rewards, terminated, truncated, infos = envs.step([2, 4])

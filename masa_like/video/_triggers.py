@@ -27,7 +27,7 @@ class RecordNextEpisodeEveryNSteps:
     `RecordVideo` does the counting, so environments can share one trigger, and each counts its
     own steps. An episode that passes several multiples of `n` leads to one video.
 
-    Example:
+    Examples:
         >>> import tempfile
         >>> from masa_like import make_env
         >>> with tempfile.TemporaryDirectory() as folder:

@@ -21,7 +21,7 @@ def describe(env: Any) -> str:
 
     A vector whose copies are in this process is followed by the layers of its first copy.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> from masa_like.wrappers import OneHotObsWrapper
         >>> print(describe(make_env("colour_grid_world", "cmdp", wrappers=[OneHotObsWrapper])))

@@ -39,7 +39,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         max_multiplier: A cap on both, for a bound that may be out of reach.
         training: Whether the multipliers adapt. It can be changed at any time.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> env = make_env("colour_grid_world", "cmdp", 4, budget=0, env_kwargs={"slip_prob": 0.0})
         >>> env = LagrangianWrapper(env, kp=0.0, ki=0.5)

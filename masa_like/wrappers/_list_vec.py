@@ -54,7 +54,7 @@ class VecWrapper(VecEnvWrapperBase):
     Args:
         envs: Distinct environments with the same spaces.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> envs = VecWrapper([make_env("colour_grid_world") for _ in range(2)])
         >>> _ = envs.reset(seed=0)

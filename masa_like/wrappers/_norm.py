@@ -32,7 +32,7 @@ class NormWrapper(RecordedWrapper, Normaliser):
         obs_rms: Gymnasium's `RunningMeanStd` of each feature.
         rew_rms: Gymnasium's `RunningMeanStd` of the discounted return.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> from masa_like.wrappers import OneHotObsWrapper
         >>> env = make_env("colour_grid_world", wrappers=[OneHotObsWrapper, NormWrapper])

@@ -18,7 +18,7 @@ class OneHotObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
 
     A Dict or a Tuple keeps its structure. Whatever is not discrete stays as it is.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> env = make_env("colour_grid_world", wrappers=[OneHotObsWrapper])
         >>> env.observation_space, env.reset(seed=0)[0][:3]
@@ -39,7 +39,7 @@ class FlattenDictObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
 
     Discrete members become one-hot. The vector is float32, unless a Box member needs float64.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> options = {"formula": "G !blue", "obs_type": "dict"}
         >>> env = make_env("colour_grid_world", "ltl_safety", **options)

@@ -34,7 +34,7 @@ class SauteWrapper(RecordedWrapper):
             reward that the environment gives. With None, rewards stay as they are, and nothing
             makes a learner keep to the budget.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> env = make_env("colour_grid_world", "cmdp", budget=4, env_kwargs={"slip_prob": 0.0})
         >>> env = SauteWrapper(env, unsafe_reward=-1.0)

@@ -31,7 +31,7 @@ class RewardShapingWrapper(RecordedWrapper):
         potential: Your own Φ, in place of `impl`: a function of `info["automaton_state"]`. It
             is called here, once for each state.
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> env = make_env("colour_grid_world", "ltl_safety", 20, formula="G !blue")
         >>> env = RewardShapingWrapper(env, gamma=0.5, impl="distance")

@@ -69,7 +69,7 @@ def trace_step(env: Any, action: Any) -> Trace:
     down and the results come up. Its last column has the keys of `info` that the layer added
     (+), changed (~) or dropped (-).
 
-    Example:
+    Examples:
         >>> from masa_like import make_env
         >>> env = make_env("colour_grid_world", "cmdp", 1, env_kwargs={"slip_prob": 0.0})
         >>> _ = env.reset(seed=0)

@@ -38,7 +38,7 @@ class SB3VecEnv(VecEnv):
         envs: A vector environment. Under Gymnasium's vector wrappers, it needs same-step
             autoreset.
 
-    Example:
+    Examples:
         >>> from masa_like import make_vec_env
         >>> venv = SB3VecEnv(make_vec_env("colour_grid_world", horizon=1, num_envs=2))
         >>> _ = venv.seed(0), venv.reset()

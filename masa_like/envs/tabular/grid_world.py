@@ -36,7 +36,7 @@ class GridWorld(GridEnv):
         render_mode: "rgb_array", "ansi", "human" or None.
         render_window_size: The longer side of a frame, in pixels.
 
-    Example:
+    Examples:
         >>> env = GridWorld("S~T\n...", legend={"~": "water"}, rewards={"water": -1})
         >>> _ = env.reset(seed=0)
         >>> env.step(1)[:3], env.model.labels_of(1)
