@@ -20,16 +20,20 @@ class Generators:
 
     def __init__(self, policy: object) -> None:
         # The two global generators of Python and NumPy own these functions.
-        roots = [policy, random.random.__self__, np.random.get_bit_generator()]  # type: ignore[attr-defined]
+        shared = [random.random.__self__, np.random.get_bit_generator()]  # type: ignore[attr-defined]
         kinds: tuple[type, ...] = (random.Random, np.random.BitGenerator)
         if (torch := sys.modules.get("torch")) is not None:
-            roots.append(torch.default_generator)
+            shared.append(torch.default_generator)
             kinds += (torch.Generator,)
-        self._found: list[Any] = [
+        own = [
             each
-            for each in islice(_reachable(roots), _MOST_OBJECTS)
-            if issubclass(type(each), kinds) and not isinstance(each, random.SystemRandom)
+            for each in islice(_reachable(policy), _MOST_OBJECTS)
+            if issubclass(type(each), kinds)
+            and not isinstance(each, random.SystemRandom)
+            and each not in shared
         ]
+        # A place decides a seed. PyTorch is last, as a worker may not have imported it.
+        self._found: list[Any] = own + shared
 
     def fingerprint(self) -> list[str]:
         """Return a value that changes whenever one of the generators is drawn from."""
@@ -53,9 +57,9 @@ class Generators:
             np.random.set_state(legacy)
 
 
-def _reachable(roots: list[Any]) -> Iterator[Any]:
+def _reachable(root: object) -> Iterator[Any]:
     """Yield objects breadth first, without going through modules and classes."""
-    queue, seen = list(roots), {id(root) for root in roots}
+    queue, seen = [root], {id(root)}
     for each in queue:
         yield each
         for child in _children(each):

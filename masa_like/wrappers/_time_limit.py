@@ -1,5 +1,6 @@
 """The horizon."""
 
+import re
 import warnings
 from typing import Any
 
@@ -9,6 +10,9 @@ from masa_like._checks import whole_number
 from masa_like.errors import InvalidTypeError, MasaLikeWarning
 from masa_like.wrappers._base import ConstraintPersistentWrapper, Env, StepResult, is_wrapped
 from masa_like.wrappers._monitors import ConstraintMonitor
+
+# Any layer inside may be the first to unpack a step, or Gymnasium's checker the first to count it.
+_SIGNS_OF_SIX_VALUES = re.compile(r"too many values to unpack \(expected 5|elements returned: 6")
 
 
 class TimeLimit(ConstraintPersistentWrapper, gym.wrappers.TimeLimit[Any, Any]):
@@ -31,9 +35,8 @@ class TimeLimit(ConstraintPersistentWrapper, gym.wrappers.TimeLimit[Any, Any]):
         try:
             result = self.env.step(action)
             obs, reward, terminated, truncated, info = result
-        except ValueError as error:
-            # Any layer inside may be the first to unpack the step.
-            if str(error).startswith("too many values to unpack (expected 5"):
+        except (ValueError, gym.error.Error) as error:
+            if _SIGNS_OF_SIX_VALUES.search(str(error)):
                 raise InvalidTypeError(
                     "The environment's step returns more than five values. If it follows "
                     "Safety-Gymnasium, wrap it in masa_like.adapters.FromSafetyGymnasium, and "

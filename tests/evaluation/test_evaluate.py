@@ -157,6 +157,8 @@ def runs():
 
 
 def test_one_seed_gives_one_report_with_any_workers():
+    import torch  # noqa: F401  Its generator is then seeded here, and not in the workers.
+
     spawn = multiprocessing.get_context("spawn")
     with ThreadPoolExecutor(3) as threads, ProcessPoolExecutor(2, spawn) as processes:
         for env, policy, episodes in runs():
