@@ -10,6 +10,7 @@ from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import Labels, _as_cost
 
 Memories = tuple[Any, ...]
+UNNAMED = "constraint"
 
 
 class JointMonitor(Monitor[Memories]):
@@ -96,6 +97,11 @@ AnyConstraint = Constraint | JointConstraint
 def parts_of(constraint: AnyConstraint) -> list[Constraint]:
     """Return the constraints of a joint one in the order of its memory, or else the single one."""
     return list(constraint.values()) if isinstance(constraint, JointConstraint) else [constraint]
+
+
+def parts_by_name(constraint: AnyConstraint) -> dict[str, Constraint]:
+    """Return `parts_of(constraint)` by name. A single constraint is called `UNNAMED`."""
+    return dict(constraint) if isinstance(constraint, JointConstraint) else {UNNAMED: constraint}
 
 
 def automata_of(constraint: AnyConstraint) -> dict[int, Automaton]:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from masa_like.constraints._bounds import CostBound
 from masa_like.constraints._constraint import Constraint
+from masa_like.constraints._joint import UNNAMED
 from masa_like.video._sidecar import Note
-from masa_like.video._watcher import UNNAMED
 
 
 class Tone(Enum):

@@ -6,15 +6,12 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from masa_like.constraints._accumulators import UnsafeFraction
-from masa_like.constraints._constraint import Constraint
-from masa_like.constraints._joint import JointConstraint
+from masa_like.constraints._joint import parts_by_name
 from masa_like.constraints._monitor import Automaton, verdict_of
 from masa_like.video._sidecar import Note
 from masa_like.wrappers._base import Env, get_wrapped, is_wrapped
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
 from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
-
-UNNAMED = "constraint"
 
 
 class Watcher:
@@ -36,11 +33,7 @@ class Watcher:
         self._meter = get_wrapped(env, RewardMonitor)
         self.sees_verdicts = self._meter is not None and is_wrapped(env, ConstraintMonitor)
         self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
-        self.constraints: dict[str, Constraint] = {}
-        if source is not None:
-            whole = source._constraint
-            joint = isinstance(whole, JointConstraint)
-            self.constraints = dict(whole) if joint else {UNNAMED: whole}
+        self.constraints = {} if source is None else parts_by_name(source._constraint)
         self.running = self.failed = self._judged = self._source_ran = False
         self._steps = self._interventions = 0
         self._return = 0.0

@@ -4,14 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from masa_like.constraints import Bound
-from masa_like.constraints._joint import AnyConstraint, JointConstraint
+from masa_like.constraints._joint import AnyConstraint, JointConstraint, parts_by_name
 from masa_like.errors import InvalidValueError
 from masa_like.wrappers._base import is_wrapped
 from masa_like.wrappers._monitors import ConstraintMonitor
 from masa_like.wrappers._task import constraint_layer
-
-SINGLE = "constraint"
-"""The name of a constraint that was given none."""
 
 
 class Reports:
@@ -23,7 +20,7 @@ class Reports:
 
     def __init__(self, constraint: AnyConstraint) -> None:
         self._named = isinstance(constraint, JointConstraint)
-        parts = constraint if isinstance(constraint, JointConstraint) else {SINGLE: constraint}
+        parts = parts_by_name(constraint)
         self.bounds: dict[str, Bound] = {name: part.bound for name, part in parts.items()}
 
     @classmethod
