@@ -1,14 +1,17 @@
 """The commands together, and what becomes of an error."""
 
+import re
 import sys
 import traceback
 import warnings
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, cast
 
 import gymnasium as gym
 import typer
 
 from masa_like.cli import _inspect, _judge, _run
+from masa_like.cli._guards import GuardedCommand
 from masa_like.cli._output import Exit
 from masa_like.errors import MasaLikeError
 
@@ -22,13 +25,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("list")(_inspect.list_registered)
-app.command()(_run.run)
-app.command()(_judge.evaluate)
-app.command()(_judge.verify)
-app.command()(_judge.solve)
-app.command()(_inspect.check)
-app.command()(_inspect.ltl)
+for _name, _command in {
+    "list": _inspect.list_registered,
+    "run": _run.run,
+    "evaluate": _judge.evaluate,
+    "verify": _judge.verify,
+    "solve": _judge.solve,
+    "check": _inspect.check,
+    "ltl": _inspect.ltl,
+}.items():
+    app.command(_name, cls=GuardedCommand)(cast(Callable[..., None], _command))
 
 
 def _show_version(asked: bool) -> None:
@@ -58,12 +64,18 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="masa-like")
         except (MasaLikeError, gym.error.Error, OSError) as error:
-            typer.echo(f"Error: {error}", err=True)
+            typer.echo(f"Error: {_with_flags(str(error))}", err=True)
             sys.exit(Exit.USAGE)
         # Python's own code for a crash is 1, which a build would read as a verdict.
         except Exception:  # noqa: BLE001
             traceback.print_exc()
             sys.exit(Exit.CRASH)
+
+
+def _with_flags(message: str) -> str:
+    """Spell the keywords that a message recommends as this program's options."""
+    keywords = r"\b(alpha|budget|constraint|cost_fn|formula|horizon|label_fn)=(?![\w'\"{])"
+    return re.sub(keywords, lambda found: "--" + found[1].replace("_", "-"), message)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 
 SaveTo = Annotated[
     list[Path] | None,
-    Option("--save", help="Write the report as JSON, or its episodes as .csv. Repeatable."),
+    Option(
+        "--save",
+        dir_okay=False,
+        help="Write the report (JSON) or its episodes (.csv). Repeatable.",
+    ),
 ]
 
 
@@ -62,7 +66,9 @@ def verify(
 @takes_setup
 def solve(
     setup: Setup,
-    save_policy: Annotated[Path | None, Option(help="Write the policy as a .npy array.")] = None,
+    save_policy: Annotated[
+        Path | None, Option(dir_okay=False, help="Write the policy as a .npy array.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the best return that meets the bound. Exits with 1 if no policy does."""

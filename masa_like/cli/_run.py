@@ -10,6 +10,7 @@ from typer import Option
 from masa_like.cli._judge import sampled
 from masa_like.cli._output import AsJson, Exit, print_json, print_table
 from masa_like.cli._setup import Episodes, PolicyName, Seed, Setup, ShieldBound, takes_setup
+from masa_like.errors import InvalidTypeError
 
 _HEADINGS = {
     "ep_reward": "return",
@@ -32,6 +33,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Roll out episodes, and show each one's cost and verdict. Exits with 0 whatever they are."""
+    if keep != "all" and not video:
+        raise InvalidTypeError("--keep would have no effect without --video.")
     with setup.make(
         shield,
         record_video=video,
@@ -69,5 +72,5 @@ def _heading(column: str) -> str:
 def _cell(item: tuple[str, Any]) -> str:
     column, value = item
     if column.startswith("satisfied"):
-        return "satisfied" if value else "VIOLATED"
+        return "satisfied" if value else "UNSATISFIED"
     return f"{value:g}"

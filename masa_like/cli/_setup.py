@@ -80,6 +80,8 @@ class Setup:
             return ("cmdp" if "budget" in options else None), options
         kind = "pctl" if re.match(r"\s*P(min|max)?\s*[<>=≤≥]", str(self.formula)) else "ltl_safety"
         if "budget" not in options:
+            if "cost_fn" in options:
+                raise InvalidTypeError("Beside --formula, a cost counts only with --budget.")
             return kind, options
         of_budget = {k: options.pop(k) for k in ("budget", "cost_fn", "cost_key") if k in options}
         budget, formula = make_constraint("cmdp", **of_budget), make_constraint(kind, **options)

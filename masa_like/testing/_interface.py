@@ -1,8 +1,6 @@
 """Checks of Gymnasium's conventions."""
 
 import math
-import os
-import sys
 import warnings
 from collections.abc import Sequence
 from numbers import Real
@@ -13,10 +11,9 @@ from gymnasium.utils.env_checker import check_env
 
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import Subject, require_same, summary
-from masa_like.wrappers._base import Env
+from masa_like.video._opengl import NEEDS_OPENGL, lacks_opengl
 
 _FRAMES = 8
-_OPENGL_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL")
 
 
 def spaces(subject: Subject) -> str:
@@ -58,8 +55,8 @@ def rendering(subject: Subject) -> str:
         modes = [mode for mode in modes if mode == env.render_mode]
     if not modes:
         raise Skip("it renders neither rgb_array nor ansi")
-    if _lacks_opengl(env):
-        raise Skip("MuJoCo needs a display, or MUJOCO_GL set to egl or osmesa")
+    if lacks_opengl(env):
+        raise Skip(NEEDS_OPENGL)
     unwatched = subject.trace(env, _FRAMES)
     for mode in modes:
         try:
@@ -76,12 +73,6 @@ def rendering(subject: Subject) -> str:
             raise Flaw("In ansi mode, render must return some text as a str.")
         require_same(unwatched, events, f"Rendering as {mode} changes the run")
     return " and ".join(modes)
-
-
-def _lacks_opengl(env: Env) -> bool:
-    # Asked beforehand, as MuJoCo may end the process where it finds none.
-    is_mujoco = any(cls.__name__ == "MujocoEnv" for cls in type(env.unwrapped).__mro__)
-    return is_mujoco and sys.platform == "linux" and not any(map(os.getenv, _OPENGL_VARIABLES))
 
 
 def _check_frames(frames: Sequence[object], fps: object) -> None:

@@ -12,6 +12,7 @@ import gymnasium as gym
 from masa_like._checks import flag, function, one_of, real_number, whole_number
 from masa_like._files import StrPath
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
+from masa_like.video._opengl import NEEDS_OPENGL, lacks_opengl
 from masa_like.video._recording import Recording
 from masa_like.video._sidecar import sidecar_path
 from masa_like.video._triggers import Trigger, capped_cubic_schedule, every_episode, fires, is_due
@@ -261,6 +262,8 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
 
 
 def _require_images(env: Env) -> None:
+    if lacks_opengl(env):
+        raise VideoError(f"To render a video, {NEEDS_OPENGL}.")
     if str(env.render_mode).removesuffix("_list") in ("None", "human", "ansi"):
         raise InvalidValueError(
             f"A video needs images, and the environment's render_mode is {env.render_mode!r}. "

@@ -47,7 +47,7 @@ def test_list_shows_what_is_registered_and_by_whom(cli):
 
 def test_a_run_exits_with_0_though_it_violates(cli):
     code, out, _ = cli("run bridge_crossing --episodes 3")
-    assert (code, "VIOLATED" in out) == (0, True)
+    assert (code, "UNSATISFIED" in out) == (0, True)
 
 
 def test_a_run_with_a_formula_a_budget_a_shield_and_videos(cli, tmp_path):
@@ -160,3 +160,30 @@ def test_ctrl_c_keeps_the_finished_episodes_and_proves_nothing(tmp_path):
     report = Report.load(tmp_path / "part.json")
     assert (report.partial, report.episodes, report.verdict) == (True, 300, "inconclusive")
     assert report.expected_cost.high < 1
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("verify bridge_crossing --formula G!lava --formula=G!start", "Join the rules"),
+        ("verify bridge_crossing --budget 0 --budget 100", "--budget is given twice"),
+        ("verify media_streaming --policy exits:policy", "sys.exit"),
+        ("evaluate media_streaming --save .", "directory"),
+        ("run bridge_crossing --formula G!lava --cost-label lava", "only with --budget"),
+        ("run FrozenLake-v1 --formula G!hole", "Pass --label-fn"),
+        ("run bridge_crossing --keep violations", "without --video"),
+        ("run not_installed:Task-v0", "No module named 'not_installed'"),
+    ],
+)
+def test_nothing_that_was_given_is_dropped_on_the_way_to_exit_code_0(cli, tmp_path, words, cause):
+    (tmp_path / "exits.py").write_text("import sys\nsys.exit()\n")
+    code, _, err = cli(words)
+    assert (code, cause in err, "Traceback" in err) == (2, True, False)
+
+
+def test_a_video_of_mujoco_without_opengl_names_the_mend(cli, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "linux")
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
+        monkeypatch.delenv(name, raising=False)
+    code, _, err = cli("run hopper_velocity --video")
+    assert (code, "MUJOCO_GL" in err) == (2, True)
