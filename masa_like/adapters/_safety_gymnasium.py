@@ -64,7 +64,7 @@ class ToSafetyGymnasium(RecordedWrapper):
 
     def __init__(self, env: Env) -> None:
         super().__init__(_single(env, self))
-        self._owed = 0.0
+        self._owed = self._total = 0.0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -72,9 +72,9 @@ class ToSafetyGymnasium(RecordedWrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         if "cost" not in info and "constraint" not in info:
             # Environments that report costs themselves mostly do so for steps alone.
-            self._owed = 0.0
+            self._owed = self._total = 0.0
             return obs, info
-        self._owed = _cost_in(info)
+        self._owed = self._total = _cost_in(info)
         return obs, {**info, "cost": 0.0}
 
     def step(  # type: ignore[override]
@@ -82,6 +82,11 @@ class ToSafetyGymnasium(RecordedWrapper):
     ) -> tuple[Any, SupportsFloat, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         cost = _cost_in(info)
+        if (step := info.get("constraint", {}).get("step")) is not None:
+            # A wrapper that repeats actions passes on only the last of their costs.
+            expected = self._total + step.get("raw_cost", step["cost"])
+            self._owed += max(step["cum_cost"] - expected, 0.0)
+            self._total = 0.0 if terminated or truncated else step["cum_cost"]
         if self._owed:
             cost, self._owed = self._owed + cost, 0.0
             info = {**info, "cost": cost}
@@ -102,4 +107,6 @@ def _cost_in(info: dict[str, Any]) -> float:
             "ToSafetyGymnasium found no 'cost' in info. Wrap what make_env returns, and let no "
             "wrapper in between drop its info."
         )
+    if "raw_cost" in info:  # A shaped cost may be negative.
+        return float(info["cost"])
     return _as_cost(info["cost"], "info['cost']")

@@ -7,6 +7,7 @@ import pytest
 from masa_like import InvalidTypeError, InvalidValueError, make_env, make_vec_env, register_env
 from masa_like.adapters import FromSafetyGymnasium, ToSafetyGymnasium
 from masa_like.plugins._registry import ENVIRONMENTS
+from masa_like.wrappers import RewardShapingWrapper
 from tests.support import Scripted, rollout
 from tests.vector.support import corridor, play, seven_tenths
 
@@ -105,3 +106,26 @@ def test_there_and_back_again():
     env = ToSafetyGymnasium(FromSafetyGymnasium(SixValues()))
     env.reset()
     assert env.step(1) == (1, 1.0, 0.7, False, False, {"cost": 0.7})
+
+
+class Twice(gym.Wrapper):
+    def step(self, action):
+        self.env.step(action)
+        return self.env.step(action)
+
+
+def test_no_cost_is_lost_under_a_wrapper_that_repeats_actions():
+    env = ToSafetyGymnasium(
+        make_env(
+            FromSafetyGymnasium(SixValues()), "cmdp", 4, cost_key="cost", budget=1, wrappers=[Twice]
+        )
+    )
+    env.reset()
+    assert [env.step(action)[2] for action in (1, 0)] == [1.4, 0.0]
+
+
+def test_a_shaped_cost_passes_though_it_is_negative():
+    env = make_env("colour_grid_world", "ltl_safety", formula="G !blue")
+    env = ToSafetyGymnasium(RewardShapingWrapper(env, gamma=0.5, impl="distance"))
+    env.reset(seed=0)
+    assert env.step(0)[2] == -0.25
