@@ -102,7 +102,9 @@ def ltl_safety(
     if formula is not None:
         if dfa is not None:
             raise InvalidTypeError("Give formula or dfa, not both.")
-        return Constraint(LTLSafety(compile_ltl(formula), obs_type, sticky_cost), bound)
+        monitor = LTLSafety(compile_ltl(formula), obs_type, sticky_cost)
+        _warn_of_a_forgotten_always(formula)
+        return Constraint(monitor, bound)
     if dfa is None:
         raise InvalidTypeError(
             "The 'ltl_safety' constraint needs formula=, such as 'G !lava', or dfa=."
@@ -117,3 +119,17 @@ def ltl_safety(
             stacklevel=2,
         )
     return Constraint(monitor, bound)
+
+
+def _warn_of_a_forgotten_always(text: str) -> None:
+    from masa_like.logic._parser import parse_ltl
+    from masa_like.logic._syntax import labels_of_the_present
+
+    if labels := labels_of_the_present(parse_ltl(text)):
+        warnings.warn(
+            f"The formula tests {', '.join(map(repr, sorted(labels)))} outside any G, and so at "
+            "the reset alone. For a rule that applies at every step, write G(...) around all of "
+            "it. If you mean the reset, write G[0:0](...).",
+            MasaLikeWarning,
+            stacklevel=3,
+        )

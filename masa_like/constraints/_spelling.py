@@ -26,6 +26,16 @@ def check_labels(named: Iterable[str], known: Labels) -> None:
         )
 
 
+def check_produced(produced: Labels, known: Labels) -> None:
+    """Refuse a label from `label_fn` that is a near miss of one in `known_labels`."""
+    for label in sorted(produced - known):
+        if matches := near_matches(label, known - produced, cutoff=0.75):
+            raise UnknownNameError(
+                f"label_fn gave {label!r}, which known_labels lacks."
+                f"{did_you_mean(label, matches)}{_MEND}"
+            )
+
+
 def check_cost_fn(cost_fn: Any, known: Labels) -> None:
     """Refuse a function that mentions a near miss of a label, and not the label itself.
 

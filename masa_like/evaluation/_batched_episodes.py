@@ -8,6 +8,7 @@ import numpy as np
 
 from masa_like.envs import TabularEnv
 from masa_like.errors import LimitError, NoModelError
+from masa_like.evaluation._cautions import left_open
 from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._planned import PlannedPolicy
 from masa_like.evaluation._policies import Function, Policy, Table
@@ -71,7 +72,8 @@ class BatchedEpisodes:
         if self._shield is not None:
             columns["interventions"] = engine.interventions
         letters = compress(self._task.model._labelling.letters, engine.letters_seen)
-        yield Sample(episode_table(columns.items()), frozenset().union(*letters), dearest)
+        unmet = np.array([left_open(p.satisfied(), p.metrics()).sum() for p in engine.parts])
+        yield Sample(episode_table(columns.items()), frozenset().union(*letters), dearest, unmet)
 
     def _engine(self, count: int, rng: np.random.Generator) -> Engine:
         shield = None if self._shield is None else self._shield._saved_kwargs["bound"]

@@ -71,6 +71,7 @@ class Evaluation:
         except NoModelError:
             view = None
         self._task = None if view is None else view.task
+        self._policy = policy
         actor = read_policy(policy, env, horizon_of(env))
         batched = BatchedEpisodes.where_possible(env, view, actor)
         self._runner = batched or SteppedEpisodes(env, actor)
@@ -94,6 +95,7 @@ class Evaluation:
         return summarise(
             joined(self.samples),
             self._env,
+            self._policy,
             self._task,
             seed=self._seed,
             confidence=self._confidence,

@@ -10,9 +10,9 @@ from masa_like.errors import InvalidValueError
 from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._planned import PlannedPolicy
 from masa_like.evaluation._policies import Function, Policy, Table, action_probabilities
-from masa_like.evaluation._randomness import Generators
 from masa_like.solvers._product import Chooser, Floats, Indices
 from masa_like.solvers._unrolled import Layer
+from masa_like.wrappers._randomness import Generators
 
 _LEAST_REPEATS = 2_000
 _MEND = (

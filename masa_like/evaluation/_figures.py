@@ -33,6 +33,8 @@ class ConstraintReport:
     Attributes:
         type: The kind of constraint.
         bound: The bound, in words.
+        budget: The bound on the expected cost, if that is what is bounded.
+        alpha: The bound on the violation probability, likewise.
         verdict: "holds" or "violated" if the whole interval says so, else "inconclusive".
         expected_cost: The mean total cost of an episode.
         violation_probability: The chance that an episode ends unsatisfied. None where `verify`
@@ -44,12 +46,18 @@ class ConstraintReport:
 
     type: str
     bound: str
+    budget: float | None = None
+    alpha: float | None = None
     verdict: Verdict
     expected_cost: Estimate
     violation_probability: Estimate | None
     violations: int | None = None
     cost_quantiles: Mapping[float, float] = field(default_factory=dict)
     cost_cvar: Mapping[float, float] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        """True only if the bound holds, so that `assert verify(...)` cannot pass otherwise."""
+        return self.verdict == "holds"
 
 
 def judged(
@@ -64,6 +72,8 @@ def judged(
     return ConstraintReport(
         type=part.type,
         bound=str(part.bound),
+        budget=getattr(part.bound, "budget", None),
+        alpha=getattr(part.bound, "alpha", None),
         verdict=verdict,
         expected_cost=cost,
         violation_probability=risk,

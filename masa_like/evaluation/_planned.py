@@ -28,9 +28,10 @@ class PlannedPolicy:
         self._remembers = any(len(layer) > 1 for layer in optimum.unrolled.layers)
 
     def act(self, env: Env, rng: np.random.Generator | None = None) -> int:
-        """Draw the action for the state that `env` is in now."""
+        """Draw the action for the state that `env` is in now, by default with `numpy.random`."""
         row = self._now(env)
-        return int(np.random.default_rng(rng).choice(len(row), p=row))
+        choice = np.random.choice if rng is None else np.random.default_rng(rng).choice
+        return int(choice(len(row), p=row))
 
     def to_array(self) -> Floats:
         """Return the [step, observation, action] probabilities. `numpy.asarray` does the same.
@@ -54,7 +55,8 @@ class PlannedPolicy:
             if not np.allclose(array[step, keys], rows, rtol=0, atol=1e-12):
                 raise InvalidValueError(
                     "This policy acts on the constraint's memory, which the observation does not "
-                    "show, so no array holds it. Use the policy itself, or its act(env)."
+                    "show, so no array holds it. Use the policy itself or its act(env); on the "
+                    "command line, --policy optimal."
                 )
         return array
 

@@ -30,6 +30,11 @@ def plot(report: Report) -> "Figure":
     )
     _intervals(axes[0, 1], "expected cost", [(name, part.expected_cost) for name, part in parts])
     _intervals(axes[0, 2], "expected return", [("", report.expected_return)])
+    for row, (_, part) in enumerate(parts):
+        for axis, bound in zip(axes[0], (part.alpha, part.budget), strict=False):
+            if bound is not None:
+                axis.vlines(bound, row - 0.4, row + 0.4, "black", "dashed", label="bound")
+                axis.legend(axis.collections[-1:], ["bound"], frameon=False, loc="upper center")
     if sampled:
         columns = {"ep_length": "length", "cum_cost": "total cost", "ep_reward": "return"}
         for axis, (column, label) in zip(axes[1], columns.items(), strict=True):

@@ -12,8 +12,10 @@ from masa_like.envs._tabular_env import checked_index
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.evaluation._planned import PlannedPolicy
 from masa_like.solvers._product import Floats
+from masa_like.wrappers._task import constraint_layer
 
 _SUM_TOLERANCE = 1e-6
+_SEES_AUTOMATON = " Its observations hold an automaton's state, unless you pass obs_type='none'."
 
 
 class Uniform:
@@ -42,6 +44,8 @@ class Table:
             raise InvalidValueError(
                 f"The policy has shape {table.shape}, but this environment needs ({n},) for "
                 f"actions, ({n}, {n_actions}) for probabilities, or (steps, {n}, {n_actions})."
+                + _SEES_AUTOMATON
+                * constraint_layer(env)._shows_state
             )
         if self.timed and (horizon is None or len(table) < horizon):
             need = "that play no part here" if horizon is None else f"but the horizon is {horizon}"
@@ -95,7 +99,8 @@ def read_policy(policy: Any, env: gym.Env[Any, Any], horizon: int | None) -> Pol
     if isinstance(policy, np.ndarray | list | tuple):
         return Table(policy, env, horizon)
     if (callable(policy) or hasattr(policy, "predict")) and not inspect.isclass(policy):
-        return Function(policy, env)
+        is_method = getattr(policy, "__name__", "") == "predict" and hasattr(policy, "__self__")
+        return Function(policy.__self__ if is_method else policy, env)
     raise InvalidTypeError(
         "A policy is 'uniform', a function of the observation, an object with predict, an array, "
         f"or solve(env).policy; not {type(policy).__name__}."

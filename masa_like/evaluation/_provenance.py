@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any
 
 import gymnasium as gym
@@ -14,8 +15,8 @@ from masa_like.wrappers._base import Env, get_wrapped, layers
 from masa_like.wrappers._task import constraint_layer, horizon_of
 
 
-def provenance(env: Env) -> dict[str, Any]:
-    """Return the fields of a `Report` that describe the environment and the software."""
+def provenance(env: Env, policy: Any) -> dict[str, Any]:
+    """Return the fields of a `Report` that describe what was judged, and the software."""
     from importlib.metadata import version
 
     layer, shield = constraint_layer(env), get_wrapped(env, Shield)
@@ -24,6 +25,7 @@ def provenance(env: Env) -> dict[str, Any]:
     named = constraint.items() if isinstance(constraint, JointConstraint) else ()
     return {
         "environment": name,
+        "policy": _policy_text(policy),
         "horizon": horizon_of(env),
         "setup": {
             "layers": [type(each).__name__ for each in layers(env)][::-1],
@@ -39,6 +41,13 @@ def provenance(env: Env) -> dict[str, Any]:
             "python": platform.python_version(),
         },
     }
+
+
+def _policy_text(policy: Any) -> str:
+    if not isinstance(policy, np.ndarray | list | tuple):
+        return policy if isinstance(policy, str) else _described({"": policy})[""]
+    array = np.ascontiguousarray(policy, np.float64)
+    return f"array {array.shape}, SHA-256 {sha256(array.data).hexdigest()[:16]}"
 
 
 def _options(part: Constraint) -> dict[str, str]:

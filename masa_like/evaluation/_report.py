@@ -36,6 +36,7 @@ class Report(ConstraintReport):
     Attributes:
         method: "exact" from `verify`, or "sampled" from `evaluate`.
         environment: The name that `make_env` was given, or else the environment's class.
+        policy: The policy's name, or an array's shape and hash. `==` leaves it out.
         horizon: The step limit.
         expected_return: The mean return, before any wrapper outside `RewardMonitor`.
         constraints: The figures of each named constraint, if there are several.
@@ -54,6 +55,7 @@ class Report(ConstraintReport):
 
     method: Literal["exact", "sampled"]
     environment: str
+    policy: str = field(compare=False)
     horizon: int | None
     expected_return: Estimate
     constraints: Mapping[str, ConstraintReport] = field(default_factory=dict)

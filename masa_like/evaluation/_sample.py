@@ -14,11 +14,18 @@ from masa_like.solvers._product import Floats
 
 @dataclass(frozen=True)
 class Sample:
-    """Some episodes, with the labels seen in them and each constraint's dearest state."""
+    """Some episodes.
+
+    Attributes:
+        labels: The labels seen in them.
+        dearest: For each constraint, the greatest cost of one state.
+        left_open: For each constraint, how many ended satisfied with an obligation open.
+    """
 
     table: EpisodeTable
     labels: Labels
     dearest: Floats
+    left_open: Floats
 
     def __len__(self) -> int:
         return len(self.table["satisfied"])
@@ -45,4 +52,5 @@ def joined(samples: Sequence[Sample]) -> Sample:
         ),
         frozenset().union(*(sample.labels for sample in samples)),
         np.max([sample.dearest for sample in samples], axis=0),
+        np.sum([sample.left_open for sample in samples], axis=0),
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from masa_like.constraints._joint import JointConstraint
 from masa_like.errors import InvalidValueError
+from masa_like.evaluation._cautions import left_open
 from masa_like.evaluation._planned import PlannedPolicy
 from masa_like.evaluation._policies import (
     Function,
@@ -19,16 +20,17 @@ from masa_like.evaluation._policies import (
     action_probabilities,
     is_distribution,
 )
-from masa_like.evaluation._randomness import Generators
 from masa_like.evaluation._sample import Sample, episode_table, suffixes
 from masa_like.solvers._product import Floats
 from masa_like.wrappers._base import Env, layers
+from masa_like.wrappers._randomness import Generators
 from masa_like.wrappers._task import constraint_layer
 
 _Actor = Callable[[Any, int], Any]
 
 # Global generators are reseeded for each chunk, so two threads must not run chunks at once.
 _GLOBAL_GENERATORS = RLock()
+_DIVERGED = "A run that has diverged cannot be judged: no threshold on NaN ever gives a label."
 
 
 class SteppedEpisodes:
@@ -76,12 +78,15 @@ class SteppedEpisodes:
             ended = bool(terminated or truncated)
             steps += 1
         row = dict(info["metrics"]["episode"])
+        if not np.isfinite(row["ep_reward"]):
+            raise InvalidValueError(f"An episode's return is {row['ep_reward']}. {_DIVERGED}")
         suffixed = zip(["", *suffixes(constraint)], [info["constraint"], *reports], strict=True)
         for suffix, report in suffixed:
             row |= {name + suffix: report["episode"][name] for name in ("cum_cost", "satisfied")}
         row |= {"interventions": interventions} if "shield" in info else {}
         table = episode_table((name, [value]) for name, value in (row | {"seed": seed}).items())
-        return Sample(table, frozenset(labels), np.array(dearest))
+        unmet = [left_open(each["episode"]["satisfied"], each["episode"]) for each in reports]
+        return Sample(table, frozenset(labels), np.array(dearest), np.array(unmet))
 
     def _actor(self, rng: np.random.Generator) -> _Actor:
         policy, env, space = self._policy, self._env, self._env.action_space
@@ -93,6 +98,8 @@ class SteppedEpisodes:
 
         def ask(function: Function, observation: Any) -> Any:
             answer = function(observation)
+            if isinstance(space, gym.spaces.Box) and not np.isfinite(answer).all():
+                raise InvalidValueError(f"The policy gave the action {answer}. {_DIVERGED}")
             if not isinstance(space, gym.spaces.Discrete):
                 return answer
             if is_distribution(answer):

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from masa_like._checks import did_you_mean, near_matches
-from masa_like.constraints._joint import AnyConstraint, JointConstraint, parts_of
+from masa_like.constraints import Constraint
+from masa_like.constraints._joint import AnyConstraint, JointConstraint, parts_by_name, parts_of
 from masa_like.constraints._spelling import named_labels
 from masa_like.evaluation import _intervals
+from masa_like.evaluation._cautions import open_obligations
 from masa_like.evaluation._figures import ConstraintReport, Estimate, joint_report, judged
 from masa_like.evaluation._provenance import provenance
 from masa_like.evaluation._ranges import greatest_cost, return_range
@@ -19,7 +21,14 @@ from masa_like.wrappers._task import constraint_layer, horizon_of
 
 
 def summarise(
-    sample: Sample, env: Env, task: Task | None, *, seed: int, confidence: float, asked: int
+    sample: Sample,
+    env: Env,
+    policy: Any,
+    task: Task | None,
+    *,
+    seed: int,
+    confidence: float,
+    asked: int,
 ) -> Report:
     """Return the report of a sample, which is partial if it has fewer episodes than `asked`."""
     constraint, table = constraint_layer(env)._constraint, sample.table
@@ -46,8 +55,11 @@ def summarise(
         judged(part, **figures(suffix, ceiling))
         for part, suffix, ceiling in zip(parts, suffixes(constraint), ceilings, strict=True)
     ]
-    if partial:
-        reports = [_never_holding(report) for report in reports]
+    # Whoever stops a run can pick the moment, and the intervals do not allow for that.
+    reports = [
+        _never_holding(report) if partial or _seems_misspelt(part, sample, env) else report
+        for part, report in zip(parts, reports, strict=True)
+    ]
     named, overall = {}, reports[0]
     if isinstance(constraint, JointConstraint):
         named = dict(zip(constraint, reports, strict=True))
@@ -55,7 +67,7 @@ def summarise(
     returns = _intervals.mean(table["ep_reward"], *return_range(task), confidence)
     return Report(
         **vars(overall),
-        **provenance(env),
+        **provenance(env, policy),
         method="sampled",
         expected_return=returns,
         constraints=named,
@@ -70,8 +82,14 @@ def summarise(
 
 
 def _never_holding(report: ConstraintReport) -> ConstraintReport:
-    # Whoever stops a run can pick the moment, and the intervals do not allow for that.
     return replace(report, verdict="inconclusive") if report.verdict == "holds" else report
+
+
+def _seems_misspelt(part: Constraint, sample: Sample, env: Env) -> bool:
+    """Return whether a label that nothing vouches for never came, while a look-alike did."""
+    named = named_labels(part)
+    unchecked = named - constraint_layer(env)._known_labels - sample.labels
+    return any(near_matches(label, sample.labels - named) for label in unchecked)
 
 
 def _warnings(
@@ -83,6 +101,11 @@ def _warnings(
     for label in sorted(named - sample.labels):
         hint = did_you_mean(label, near_matches(label, sample.labels))
         yield f"The constraint names the label {label!r}, but no episode produced it.{hint}"
+    for (name, part), suffix, count in zip(
+        parts_by_name(constraint).items(), suffixes(constraint), sample.left_open, strict=True
+    ):
+        risk = 1 - float(sample.table[f"satisfied{suffix}"].mean())
+        yield from open_obligations(name, part, risk, count / len(sample))
     if constraint.monitor.reads_labels and not named and not sample.dearest.any():
         yield "No episode had any cost. Check that cost_fn charges the labels that label_fn gives."
     if unranged_return is not None and unranged_return.low == unranged_return.high:

@@ -6,6 +6,7 @@ from typing import Any
 from masa_like.constraints import Constraint, CostBound
 from masa_like.constraints._joint import JointConstraint, parts_of
 from masa_like.errors import LimitError
+from masa_like.evaluation._cautions import exact_cautions
 from masa_like.evaluation._exact_policy import ExactPolicy
 from masa_like.evaluation._figures import ConstraintReport, Estimate, joint_report, judged
 from masa_like.evaluation._finite_view import FiniteView
@@ -41,23 +42,23 @@ def verify(env: Env, policy: Any = "uniform") -> Report:
     parts = parts_of(task.constraint)
     warnings = []
 
-    def totals_with(tracked: Collection[int]) -> Totals:
+    def totals_with(tracked: Collection[int]) -> tuple[Product, Totals]:
         product = Product(task, tracked)
-        return product.totals(exact.chooser(product.layers))
+        return product, product.totals(exact.chooser(product.layers))
 
     # A bound on the expected cost can be judged without its monitor's memory.
     needed = {at for at, part in enumerate(parts) if not isinstance(part.bound, CostBound)}
     try:
-        totals = totals_with(range(len(parts)))
+        product, totals = totals_with(range(len(parts)))
         risks: list[float | None] = list(totals.failures)
         any_risk: float | None = totals.any_failure
     except LimitError as limit:
-        totals, any_risk = totals_with(needed), None
+        (product, totals), any_risk = totals_with(needed), None
         risks = [totals.failures[at] if at in needed else None for at in range(len(parts))]
         warnings.append(f"The chance of exceeding the budget has no exact figure here. {limit}")
         for at in set(range(len(parts))) - needed if len(parts) > 1 else ():
             try:
-                risks[at] = totals_with(needed | {at}).failures[at]
+                risks[at] = totals_with(needed | {at})[1].failures[at]
             except LimitError:
                 continue  # Its figure stays None, and the warning says why.
     exact.confirm()
@@ -70,11 +71,11 @@ def verify(env: Env, policy: Any = "uniform") -> Report:
         overall = joint_report(named, _exact(totals.costs.sum()), _exact_chance(any_risk))
     return Report(
         **vars(overall),
-        **provenance(env),
+        **provenance(env, policy),
         method="exact",
         expected_return=_exact(totals.reward),
         constraints=named,
-        warnings=tuple(warnings),
+        warnings=(*warnings, *exact_cautions(task, product, totals)),
     )
 
 

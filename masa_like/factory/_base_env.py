@@ -9,7 +9,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, _find_spec, load_env_creator
 
 from masa_like._checks import known_keywords
-from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
+from masa_like.models import TabularMDP
 from masa_like.plugins._entries import EnvEntry, resolve
 from masa_like.plugins._gym_ids import registry_name
 from masa_like.plugins._registry import ENVIRONMENTS
@@ -41,6 +42,8 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
     raise InvalidTypeError(
         "name must be a registry name, a Gymnasium id, a single gymnasium.Env, or a function "
         f"that makes one, not {choice!r}."
+        + " Wrap a model in TabularEnv."
+        * isinstance(choice, TabularMDP)
     )
 
 
@@ -49,7 +52,9 @@ def _gymnasium_entry(gym_id: str) -> EnvEntry:
         spec = _find_spec(gym_id)  # Unlike gym.spec, it reads "module:id" and unversioned ids.
     except gym.error.DeprecatedEnv as error:
         raise InvalidValueError(str(error)) from error
-    except (gym.error.Error, ModuleNotFoundError, ValueError) as error:
+    except ModuleNotFoundError as error:
+        raise UnknownNameError(f"Unknown environment {gym_id!r}: {error}") from error
+    except (gym.error.Error, ValueError) as error:
         foreign = (other for other in gym.registry if registry_name(other) == other)
         raise ENVIRONMENTS.unknown(gym_id, foreign) from error
     factory = partial(_make_registered, spec)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from masa_like._checks import did_you_mean, near_matches
+from masa_like._checks import did_you_mean, keywords, near_matches
 from masa_like.constraints import Constraint
 from masa_like.constraints._joint import AnyConstraint, JointConstraint
 from masa_like.constraints._options import (
@@ -20,7 +20,7 @@ from masa_like.plugins._entries import (
     check_constraint_choice,
     resolve,
 )
-from masa_like.plugins._registry import CONSTRAINTS
+from masa_like.plugins._registry import BUILT_IN, CONSTRAINTS
 
 
 def make_constraint(name: str, /, **options: Any) -> Constraint:
@@ -51,6 +51,7 @@ def choose_constraint(
     """Return the complete constraint. `caller_keywords` are offered for a misspelt option."""
     if choice is None:
         choice = _usual_choice(entry)
+        _refuse_options_of_another_kind(choice, options, entry)
     check_constraint_choice(choice)
     if isinstance(choice, str):
         return _with_entry_cost(_by_name(choice, options, entry, caller_keywords), entry)
@@ -73,6 +74,20 @@ def _usual_choice(entry: EnvEntry) -> ConstraintChoice:
         )
     # By name, so that the caller's options can replace the usual ones.
     return usual.type if isinstance(usual, Constraint) and usual._origin is not None else usual
+
+
+def _refuse_options_of_another_kind(
+    usual: ConstraintChoice, options: Mapping[str, Any], entry: EnvEntry
+) -> None:
+    built_in = (kind for kind in CONSTRAINTS if options and kind.provider == BUILT_IN)
+    taken = {kind.name: keywords(resolve("factory", kind.factory)) for kind in built_in}
+    for name in options if isinstance(usual, str) and usual in taken else ():
+        kinds = [kind for kind, names in taken.items() if name in names]
+        if kinds and usual not in kinds:
+            raise InvalidTypeError(
+                f"Unknown keyword {name!r} for {entry.name}'s usual constraint, {usual!r}. "
+                f"Pass constraint={' or '.join(map(repr, kinds))}."
+            )
 
 
 def _by_name(

@@ -85,8 +85,8 @@ def _recipe(given: Mapping[str, Any]) -> Recipe:
         "constraint_kwargs",
         given["constraint_kwargs"],
     )
-    if "render_mode" in options:
-        raise InvalidTypeError("Pass render_mode in env_kwargs={'render_mode': ...}.")
+    for name in options.keys() & {"layout", "layout_file", "render_mode", "slip_prob"}:
+        raise InvalidTypeError(f"Pass {name} in env_kwargs={{{name!r}: ...}}.")
     return Recipe(
         entry=entry,
         horizon=None if horizon is None else whole_number("horizon", horizon),

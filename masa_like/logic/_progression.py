@@ -161,7 +161,8 @@ def _implies(stronger: Clause, weaker: Clause) -> bool:
 
 _NOT_SAFETY = (
     "The formula is not a safety formula: it has an F or U without an end (or a negated G, W or "
-    "R), which no finite episode can violate. Give it a bound, as in F[0:100] goal or "
-    "!lava U[0:100] goal; write W for an until that may wait for ever; or use the reach_avoid "
-    "constraint."
+    "R), which no finite episode can violate. A G to the left of -> is negated: write G(a -> b), "
+    "not G a -> b. For a deadline, give a bound, as in F[0:100] goal; an episode that ends sooner "
+    "satisfies it. To demand that a goal is reached, use the reach_avoid constraint. Write W for "
+    "an until that may wait for ever."
 )

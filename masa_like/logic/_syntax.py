@@ -161,6 +161,18 @@ def labels_of(formula: Formula) -> tuple[str, ...]:
     return tuple(dict.fromkeys(node.label for node in walk(formula) if isinstance(node, Atom)))
 
 
+def labels_of_the_present(formula: Formula) -> set[str]:
+    """Return the labels that stand outside all temporal operators, and in none without an end."""
+
+    def bare(node: Formula) -> set[str]:
+        if isinstance(node, Atom | Until):
+            return {node.label} if isinstance(node, Atom) else set()
+        return set().union(*map(bare, node.children))
+
+    endless = (node for node in walk(formula) if isinstance(node, Until) and node.last is None)
+    return bare(formula).difference(*map(labels_of, endless))
+
+
 def holds(formula: Formula, labels: Labels) -> bool:
     """Evaluate a formula without temporal or `P` operators in one state."""
     match formula:

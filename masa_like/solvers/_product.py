@@ -5,7 +5,7 @@ sparse matrix times that array, after a lookup in the monitors' table.
 """
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from masa_like.constraints._joint import parts_of
 from masa_like.errors import LimitError
 from masa_like.solvers._matrix import transition_matrix
 from masa_like.solvers._task import Task
-from masa_like.solvers._unrolled import Unrolled
+from masa_like.solvers._unrolled import Layer, Unrolled
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -42,12 +42,17 @@ class Objective:
 
 @dataclass
 class Totals:
-    """Expectations of an episode under a policy, named as in `Objective`."""
+    """Expectations of an episode under a policy, named as in `Objective`.
+
+    Attributes:
+        endings: For each layer, the chance of ending with each of its memories.
+    """
 
     reward: float
     costs: Floats
     failures: Floats
     any_failure: float = 0.0
+    endings: dict[Layer, Floats] = field(default_factory=dict)
 
 
 class Product:
@@ -151,6 +156,7 @@ class Product:
         ended, failed = running[ends].sum(axis=0), ~layer.satisfied
         totals.failures += ended @ failed
         totals.any_failure += float(ended @ failed.any(axis=1))
+        totals.endings[layer] = totals.endings.get(layer, 0.0) + ended
         running[ends] = 0.0
         return running
 

@@ -56,10 +56,11 @@ class BaseConstraintEnv(RecordedWrapper):
                 "The environment already has a constraint, whose verdict a second would hide. "
                 "For several at once, give make_env a dict of make_constraint(...) results."
             )
+        self._known_labels: Labels = frozenset()
         for part in parts_of(constraint):
             if awaits_cost_fn(part):
                 missing_cost_fn()
-            check_spelling(part, labelled)
+            self._known_labels |= check_spelling(part, labelled)
         self._constraint = constraint
         self._monitor: Monitor[Any] = constraint.monitor
         self._is_automaton = isinstance(self._monitor, Automaton)

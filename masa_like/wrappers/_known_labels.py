@@ -8,14 +8,21 @@ from masa_like.wrappers._labelled import LabelledEnv
 from masa_like.wrappers._model import labelled_model
 
 
-def check_spelling(constraint: Constraint, labelled: LabelledEnv) -> None:
-    """Refuse a constraint that names a label which the environment is known not to have."""
+def check_spelling(constraint: Constraint, labelled: LabelledEnv) -> Labels:
+    """Refuse a constraint that names a label which the environment is known not to have.
+
+    Returns:
+        The labels that are known.
+    """
     named = named_labels(constraint)
     own = _own_labels(labelled, search=bool(named))
+    known = (own or frozenset()) | (constraint._known_labels or frozenset())
     if own is not None or constraint._known_labels is not None:
-        known = (own or frozenset()) | (constraint._known_labels or frozenset())
         check_labels(named, known)
         check_cost_fn(constraint.monitor.cost_fn, known)
+    if own is None:
+        labelled._promised |= known
+    return known
 
 
 def _own_labels(labelled: LabelledEnv, search: bool) -> Labels | None:

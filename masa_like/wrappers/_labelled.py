@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from masa_like._checks import function, parameters
+from masa_like.constraints._spelling import check_produced
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import LabelFn, Labels, _as_labels
 from masa_like.models._labelling import Labelling
@@ -33,6 +34,9 @@ class LabelledEnv(RecordedWrapper):
         if is_wrapped(env, gym.wrappers.Autoreset):
             raise InvalidValueError(f"The environment has an Autoreset wrapper, {_AUTORESET_MEND}")
         self.label_fn = function("label_fn", label_fn)
+        # The `known_labels` that nothing could check in advance, and others that passed since.
+        self._promised: Labels = frozenset()
+        self._passed: Labels = frozenset()
 
     @property
     def label_fn(self) -> LabelFn:
@@ -66,10 +70,15 @@ class LabelledEnv(RecordedWrapper):
         return obs, reward, terminated, truncated, info
 
     def _labels(self, obs: Any, action: Any, info: dict[str, Any]) -> Labels:
-        if not self._context:
-            return _as_labels(self._label_fn(obs))
-        context = {"action": action, "info": info, "env": self.env.unwrapped}
-        return _as_labels(self._label_fn(obs, **{name: context[name] for name in self._context}))
+        if self._context:
+            context = {"action": action, "info": info, "env": self.env.unwrapped}
+            labels = _as_labels(self._label_fn(obs, **{key: context[key] for key in self._context}))
+        else:
+            labels = _as_labels(self._label_fn(obs))
+        if self._promised and not labels <= self._passed:
+            check_produced(labels, self._promised)
+            self._passed |= labels
+        return labels
 
 
 def _context_parameters(label_fn: LabelFn) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """The finite model behind a stack, where one truly describes it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import gymnasium as gym
 
@@ -12,6 +14,7 @@ from masa_like.wrappers._base import Env, layers
 from masa_like.wrappers._labelled import LabelledEnv
 
 USE_EVALUATE = "Use evaluate() to estimate the figures from episodes."
+_Result = TypeVar("_Result")
 
 # These leave observations, actions, rewards and termination as they are.
 _NEUTRAL_STEPS = (
@@ -56,8 +59,25 @@ def labelled_model(labelled: LabelledEnv) -> TabularMDP:
     label_fn = labelled.label_fn
     if label_fn == model._labelling:
         return model
-    table = (_as_labels(label_fn(obs)) for obs in model._observations.tolist())
+    table = tabulated("label_fn", label_fn, model._observations.tolist(), _as_labels)
     return replace(model, _labelling=Labelling(table, getattr(label_fn, "names", ())))
+
+
+def tabulated(
+    what: str, function: Callable[[Any], Any], inputs: Sequence[Any], read: Callable[[Any], _Result]
+) -> list[_Result]:
+    """Return a user's function as a table, unless one answer cannot stand for all its answers."""
+    from masa_like.wrappers._randomness import Generators
+
+    generators = Generators(function)
+    before = generators.fingerprint()
+    table = [read(function(each)) for each in inputs]
+    again = [read(function(each)) for each in reversed(inputs)]
+    if generators.fingerprint() != before or table != again[::-1]:
+        raise NoModelError(
+            f"{what} is random or has a memory, so no finite model describes it. {USE_EVALUATE}"
+        )
+    return table
 
 
 def require_neutral(wrapper: Env) -> None:

@@ -1,10 +1,13 @@
 """The wrappers that report costs, verdicts and returns in `info`."""
 
+import warnings
 from typing import Any
+
+import numpy as np
 
 from masa_like.constraints import Monitor
 from masa_like.constraints._monitor import verdict_of
-from masa_like.errors import InvalidValueError
+from masa_like.errors import InvalidValueError, MasaLikeWarning
 from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
 
@@ -53,8 +56,19 @@ class ConstraintMonitor(RecordedWrapper):
         info["constraint"] = report = _step_report(self._type, source._cost, source._cum_cost)
         if ended:
             report["episode"] = episode_report(source._monitor, source._memory, source._cum_cost)
+            if report["episode"]["satisfied"] and _has_nan(source._inner_obs):
+                warnings.warn(
+                    "An episode counts as satisfied, but its last observation holds NaN, on which "
+                    "no threshold gives a label. If the run diverged, the verdict means nothing.",
+                    MasaLikeWarning,
+                    stacklevel=2,
+                )
         if self._joint is not None:
             info["constraints"] = _named_reports(self._joint, ended)
+
+
+def _has_nan(obs: Any) -> bool:
+    return isinstance(obs, np.ndarray) and obs.dtype.kind == "f" and bool(np.isnan(obs).any())
 
 
 def _step_report(kind: str, cost: float, cum_cost: float) -> dict[str, Any]:

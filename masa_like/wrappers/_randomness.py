@@ -1,4 +1,4 @@
-"""Finding the random number generators that a policy can reach, to watch or to seed them."""
+"""Finding the random number generators that a function can reach, to watch or to seed them."""
 
 import gc
 import random
@@ -16,9 +16,9 @@ _MOST_OBJECTS = 100_000
 
 
 class Generators:
-    """The global generators of Python, NumPy and PyTorch, and those that `policy` refers to."""
+    """The global generators of Python, NumPy and PyTorch, and those that `function` refers to."""
 
-    def __init__(self, policy: object) -> None:
+    def __init__(self, function: object) -> None:
         # The two global generators of Python and NumPy own these functions.
         shared = [random.random.__self__, np.random.get_bit_generator()]  # type: ignore[attr-defined]
         kinds: tuple[type, ...] = (random.Random, np.random.BitGenerator)
@@ -27,7 +27,7 @@ class Generators:
             kinds += (torch.Generator,)
         own = [
             each
-            for each in islice(_reachable(policy), _MOST_OBJECTS)
+            for each in islice(_reachable(function), _MOST_OBJECTS)
             if issubclass(type(each), kinds)
             and not isinstance(each, random.SystemRandom)
             and each not in shared

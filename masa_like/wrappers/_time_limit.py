@@ -42,6 +42,11 @@ class TimeLimit(ConstraintPersistentWrapper, gym.wrappers.TimeLimit[Any, Any]):
                     "Safety-Gymnasium, wrap it in masa_like.adapters.FromSafetyGymnasium, and "
                     "pass cost_key='cost'."
                 ) from error
+            if str(error).startswith("not enough values to unpack (expected 5, got 4"):
+                raise InvalidTypeError(
+                    "The environment's step returns four values, as in the old Gym. Gymnasium's "
+                    "returns observation, reward, terminated, truncated and info."
+                ) from error
             raise
         self._elapsed_steps = elapsed = self._elapsed_steps + 1
         if elapsed >= self._max_episode_steps:

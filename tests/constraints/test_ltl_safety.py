@@ -9,6 +9,7 @@ from gymnasium.wrappers import TransformObservation
 from hypothesis import assume, given, settings
 
 from masa_like import DFA, MasaLikeError, MasaLikeWarning, compile_ltl, make_env
+from masa_like.envs.tabular.colour_bomb_grid_world import STAY_ON_BOMB
 from masa_like.logic import DFACostFn
 from tests.logic.semantics import LETTERS, safety, text, traces
 from tests.logic.test_compile import compiled, state_after
@@ -62,6 +63,7 @@ def forbids_more_than_the_start(dfa, state):
     return any(own in dfa.accepting and start not in dfa.accepting for own, start in pairs)
 
 
+@pytest.mark.filterwarnings("ignore:The formula tests")
 @settings(max_examples=150)
 @given(safety, traces)
 def test_an_episode_agrees_with_the_automaton(formula, trace):
@@ -177,3 +179,15 @@ def test_mistakes(options, cause):
 def test_an_obs_type_that_does_not_fit_is_refused():
     with pytest.raises(MasaLikeError, match="does not fit"):
         observations("flat", "discrete")
+
+
+@pytest.mark.parametrize("formula", ["!blue", "G !green & !blue", "blue -> F[1:3] green"])
+def test_a_forgotten_always_warns(formula):
+    with pytest.warns(MasaLikeWarning, match="'blue' outside any G"):
+        make_env("colour_grid_world", "ltl_safety", formula=formula)
+
+
+@pytest.mark.parametrize("formula", ["G[0:0] !bomb", "!bomb W medic", STAY_ON_BOMB])
+def test_a_rule_that_means_the_reset_does_not_warn(formula, recwarn):
+    make_env("colour_bomb_grid_world_v2", "ltl_safety", formula=formula)
+    assert not recwarn.list

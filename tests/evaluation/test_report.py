@@ -97,4 +97,6 @@ def test_a_report_plots_its_intervals(report, tmp_path):
         figure = each.plot()
         figure.savefig(tmp_path / "report.png", dpi=40)
         assert len(figure.axes) == panels
+        bounds = [axis.collections[-1].get_segments()[0][0, 0] for axis in figure.axes[:2]]
+        assert bounds == [0.04, 1]
         assert figure.axes[0].lines[0].get_xdata() == [each.violation_probability.value]
