@@ -8,7 +8,7 @@ from stack import time_steps
 
 from masa_like import LimitError, compile_ltl, make_env
 
-TARGET, ROUNDS = 1.25, 15
+TARGET, ROUNDS = 1.25, 50
 # Each formula, with the seconds that it may take to be compiled or refused.
 COMPILED = {
     "G(a -> F[1:200] b)": 1,

@@ -12,7 +12,7 @@ import numpy as np
 import peers
 from peers import met
 
-STEPS, ROUNDS, STARTS = 30_000, 5, 25
+STEPS, SECONDS, ROUNDS, STARTS = 10_000, 2.0, 7, 25
 STARTUP = {
     "gymnasium": "import gymnasium",
     "masa_like": "import masa_like; masa_like.make_env('colour_grid_world')",
@@ -46,6 +46,14 @@ def time_steps(env: Any) -> float:
     return 1e6 * (time.process_time() - began) / STEPS
 
 
+def best_time(env: Any) -> float:
+    """Every side is watched for as long, so each has the same chance of a quiet moment."""
+    times, end = [], time.monotonic() + SECONDS
+    while time.monotonic() < end:
+        times.append(time_steps(env))
+    return min(times)
+
+
 def startup_time(code: str) -> float:
     timed = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
     return float(subprocess.check_output([sys.executable, "-c", timed]))
@@ -77,6 +85,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(min(map(time_steps, [make(sys.argv[1])] * 3))))
+        print(json.dumps(best_time(make(sys.argv[1]))))
     else:
         main()

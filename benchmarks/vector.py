@@ -14,7 +14,7 @@ import numpy as np
 
 SIZES = (64, 4_096, 65_536)
 TARGET_SIZE, TARGET_RATIO = 4_096, 400
-ROUNDS = 5
+ROUNDS = 25
 HORIZON = 100
 
 
@@ -51,7 +51,7 @@ def masa_rate(size):
         if any(dones):
             envs.reset_done(dones)
 
-    return best_rate(step, random_actions(5, max(20_000 // size, 1), size).tolist(), 3)
+    return best_rate(step, random_actions(5, max(20_000 // size, 1), size).tolist(), ROUNDS // 2)
 
 
 def vector_rates(size):
@@ -110,7 +110,7 @@ def main():
         print(f"{'':8}VecWrapper of {peer_size:,}: {peer:,.0f}; CartPole: {cartpole:,.0f}")
         if size == TARGET_SIZE:
             ratio = rates["next_step"] / peer
-    verdict = "met" if ratio >= TARGET_RATIO else "MISSED"
+    verdict = peers.met(ratio >= TARGET_RATIO)
     print(
         f"Target, {TARGET_RATIO} x VecWrapper at {TARGET_SIZE:,} copies: {verdict} ({ratio:.0f} x)"
     )
