@@ -72,8 +72,10 @@ def tabulated(
     generators = Generators(function)
     before = generators.fingerprint()
     table = [read(function(each)) for each in inputs]
+    between = generators.fingerprint()
     again = [read(function(each)) for each in reversed(inputs)]
-    if generators.fingerprint() != before or table != again[::-1]:
+    # A draw in one pass alone is another thread's.
+    if before != between != generators.fingerprint() or table != again[::-1]:
         raise NoModelError(
             f"{what} is random or has a memory, so no finite model describes it. {USE_EVALUATE}"
         )

@@ -146,14 +146,14 @@ def test_bad_arguments_are_refused(options):
         evaluate(make_env("media_streaming"), **options)
 
 
-def noisy_policy():
+def noisy_policy(python_random):
     own = np.random.default_rng()
-    return lambda _: int(own.random() + random.random() + np.random.normal() > 1)
+    return lambda _: int(own.random() + python_random() + np.random.normal() > 1)
 
 
-def runs():
+def runs(python_random):
     yield make_env("media_streaming", horizon=12, shield=0.04), "uniform", 40_000
-    yield make_env("cartpole"), noisy_policy(), 30
+    yield make_env("cartpole"), noisy_policy(python_random), 30
 
 
 def test_one_seed_gives_one_report_with_any_workers():
@@ -161,7 +161,7 @@ def test_one_seed_gives_one_report_with_any_workers():
 
     spawn = multiprocessing.get_context("spawn")
     with ThreadPoolExecutor(3) as threads, ProcessPoolExecutor(2, spawn) as processes:
-        for env, policy, episodes in runs():
+        for env, policy, episodes in runs(lambda: random.random()):
             state = random.getstate()
             alone = evaluate(env, policy, episodes=episodes)
             assert random.getstate() == state
@@ -191,8 +191,10 @@ def test_a_dask_cluster_gives_the_same_report_though_a_worker_ends_midway(tmp_pa
         return int(obs[2] > 0)
 
     options = {"host": "127.0.0.1", "processes": True, "dashboard_address": None}
+    # A Dask worker's own threads draw from Python's global generator, so this policy does not.
+    cases = [*runs(random.Random().random), (make_env("cartpole"), fatal_once, 40)]
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as c, Client(c) as client:
-        for env, policy, episodes in [*runs(), (make_env("cartpole"), fatal_once, 40)]:
+        for env, policy, episodes in cases:
             spread = evaluate(env, policy, episodes=episodes, executor=client.get_executor())
             assert spread == evaluate(env, policy, episodes=episodes)
     assert marker.exists()
