@@ -9,6 +9,7 @@ import sys
 import time
 from importlib import import_module
 
+import peers
 from peers import MASA, peak_mib, peer_python, run_json
 
 ROUNDS = 3
@@ -48,9 +49,9 @@ def best(*arguments: object) -> dict[str, float]:
     return min(runs, key=lambda run: run["seconds"])
 
 
-def report(target: str, met: bool) -> bool:
-    print(f"  {'met   ' if met else 'MISSED'} {target}")
-    return met
+def report(target: str, reached: bool) -> bool:
+    print(f"  {peers.met(reached):6} {target}")
+    return reached
 
 
 def main() -> int:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from peers import met
 from stable_baselines3 import PPO
 
 from masa_like import evaluate, make_env, make_vec_env, solve, verify
@@ -86,7 +87,7 @@ def row(run: Run) -> str:
     )
     if not run.penalised:
         return cells
-    return f"{cells}{run.multipliers[-1]:12.2f}  {'met' if meets_targets(run) else 'MISSED'}"
+    return f"{cells}{run.multipliers[-1]:12.2f}  {met(meets_targets(run))}"
 
 
 def plot(runs: list[Run], optimum: float, path: str) -> None:
@@ -132,10 +133,10 @@ def main() -> None:
         for seed in given.seeds:
             runs.append(train(seed, penalised))
             print(row(runs[-1]), flush=True)
-    met = all(meets_targets(run) for run in runs if run.penalised)
+    reached = all(meets_targets(run) for run in runs if run.penalised)
     print(
         f"Cost at most {MOST_COST} and return at least {LEAST_RETURN:g} on every seed: "
-        f"{'met' if met else 'MISSED'}. CPU time: {time.process_time() - started:.0f} s."
+        f"{met(reached)}. CPU time: {time.process_time() - started:.0f} s."
     )
     if given.plot:
         plot(runs, optimum, given.plot)

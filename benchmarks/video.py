@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from peers import peak_mib, run_json
+from peers import met, peak_mib, run_json
 
 from masa_like import make_env
 from masa_like.video import RecordVideo
@@ -76,8 +76,8 @@ def main() -> None:
         memory[case] = python, python + encoder
         print(f"{case[0]:8} {case[1]:7} {seconds[case]:8.2f} {python:11.0f} {encoder:11.0f}")
 
-    def report(what: str, met: bool) -> None:
-        print(f"{what}: {'met' if met else 'MISSED'}")
+    def report(what: str, reached: bool) -> None:
+        print(f"{what}: {met(reached)}")
 
     ratio = seconds["ours", FRAMES] / seconds["stock", FRAMES]
     report(f"Time over the stock recorder's: {ratio:.2f}, target at most 1", ratio <= 1)
