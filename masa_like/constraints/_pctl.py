@@ -107,11 +107,6 @@ def _from_formula(text: str) -> Constraint:
     from masa_like.logic._parser import parse_pctl
     from masa_like.logic._syntax import Probability, walk
 
-    if isinstance(text, str) and "P" not in text:
-        raise FormulaError(
-            f"In a pctl constraint, a path belongs inside P, as in {_EXAMPLE}. For a formula in "
-            "LTL, pass constraint='ltl_safety'."
-        )
     query = parse_pctl(text)
     if not isinstance(query, Probability):
         raise FormulaError(

@@ -42,7 +42,10 @@ def parse_pctl(text: str) -> Formula:
     """
     formula, tokens = _parse(PCTL, text)
     if not is_state_formula(formula):
-        problem = 'A temporal operator belongs inside P, as in P<=0.01 [ F "lava" ].'
+        problem = (
+            'A temporal operator belongs inside P, as in P<=0.01 [ F "lava" ]. '
+            "A formula in LTL is for constraint='ltl_safety'."
+        )
         raise _error_at(text, tokens[0].start_pos or 0, problem)
     asks = isinstance(formula, Probability) and formula.comparison is None
     for question in [token for token in tokens if token.type == "_QUESTION"][asks:]:
