@@ -7,7 +7,7 @@ import gymnasium as gym
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import _as_cost
 from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
-from masa_like.wrappers._list_vec import VecEnvWrapperBase
+from masa_like.wrappers._copies import is_single
 
 # What gym.make adds that cannot pass six values on.
 _FIVE_VALUE_WRAPPERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
@@ -93,8 +93,8 @@ class ToSafetyGymnasium(RecordedWrapper):
         return obs, reward, cost, terminated, truncated, info
 
 
-def _single(env: Any, adapter: object) -> Env:
-    if not isinstance(env, gym.Env) or isinstance(env, VecEnvWrapperBase):
+def _single(env: Env, adapter: object) -> Env:
+    if not is_single(env):
         raise InvalidTypeError(
             f"{type(adapter).__name__} wraps a single gymnasium.Env, not {env!r}."
         )

@@ -4,8 +4,8 @@ import re
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
-from typing import Annotated, Any, cast
+from functools import partial
+from typing import Annotated, Any
 
 import gymnasium as gym
 import typer
@@ -25,16 +25,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _name, _command in {
-    "list": _inspect.list_registered,
-    "run": _run.run,
-    "evaluate": _judge.evaluate,
-    "verify": _judge.verify,
-    "solve": _judge.solve,
-    "check": _inspect.check,
-    "ltl": _inspect.ltl,
-}.items():
-    app.command(_name, cls=GuardedCommand)(cast(Callable[..., None], _command))
+_command = partial(app.command, cls=GuardedCommand)
+_command("list")(_inspect.list_registered)
+_command()(_run.run)
+_command()(_judge.evaluate)
+_command()(_judge.verify)
+_command()(_judge.solve)
+_command()(_inspect.check)
+_command()(_inspect.ltl)
 
 
 def _show_version(asked: bool) -> None:

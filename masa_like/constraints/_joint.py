@@ -96,11 +96,11 @@ AnyConstraint = Constraint | JointConstraint
 
 def parts_of(constraint: AnyConstraint) -> list[Constraint]:
     """Return the constraints of a joint one in the order of its memory, or else the single one."""
-    return list(constraint.values()) if isinstance(constraint, JointConstraint) else [constraint]
+    return list(parts_by_name(constraint).values())
 
 
 def parts_by_name(constraint: AnyConstraint) -> dict[str, Constraint]:
-    """Return `parts_of(constraint)` by name. A single constraint is called `UNNAMED`."""
+    """Return the constraints by name. A single constraint is called `UNNAMED`."""
     return dict(constraint) if isinstance(constraint, JointConstraint) else {UNNAMED: constraint}
 
 

@@ -44,8 +44,7 @@ class Table:
             raise InvalidValueError(
                 f"The policy has shape {table.shape}, but this environment needs ({n},) for "
                 f"actions, ({n}, {n_actions}) for probabilities, or (steps, {n}, {n_actions})."
-                + _SEES_AUTOMATON
-                * constraint_layer(env)._shows_state
+                + (_SEES_AUTOMATON if constraint_layer(env)._shows_state else "")
             )
         if self.timed and (horizon is None or len(table) < horizon):
             need = "that play no part here" if horizon is None else f"but the horizon is {horizon}"

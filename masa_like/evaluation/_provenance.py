@@ -45,7 +45,7 @@ def provenance(env: Env, policy: Any) -> dict[str, Any]:
 
 def _policy_text(policy: Any) -> str:
     if not isinstance(policy, np.ndarray | list | tuple):
-        return policy if isinstance(policy, str) else _described({"": policy})[""]
+        return policy if isinstance(policy, str) else _text_of(policy)
     array = np.ascontiguousarray(policy, np.float64)
     return f"array {array.shape}, SHA-256 {sha256(array.data).hexdigest()[:16]}"
 
@@ -55,8 +55,9 @@ def _options(part: Constraint) -> dict[str, str]:
 
 
 def _described(options: Mapping[str, Any]) -> dict[str, str]:
+    return {name: _text_of(value) for name, value in options.items()}
+
+
+def _text_of(value: Any) -> str:
     # A function's repr holds its address, which differs from run to run.
-    return {
-        name: getattr(value, "__qualname__", None) or repr(value).split(" at 0x")[0]
-        for name, value in options.items()
-    }
+    return getattr(value, "__qualname__", None) or repr(value).split(" at 0x")[0]

@@ -1,6 +1,5 @@
 """`verify`: the exact figures of a policy."""
 
-from collections.abc import Collection
 from typing import Any
 
 from masa_like.constraints import Constraint, CostBound
@@ -42,23 +41,24 @@ def verify(env: Env, policy: Any = "uniform") -> Report:
     parts = parts_of(task.constraint)
     warnings = []
 
-    def totals_with(tracked: Collection[int]) -> tuple[Product, Totals]:
-        product = Product(task, tracked)
-        return product, product.totals(exact.chooser(product.layers))
+    def totals_on(product: Product) -> Totals:
+        return product.totals(exact.chooser(product.layers))
 
     # A bound on the expected cost can be judged without its monitor's memory.
     needed = {at for at, part in enumerate(parts) if not isinstance(part.bound, CostBound)}
     try:
-        product, totals = totals_with(range(len(parts)))
+        product = Product(task)
+        totals = totals_on(product)
         risks: list[float | None] = list(totals.failures)
         any_risk: float | None = totals.any_failure
     except LimitError as limit:
-        (product, totals), any_risk = totals_with(needed), None
+        product = Product(task, needed)
+        totals, any_risk = totals_on(product), None
         risks = [totals.failures[at] if at in needed else None for at in range(len(parts))]
         warnings.append(f"The chance of exceeding the budget has no exact figure here. {limit}")
         for at in set(range(len(parts))) - needed if len(parts) > 1 else ():
             try:
-                risks[at] = totals_with(needed | {at})[1].failures[at]
+                risks[at] = totals_on(Product(task, needed | {at})).failures[at]
             except LimitError:
                 continue  # Its figure stays None, and the warning says why.
     exact.confirm()

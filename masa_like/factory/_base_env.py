@@ -42,8 +42,7 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
     raise InvalidTypeError(
         "name must be a registry name, a Gymnasium id, a single gymnasium.Env, or a function "
         f"that makes one, not {choice!r}."
-        + " Wrap a model in TabularEnv."
-        * isinstance(choice, TabularMDP)
+        + (" Wrap a model in TabularEnv." if isinstance(choice, TabularMDP) else "")
     )
 
 
