@@ -20,7 +20,7 @@ from masa_like import (
     solve,
     verify,
 )
-from tests.support import rollout
+from tests.support import Scripted, random_model, rollout
 
 LEFT, RIGHT = (np.full(5, action) for action in (0, 1))
 
@@ -138,3 +138,21 @@ def test_a_solved_policy_that_acts_in_a_function_repeats_with_the_seed():
 def test_an_option_that_belongs_elsewhere_says_where(options, hint):
     with pytest.raises(MasaLikeError, match=hint):
         make_env("bridge_crossing", **options)
+
+
+class OldGym(Scripted):
+    def step(self, action):
+        return 0, 0.0, False, {}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "hint"),
+    [
+        (lambda: verify(corridor("ltl_safety", formula="G !lava"), LEFT), "obs_type='none'"),
+        (lambda: make_env(random_model(0)), "Wrap a model in TabularEnv"),
+        (lambda: rollout(make_env(OldGym, "cmdp", 2, cost_key="c", budget=0), [0]), "old Gym"),
+    ],
+)
+def test_a_common_mistake_names_its_mend(mistake, hint):
+    with pytest.raises(MasaLikeError, match=hint):
+        mistake()

@@ -29,6 +29,7 @@ class Predictor:
         lambda level: level < 5,
         lambda level: [level >= 5, level < 5],
         dict(enumerate(THRESHOLD)).__getitem__,
+        Predictor().predict,
         Predictor(),
     ],
 )
