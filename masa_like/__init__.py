@@ -17,8 +17,10 @@ from masa_like.errors import (
     MissingExtraError,
     NoModelError,
     PluginError,
+    ResetNeededError,
     UnknownNameError,
     VideoError,
+    WorkerError,
 )
 from masa_like.factory import make_constraint, make_env
 from masa_like.labels import LabelCost
@@ -94,11 +96,13 @@ __all__ = [
     "PluginError",
     "RecordNextEpisodeEveryNSteps",
     "Report",
+    "ResetNeededError",
     "RiskBound",
     "TabularEnv",
     "TabularMDP",
     "UnknownNameError",
     "VideoError",
+    "WorkerError",
     "compile_ltl",
     "describe",
     "evaluate",

@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable, Collection, Iterable
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -104,3 +105,26 @@ def known_keywords(
                 + (did_you_mean(name, matches) if matches else "")
                 + f" {what} takes: {', '.join(accepted) or 'no keywords'}."
             )
+
+
+def checked_index(what: str, value: Any, count: int) -> int:
+    """Return `value` as an int from 0 to `count` - 1."""
+    try:
+        index = operator.index(value)
+    except TypeError:
+        index = -1
+    if not 0 <= index < count:
+        raise InvalidValueError(
+            f"The {what} {value!r} is outside Discrete({count}): "
+            f"give a whole number from 0 to {count - 1}."
+        )
+    return index
+
+
+def merged(direct: Mapping[str, Any], what: str, more: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Join keywords with a dict of more, and refuse any that is in both."""
+    if more is not None and not isinstance(more, Mapping):
+        raise InvalidTypeError(f"{what} must be a dict, not {more!r}.")
+    for name in direct.keys() & (more or {}).keys():
+        raise InvalidTypeError(f"{name} is given twice: on its own, and in {what}.")
+    return {**direct, **(more or {})}

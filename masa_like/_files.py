@@ -60,3 +60,12 @@ def read_versioned(path: StrPath, kind: str, newest: int) -> Iterator[dict[str, 
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise FileFormatError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+
+
+def check_saved(path: StrPath, what: str, saved: object, own: object) -> None:
+    """Refuse a file whose state means something else than the wrapper's would."""
+    if saved != own:
+        raise FileFormatError(
+            f"{path} was saved with {what}={saved!r}, but this wrapper has {what}={own!r}. "
+            "Make it like the one that saved the file."
+        )

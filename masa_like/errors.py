@@ -3,6 +3,8 @@
 Every error derives from `MasaLikeError` and from the built-in that fits it.
 """
 
+from gymnasium.error import ResetNeeded
+
 __all__ = [
     "FileFormatError",
     "FormulaError",
@@ -15,8 +17,10 @@ __all__ = [
     "MissingExtraError",
     "NoModelError",
     "PluginError",
+    "ResetNeededError",
     "UnknownNameError",
     "VideoError",
+    "WorkerError",
 ]
 
 
@@ -78,3 +82,21 @@ class MissingExtraError(MasaLikeError, ImportError):
 
 class VideoError(MasaLikeError, RuntimeError):
     """A video could not be written."""
+
+
+class ResetNeededError(MasaLikeError, ResetNeeded):
+    """A step came while no episode was running."""
+
+    def __init__(
+        self,
+        message: str = "Call reset() first: no episode has begun, or the last step ended the "
+        "episode or raised an error.",
+    ) -> None:
+        super().__init__(message)
+
+
+class WorkerError(MasaLikeError, RuntimeError):
+    """A worker process has died, or has stopped after an error."""
+
+
+USE_EVALUATE = "Use evaluate() to estimate the figures from episodes."

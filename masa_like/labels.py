@@ -18,7 +18,7 @@ CostFn = Callable[[Labels], float]
 _PLAIN_COLLECTIONS = (set, frozenset, list, tuple)
 
 
-def _as_labels(value: Any, what: str = "The result of label_fn") -> Labels:
+def as_labels(value: Any, what: str = "The result of label_fn") -> Labels:
     if type(value) not in _PLAIN_COLLECTIONS:
         # A str would be read as its letters, and a dict as all its keys, the false ones too.
         if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
@@ -33,7 +33,7 @@ def _as_labels(value: Any, what: str = "The result of label_fn") -> Labels:
     return frozenset(value)
 
 
-def _as_cost(value: Any, what: str = "The result of cost_fn") -> float:
+def as_cost(value: Any, what: str = "The result of cost_fn") -> float:
     if type(value) is not float:
         if not isinstance(value, int | np.bool_ | Real):
             raise InvalidTypeError(
@@ -45,7 +45,7 @@ def _as_cost(value: Any, what: str = "The result of cost_fn") -> float:
     return value  # type: ignore[no-any-return]
 
 
-def _no_labels(observation: Any) -> Labels:
+def no_labels(observation: Any) -> Labels:
     return frozenset()
 
 
@@ -61,7 +61,7 @@ class LabelCost:
     """
 
     def __init__(self, label: str, *more: str) -> None:
-        self.labels = _as_labels((label, *more), "LabelCost")
+        self.labels = as_labels((label, *more), "LabelCost")
 
     def __call__(self, labels: Iterable[str]) -> float:
         return 0.0 if self.labels.isdisjoint(labels) else 1.0

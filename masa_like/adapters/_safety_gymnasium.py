@@ -5,9 +5,9 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import _as_cost
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
+from masa_like.labels import as_cost
 from masa_like.wrappers._copies import is_single
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
 
 # What gym.make adds that cannot pass six values on.
 _FIVE_VALUE_WRAPPERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
@@ -40,7 +40,7 @@ class FromSafetyGymnasium(RecordedWrapper):
                 "An environment with Gymnasium's five needs no adapter."
             )
         obs, reward, cost, terminated, truncated, info = result
-        info = {**info, "cost": _as_cost(cost, "The third value of the step")}
+        info = {**info, "cost": as_cost(cost, "The third value of the step")}
         return obs, reward, terminated, truncated, info
 
 
@@ -109,4 +109,4 @@ def _cost_in(info: dict[str, Any]) -> float:
         )
     if "raw_cost" in info:  # A shaped cost may be negative.
         return float(info["cost"])
-    return _as_cost(info["cost"], "info['cost']")
+    return as_cost(info["cost"], "info['cost']")

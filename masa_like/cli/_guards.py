@@ -14,8 +14,8 @@ class GuardedCommand(TyperCommand):
         for parameter in self.params:
             flag = parameter.opts[0]
             if flag.startswith("--") and not parameter.multiple and given.count(flag) > 1:
-                mend = " Join the rules with &." if flag == "--formula" else ""
-                raise InvalidTypeError(f"{flag} is given twice.{mend}")
+                fix = " Join the rules with &." if flag == "--formula" else ""
+                raise InvalidTypeError(f"{flag} is given twice.{fix}")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:

@@ -11,8 +11,8 @@ from masa_like.cli._output import AsJson, Exit, print_json, print_table
 from masa_like.cli._setup import CostFnName, EnvKwargs, EnvName, LabelFnName, loaded, pairs
 from masa_like.constraints import Constraint
 from masa_like.plugins import load_plugins
-from masa_like.plugins._entries import ConstraintChoice, Entry
-from masa_like.plugins._registry import CONSTRAINTS, ENVIRONMENTS
+from masa_like.plugins.entries import ConstraintChoice, Entry
+from masa_like.plugins.registry import CONSTRAINTS, ENVIRONMENTS
 
 
 def list_registered(as_json: AsJson = False) -> None:

@@ -19,7 +19,7 @@ from masa_like.cli._setup import (
     takes_setup,
 )
 from masa_like.errors import InfeasibleError
-from masa_like.wrappers._base import Env
+from masa_like.wrappers.base import Env
 
 if TYPE_CHECKING:
     from masa_like.evaluation import Report
@@ -97,7 +97,7 @@ def solve(
 
 def sampled(env: Env, policy: str, episodes: int, seed: int, confidence: float) -> "Report":
     """Return the report of the episodes that finish before any Ctrl-C."""
-    from masa_like.evaluation._evaluate import Evaluation
+    from masa_like.evaluation.sampled import Evaluation
 
     evaluation = Evaluation(env, load_policy(policy, env), episodes, seed, confidence)
     try:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masa_like.models import TabularMDP
-from masa_like.models._from_outcomes import from_outcomes
-from masa_like.models._labelling import Labelling
+from masa_like.models.from_outcomes import from_outcomes
+from masa_like.models.labelling import Labelling
 
 WALL, START = "wall", "start"
 LEGEND: MappingProxyType[str, str | None] = MappingProxyType(

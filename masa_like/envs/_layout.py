@@ -76,10 +76,10 @@ def parse_layout(
             )
     starts = [character for character, meaning in legend.items() if meaning == "start"]
     if not any(start in row for start in starts for row in rows):
-        mend = f"Mark one with {starts[0]!r}." if starts else "The legend gives none."
+        fix = f"Mark one with {starts[0]!r}." if starts else "The legend gives none."
         raise InvalidValueError(
             f"{place(0, 0)} to line {first + len(rows) - 1}, column {indent + len(rows[0])}: "
-            f"the map has no start cell. {mend}"
+            f"the map has no start cell. {fix}"
         )
     return rows
 

@@ -1,7 +1,6 @@
 """An environment that samples a finite model."""
 
 import math
-import operator
 from bisect import bisect_right
 from itertools import accumulate
 from typing import Any
@@ -10,11 +9,10 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from masa_like._checks import one_of, whole_number
+from masa_like._checks import checked_index, one_of, whole_number
 from masa_like.envs import _human
-from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError
+from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, ResetNeededError
 from masa_like.models import TabularMDP
-from masa_like.wrappers._base import ResetNeededError
 
 # Thresholds of cumulative probability, and the next state, reward and termination between them.
 _Row = tuple[list[float], list[tuple[int, float, bool]]]
@@ -148,20 +146,6 @@ class TabularEnv(gym.Env[int, int]):
         if self._model.terminal[state]:
             raise InvalidValueError(f"start_state {state} is terminal.")
         return state
-
-
-def checked_index(what: str, value: Any, count: int) -> int:
-    """Return `value` as an int from 0 to `count` - 1."""
-    try:
-        index = operator.index(value)
-    except TypeError:
-        index = -1
-    if not 0 <= index < count:
-        raise InvalidValueError(
-            f"The {what} {value!r} is outside Discrete({count}): "
-            f"give a whole number from 0 to {count - 1}."
-        )
-    return index
 
 
 def _thresholds(probabilities: list[float]) -> list[float]:

@@ -6,9 +6,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from masa_like.errors import NoModelError
+from masa_like.errors import USE_EVALUATE, NoModelError
 from masa_like.models import TabularMDP
-from masa_like.wrappers._model import USE_EVALUATE
 
 TOY_TEXT = (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
 

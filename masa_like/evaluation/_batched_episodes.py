@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from masa_like._arrays import EVERY, Floats, Indices
 from masa_like.envs import TabularEnv
 from masa_like.errors import LimitError, NoModelError
 from masa_like.evaluation._cautions import left_open
@@ -13,11 +14,9 @@ from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._planned import PlannedPolicy
 from masa_like.evaluation._policies import Function, Policy, Table
 from masa_like.evaluation._sample import Sample, episode_table, suffixes
-from masa_like.solvers._product import Floats, Indices
-from masa_like.vector._batched_monitors import EVERY
 from masa_like.vector._engine import Engine
 from masa_like.video import RecordVideo
-from masa_like.wrappers._base import Env, is_wrapped
+from masa_like.wrappers.base import Env, is_wrapped
 
 
 class BatchedEpisodes:
@@ -54,9 +53,9 @@ class BatchedEpisodes:
         engine.reset()
         # Where each copy is in a planned policy's own table of memories.
         memories = np.zeros(count, np.intp)
-        dearest = np.zeros(len(engine.parts))
+        most_costly = np.zeros(len(engine.parts))
         for step in range(self._task.horizon + 1):
-            dearest = np.maximum(dearest, [part.costs.max() for part in engine.parts])
+            most_costly = np.maximum(most_costly, [part.costs.max() for part in engine.parts])
             if not engine.running.any():
                 break
             if isinstance(self._policy, PlannedPolicy):
@@ -73,7 +72,9 @@ class BatchedEpisodes:
             columns["interventions"] = engine.interventions
         letters = compress(self._task.model._labelling.letters, engine.letters_seen)
         unmet = np.array([left_open(p.satisfied(), p.metrics()).sum() for p in engine.parts])
-        yield Sample(episode_table(columns.items()), frozenset().union(*letters), dearest, unmet)
+        yield Sample(
+            episode_table(columns.items()), frozenset().union(*letters), most_costly, unmet
+        )
 
     def _engine(self, count: int, rng: np.random.Generator) -> Engine:
         shield = None if self._shield is None else self._shield._saved_kwargs["bound"]

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from masa_like.constraints import Constraint, CostBound
-from masa_like.constraints._joint import UNNAMED, parts_by_name
-from masa_like.solvers._product import Product, Totals
-from masa_like.solvers._task import Task
+from masa_like.constraints.named import UNNAMED, parts_by_name
+from masa_like.solvers.product import Product, Totals
+from masa_like.solvers.task import Task
 
 
 def left_open(satisfied: Any, metrics: Mapping[str, Any]) -> Any:

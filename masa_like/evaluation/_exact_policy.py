@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from masa_like.constraints._joint import Memories
+from masa_like._arrays import Floats, Indices
+from masa_like.constraints.named import Memories
 from masa_like.errors import InvalidValueError
 from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._planned import PlannedPolicy
 from masa_like.evaluation._policies import Function, Policy, Table, action_probabilities
-from masa_like.solvers._product import Chooser, Floats, Indices
-from masa_like.solvers._unrolled import Layer
+from masa_like.solvers.product import Chooser
+from masa_like.solvers.unrolled import Layer
 from masa_like.wrappers._randomness import Generators
 
 _LEAST_REPEATS = 2_000
-_MEND = (
+_FIX = (
     "Exact analysis needs its probabilities: return a probability for each action instead of a "
     "draw, pass an array, or use evaluate()."
 )
@@ -44,18 +45,18 @@ class Answers:
                 if not np.array_equal(self._row(observation), row):
                     raise InvalidValueError(
                         f"The policy gave different answers for the observation {observation!r}, "
-                        f"so it is random or has a memory. {_MEND}"
+                        f"so it is random or has a memory. {_FIX}"
                     )
         self._check_generators()
 
     def _check_generators(self) -> None:
         if self._generators.fingerprint() != self._before:
-            raise InvalidValueError(f"The policy draws random numbers. {_MEND}")
+            raise InvalidValueError(f"The policy draws random numbers. {_FIX}")
 
     def _row(self, observation: Any) -> Floats:
         answer = self._function(observation)
         if self._function.state is not None:
-            raise InvalidValueError(f"The policy is recurrent: predict returns a state. {_MEND}")
+            raise InvalidValueError(f"The policy is recurrent: predict returns a state. {_FIX}")
         return action_probabilities(answer, self._n_actions, observation)
 
 

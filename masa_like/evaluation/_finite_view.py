@@ -7,14 +7,14 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like import wrappers
-from masa_like.constraints._joint import JointConstraint, Memories
-from masa_like.errors import NoModelError
+from masa_like._arrays import Indices
+from masa_like.constraints.named import JointConstraint, Memories
+from masa_like.errors import USE_EVALUATE, NoModelError
 from masa_like.shields import Shield
-from masa_like.solvers._product import Indices
 from masa_like.video import RecordVideo
-from masa_like.wrappers._base import Env, get_wrapped
-from masa_like.wrappers._model import USE_EVALUATE, require_neutral
+from masa_like.wrappers._model import require_neutral
 from masa_like.wrappers._task import constraint_layer, horizon_of, outer_layers, task_of
+from masa_like.wrappers.base import Env, get_wrapped
 
 # These report, record or change only what a learner is paid. Reports hold the plain figures.
 _BYSTANDERS = (

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from masa_like._arrays import Floats
 from masa_like.evaluation._figures import Estimate
-from masa_like.solvers._product import Floats
 
 QUANTILE_LEVELS = (0.5, 0.9, 0.95, 0.99, 1.0)
 CVAR_LEVELS = (0.9, 0.95, 0.99)

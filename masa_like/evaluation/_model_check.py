@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from masa_like._arrays import Floats
 from masa_like._files import StrPath
-from masa_like.constraints._joint import automata_of
+from masa_like.constraints.named import automata_of
 from masa_like.evaluation._exact_policy import ExactPolicy
 from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._policies import Uniform, read_policy
 from masa_like.models import TabularMDP
-from masa_like.solvers._export import write_model
-from masa_like.solvers._matrix import transition_matrix
-from masa_like.solvers._model_check import check_query
-from masa_like.solvers._product import Floats
-from masa_like.solvers._with_automata import with_automata
-from masa_like.wrappers._base import Env
+from masa_like.solvers.export import write_model
+from masa_like.solvers.matrix import transition_matrix
+from masa_like.solvers.model_check import check_query
+from masa_like.solvers.with_automata import with_automata
+from masa_like.wrappers.base import Env
 
 
 def model_check(env: Env, query: str, policy: Any = None) -> float:

@@ -5,14 +5,14 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from masa_like._arrays import Floats, Indices
 from masa_like.constraints import Constraint
-from masa_like.constraints._joint import parts_of
-from masa_like.errors import InvalidValueError
+from masa_like.constraints.named import parts_of
+from masa_like.errors import InvalidValueError, ResetNeededError
 from masa_like.evaluation._finite_view import FiniteView
-from masa_like.solvers._optimum import Optimum
-from masa_like.solvers._product import Floats, Indices
-from masa_like.wrappers._base import Env, ResetNeededError, get_wrapped
+from masa_like.solvers.optimum import Optimum
 from masa_like.wrappers._task import constraint_layer, task_of
+from masa_like.wrappers.base import Env, get_wrapped
 
 
 class PlannedPolicy:

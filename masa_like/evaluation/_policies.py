@@ -7,11 +7,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from masa_like._checks import keywords, one_of
-from masa_like.envs._tabular_env import checked_index
+from masa_like._arrays import Floats
+from masa_like._checks import checked_index, keywords, one_of
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.evaluation._planned import PlannedPolicy
-from masa_like.solvers._product import Floats
 from masa_like.wrappers._task import constraint_layer
 
 _SUM_TOLERANCE = 1e-6

@@ -9,10 +9,10 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like.constraints import Constraint
-from masa_like.constraints._joint import JointConstraint
+from masa_like.constraints.named import JointConstraint
 from masa_like.shields import Shield
-from masa_like.wrappers._base import Env, get_wrapped, layers
 from masa_like.wrappers._task import constraint_layer, horizon_of
+from masa_like.wrappers.base import Env, get_wrapped, layers
 
 
 def provenance(env: Env, policy: Any) -> dict[str, Any]:

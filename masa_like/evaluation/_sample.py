@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from masa_like.constraints._joint import AnyConstraint, JointConstraint
+from masa_like._arrays import Floats
+from masa_like.constraints.named import AnyConstraint, JointConstraint
 from masa_like.evaluation._report import EpisodeTable
 from masa_like.labels import Labels
-from masa_like.solvers._product import Floats
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,13 @@ class Sample:
 
     Attributes:
         labels: The labels seen in them.
-        dearest: For each constraint, the greatest cost of one state.
+        most_costly: For each constraint, the greatest cost of one state.
         left_open: For each constraint, how many ended satisfied with an obligation open.
     """
 
     table: EpisodeTable
     labels: Labels
-    dearest: Floats
+    most_costly: Floats
     left_open: Floats
 
     def __len__(self) -> int:
@@ -51,6 +51,6 @@ def joined(samples: Sequence[Sample]) -> Sample:
             for name in samples[0].table
         ),
         frozenset().union(*(sample.labels for sample in samples)),
-        np.max([sample.dearest for sample in samples], axis=0),
+        np.max([sample.most_costly for sample in samples], axis=0),
         np.sum([sample.left_open for sample in samples], axis=0),
     )

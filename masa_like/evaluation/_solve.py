@@ -5,12 +5,13 @@ from typing import Literal, overload
 
 import numpy as np
 
+from masa_like._arrays import Floats
 from masa_like._checks import flag
 from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._planned import PlannedPolicy
-from masa_like.solvers._optimum import constrained_optimum
-from masa_like.solvers._product import Floats, Product
-from masa_like.wrappers._base import Env
+from masa_like.solvers.optimum import constrained_optimum
+from masa_like.solvers.product import Product
+from masa_like.wrappers.base import Env
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from masa_like.constraints._joint import JointConstraint
+from masa_like._arrays import Floats
+from masa_like.constraints.named import JointConstraint
 from masa_like.errors import InvalidValueError
 from masa_like.evaluation._cautions import left_open
 from masa_like.evaluation._planned import PlannedPolicy
@@ -21,10 +22,9 @@ from masa_like.evaluation._policies import (
     is_distribution,
 )
 from masa_like.evaluation._sample import Sample, episode_table, suffixes
-from masa_like.solvers._product import Floats
-from masa_like.wrappers._base import Env, layers
 from masa_like.wrappers._randomness import Generators
 from masa_like.wrappers._task import constraint_layer
+from masa_like.wrappers.base import Env, layers
 
 _Actor = Callable[[Any, int], Any]
 
@@ -60,7 +60,7 @@ class SteppedEpisodes:
         if isinstance(self._policy, Function):
             self._policy.state = None
         labels: set[str] = set()
-        dearest = [0.0] * len(names or [None])
+        most_costly = [0.0] * len(names or [None])
         steps = interventions = 0
         observation, info = env.reset(seed=seed)
         ended = False
@@ -69,7 +69,7 @@ class SteppedEpisodes:
             labels.update(info.get("labels", ()))
             for at, report in enumerate(reports):
                 step = report["step"]
-                dearest[at] = max(dearest[at], step.get("raw_cost", step["cost"]))
+                most_costly[at] = max(most_costly[at], step.get("raw_cost", step["cost"]))
             if "shield" in info:
                 interventions += info["shield"]["intervened"]
             if ended:
@@ -86,7 +86,7 @@ class SteppedEpisodes:
         row |= {"interventions": interventions} if "shield" in info else {}
         table = episode_table((name, [value]) for name, value in (row | {"seed": seed}).items())
         unmet = [left_open(each["episode"]["satisfied"], each["episode"]) for each in reports]
-        return Sample(table, frozenset(labels), np.array(dearest), np.array(unmet))
+        return Sample(table, frozenset(labels), np.array(most_costly), np.array(unmet))
 
     def _actor(self, rng: np.random.Generator) -> _Actor:
         policy, env, space = self._policy, self._env, self._env.action_space

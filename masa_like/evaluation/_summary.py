@@ -6,8 +6,8 @@ from typing import Any
 
 from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints import Constraint
-from masa_like.constraints._joint import AnyConstraint, JointConstraint, parts_by_name, parts_of
-from masa_like.constraints._spelling import named_labels
+from masa_like.constraints.named import AnyConstraint, JointConstraint, parts_by_name, parts_of
+from masa_like.constraints.spelling import named_labels
 from masa_like.evaluation import _intervals
 from masa_like.evaluation._cautions import open_obligations
 from masa_like.evaluation._figures import ConstraintReport, Estimate, joint_report, judged
@@ -15,9 +15,9 @@ from masa_like.evaluation._provenance import provenance
 from masa_like.evaluation._ranges import greatest_cost, return_range
 from masa_like.evaluation._report import Report
 from masa_like.evaluation._sample import Sample, suffixes
-from masa_like.solvers._task import Task
-from masa_like.wrappers._base import Env
+from masa_like.solvers.task import Task
 from masa_like.wrappers._task import constraint_layer, horizon_of
+from masa_like.wrappers.base import Env
 
 
 def summarise(
@@ -35,8 +35,8 @@ def summarise(
     parts, partial = parts_of(constraint), len(sample) < asked
     n_states = 1 + (horizon_of(env) or int(table["ep_length"].max()))
     ceilings = [
-        greatest_cost(part, task, n_states, float(dearest))
-        for part, dearest in zip(parts, sample.dearest, strict=True)
+        greatest_cost(part, task, n_states, float(most_costly))
+        for part, most_costly in zip(parts, sample.most_costly, strict=True)
     ]
 
     def figures(suffix: str, ceiling: float) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def _warnings(
     ):
         risk = 1 - float(sample.table[f"satisfied{suffix}"].mean())
         yield from open_obligations(name, part, risk, count / len(sample))
-    if constraint.monitor.reads_labels and not named and not sample.dearest.any():
+    if constraint.monitor.reads_labels and not named and not sample.most_costly.any():
         yield "No episode had any cost. Check that cost_fn charges the labels that label_fn gives."
     if unranged_return is not None and unranged_return.low == unranged_return.high:
         yield "Every episode had the same return, so its interval says nothing of rarer ones."

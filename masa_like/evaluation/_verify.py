@@ -3,7 +3,7 @@
 from typing import Any
 
 from masa_like.constraints import Constraint, CostBound
-from masa_like.constraints._joint import JointConstraint, parts_of
+from masa_like.constraints.named import JointConstraint, parts_of
 from masa_like.errors import LimitError
 from masa_like.evaluation._cautions import exact_cautions
 from masa_like.evaluation._exact_policy import ExactPolicy
@@ -12,8 +12,8 @@ from masa_like.evaluation._finite_view import FiniteView
 from masa_like.evaluation._policies import read_policy
 from masa_like.evaluation._provenance import provenance
 from masa_like.evaluation._report import Report
-from masa_like.solvers._product import Product, Totals
-from masa_like.wrappers._base import Env
+from masa_like.solvers.product import Product, Totals
+from masa_like.wrappers.base import Env
 
 
 def verify(env: Env, policy: Any = "uniform") -> Report:

@@ -5,12 +5,12 @@ from functools import lru_cache, reduce
 
 from masa_like.errors import FormulaError
 from masa_like.logic._diagrams import FALSE, Diagrams
-from masa_like.logic._limits import Work, check_labels
 from masa_like.logic._machine import Machine
 from masa_like.logic._minimise import minimal_machine
-from masa_like.logic._parser import parse_ltl
 from masa_like.logic._progression import Progression
-from masa_like.logic._syntax import And, Formula, Neg, Or, Truth, Until, labels_of, negate
+from masa_like.logic.limits import Work, check_labels
+from masa_like.logic.parser import parse_ltl
+from masa_like.logic.syntax import And, Formula, Neg, Or, Truth, Until, labels_of, negate
 
 
 # Each copy of a vector environment asks for the same formula.

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from masa_like._checks import flag
 from masa_like.errors import InvalidTypeError
-from masa_like.labels import _as_labels
+from masa_like.labels import as_labels
 from masa_like.logic._dfa import DFA
 
 
@@ -25,8 +25,8 @@ class DFACostFn:
 
     def __init__(self, dfa: DFA, sticky_cost: bool = False) -> None:
         if not isinstance(dfa, DFA):
-            mend = " Pass a text as formula=, or to compile_ltl." if isinstance(dfa, str) else ""
-            raise InvalidTypeError(f"dfa must be a DFA, not {dfa!r}.{mend}")
+            fix = " Pass a text as formula=, or to compile_ltl." if isinstance(dfa, str) else ""
+            raise InvalidTypeError(f"dfa must be a DFA, not {dfa!r}.{fix}")
         self._dfa = dfa
         self._machine = dfa._snapshot()
         self._sticky = flag("sticky_cost", sticky_cost)
@@ -38,7 +38,7 @@ class DFACostFn:
 
     def cost(self, state: Hashable, labels: Iterable[str]) -> float:
         """Return the cost of a step with these labels from `state`, one of `dfa.states`."""
-        return self._move(self._dfa._index(state), _as_labels(labels, "labels"))[1]
+        return self._move(self._dfa._index(state), as_labels(labels, "labels"))[1]
 
     def __call__(self, labels: Iterable[str]) -> NoReturn:
         raise InvalidTypeError(

@@ -6,12 +6,12 @@ from typing import Any
 
 from masa_like._checks import did_you_mean
 from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
-from masa_like.labels import Labels, _as_labels
+from masa_like.labels import Labels, as_labels
 from masa_like.logic import _export
 from masa_like.logic._draft import Draft
-from masa_like.logic._limits import check_states
 from masa_like.logic._machine import Machine
-from masa_like.logic._syntax import Formula
+from masa_like.logic.limits import check_states
+from masa_like.logic.syntax import Formula
 
 
 class DFA:
@@ -99,7 +99,7 @@ class DFA:
 
     def transition(self, state: Hashable, labels: Iterable[str]) -> Any:
         """Return the state after `state`, on a step with these labels."""
-        target = self._snapshot().successor(self._index(state), _as_labels(labels, "labels"))
+        target = self._snapshot().successor(self._index(state), as_labels(labels, "labels"))
         return self._states[target]
 
     def first_violation(self, trace: Iterable[Iterable[str]]) -> int | None:
@@ -108,7 +108,7 @@ class DFA:
             raise InvalidTypeError(f"trace must be a list of sets of labels, not {trace!r}.")
         machine, state = self._snapshot(), self._initial
         for at, labels in enumerate(trace):
-            state = machine.successor(state, _as_labels(labels, "Each step of the trace"))
+            state = machine.successor(state, as_labels(labels, "Each step of the trace"))
             if state in machine.violations:
                 return at
         return None

@@ -8,7 +8,7 @@ A diagram is an int: the index of its top node or, if negative, the leaf `~numbe
 
 from collections.abc import Callable, Iterator, Sequence
 
-from masa_like.logic._limits import Work
+from masa_like.logic.limits import Work
 
 Node = tuple[int, int, int]
 """The index of the label tested, then the diagram if it is absent, and if it is present."""

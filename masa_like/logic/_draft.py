@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from masa_like.errors import FormulaError, InvalidTypeError, InvalidValueError
 from masa_like.logic._diagrams import FALSE, Diagrams, leaves
 from masa_like.logic._guards import guard_text, label_text
-from masa_like.logic._limits import Work, check_labels
 from masa_like.logic._machine import Machine
-from masa_like.logic._syntax import Formula, Until, labels_of, walk
+from masa_like.logic.limits import Work, check_labels
+from masa_like.logic.syntax import Formula, Until, labels_of, walk
 
 
 class Draft:
@@ -62,7 +62,7 @@ class Draft:
 
 def _as_guard(guard: Formula | str) -> Formula:
     if isinstance(guard, str):
-        from masa_like.logic._parser import parse_ltl
+        from masa_like.logic.parser import parse_ltl
 
         guard = parse_ltl(guard)
     if not isinstance(guard, Formula):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from masa_like.errors import LimitError
 from masa_like.logic._diagrams import FALSE, TRUE, Diagrams, Node, settle_and, settle_or, split
-from masa_like.logic._limits import Work
+from masa_like.logic.limits import Work
 
 Cube = tuple[tuple[int, bool], ...]
 """A conjunction: the index of each label in it, and whether that label is present."""

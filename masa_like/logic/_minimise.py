@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from masa_like.logic._diagrams import FALSE, Diagrams, Node, leaves
-from masa_like.logic._limits import Work, check_states
 from masa_like.logic._machine import Machine
+from masa_like.logic.limits import Work, check_states
 
 
 def minimal_machine(

@@ -9,8 +9,8 @@ from functools import reduce
 
 from masa_like.errors import FormulaError
 from masa_like.logic._diagrams import FALSE, TRUE, Diagrams, Operation, settle_and, settle_or
-from masa_like.logic._limits import Work, check_states
-from masa_like.logic._syntax import And, Atom, Formula, Iff, Implies, Neg, Or, Truth, Until
+from masa_like.logic.limits import Work, check_states
+from masa_like.logic.syntax import And, Atom, Formula, Iff, Implies, Neg, Or, Truth, Until
 
 Kind = tuple[bool, int, int]
 """Whether one step of the window will do (until) or all must (release); then the two sides."""

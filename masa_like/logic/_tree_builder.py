@@ -6,8 +6,8 @@ from typing import Any
 from lark import Token, Transformer, v_args
 
 from masa_like.errors import LimitError
-from masa_like.logic._limits import MOST_STEPS
-from masa_like.logic._syntax import (
+from masa_like.logic.limits import MOST_STEPS
+from masa_like.logic.syntax import (
     And,
     Atom,
     Formula,

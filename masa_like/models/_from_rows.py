@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from masa_like._checks import whole_number
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import Labels, _as_labels
-from masa_like.models._labelling import Labelling
+from masa_like.labels import Labels, as_labels
+from masa_like.models.labelling import Labelling
 
 
 def fields_from_rows(
@@ -82,7 +82,7 @@ def _indices(values: Any, count: int, what: str, kind: str = "state") -> NDArray
 def _labelling(labels: Mapping[str, Iterable[int]], n_states: int) -> Labelling:
     if not isinstance(labels, Mapping):
         raise InvalidTypeError("labels must map each label to its states, as {'lava': [3, 4]}.")
-    names = _as_labels(list(labels), "labels, which maps each label to its states,")
+    names = as_labels(list(labels), "labels, which maps each label to its states,")
     table: list[Labels] = [frozenset()] * n_states
     for label, states in labels.items():
         for state in _indices(states, n_states, f"The label {label!r}").tolist():

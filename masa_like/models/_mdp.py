@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from masa_like.errors import InvalidValueError
 from masa_like.labels import Labels
-from masa_like.models._labelling import Labelling
+from masa_like.models.labelling import Labelling
 
 _SUM_TOLERANCE = 1e-6  # Admits tables that were stored in single precision.
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from masa_like.plugins._hooks import hookimpl
 
 _CONSTRAINTS = (
-    ("cmdp", "_accumulators", "The total cost stays within a budget"),
-    ("prob", "_accumulators", "At most a fraction of the states seen have a cost"),
-    ("reach_avoid", "_reach_avoid", "One label is reached before another is met"),
-    ("ltl_safety", "_ltl_safety", "A safety formula, or an automaton, is never violated"),
-    ("pctl", "_pctl", "The chance of a path formula, or of any cost, stays within a bound"),
+    ("cmdp", "accumulators", "The total cost stays within a budget"),
+    ("prob", "accumulators", "At most a fraction of the states seen have a cost"),
+    ("reach_avoid", "reach_avoid", "One label is reached before another is met"),
+    ("ltl_safety", "ltl_safety", "A safety formula, or an automaton, is never violated"),
+    ("pctl", "pctl", "The chance of a path formula, or of any cost, stays within a bound"),
 )
 
 

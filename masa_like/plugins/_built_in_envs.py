@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 from masa_like.constraints import Constraint
-from masa_like.constraints._accumulators import cmdp
-from masa_like.constraints._options import build_constraint
-from masa_like.constraints._pctl import pctl
+from masa_like.constraints.accumulators import cmdp
+from masa_like.constraints.options import build_constraint
+from masa_like.constraints.pctl import pctl
 from masa_like.plugins._hooks import hookimpl
 
 
@@ -77,7 +77,7 @@ def _register_continuous(register: Callable[..., None]) -> None:
             constraint=_budget(0.0),
             summary=summary,
         )
-    module = "masa_like.envs.continuous._velocity"
+    module = "masa_like.envs.continuous.velocity"
     for robot in _ROBOTS:
         register(
             f"{robot}_velocity",

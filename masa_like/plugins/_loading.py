@@ -12,9 +12,9 @@ import pluggy
 from masa_like._checks import did_you_mean, known_keywords
 from masa_like.errors import MasaLikeWarning, PluginError
 from masa_like.plugins import _built_in_constraints, _built_in_envs, _hooks
-from masa_like.plugins._entries import Entry, EnvEntry, Lazy
-from masa_like.plugins._gym_ids import register_gym_id
-from masa_like.plugins._registry import BUILT_IN, CONSTRAINTS, ENVIRONMENTS, Registry
+from masa_like.plugins.entries import Entry, EnvEntry, Lazy
+from masa_like.plugins.gym_ids import register_gym_id
+from masa_like.plugins.registry import BUILT_IN, CONSTRAINTS, ENVIRONMENTS, Registry
 
 # Constraints come first, as an environment's entry may use any plugin's.
 _HOOKS: dict[str, tuple[type[Entry], Registry[Any]]] = {

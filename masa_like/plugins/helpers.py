@@ -2,8 +2,8 @@
 
 import sys
 
-from masa_like.plugins._entries import ConstraintChoice, Entry, EnvEntry, Lazy
 from masa_like.plugins._loading import LOADER, add
+from masa_like.plugins.entries import ConstraintChoice, Entry, EnvEntry, Lazy
 
 __all__ = ["load_plugins", "register_constraint", "register_env"]
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from masa_like.solvers._product import Indices
+from masa_like._arrays import Indices
 from masa_like.solvers._risk_table import ROUNDING, risk_table, shield_bound
-from masa_like.solvers._task import Task
+from masa_like.solvers.task import Task
 
 
 class BatchedShield:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from masa_like.envs._tabular_env import checked_index
-from masa_like.errors import InvalidValueError
+from masa_like._checks import checked_index
+from masa_like.errors import InvalidValueError, ResetNeededError
 from masa_like.solvers._risk_table import ROUNDING, risk_table, shield_bound
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetNeededError, ResetResult, StepResult
 from masa_like.wrappers._model import require_neutral
 from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
 from masa_like.wrappers._task import constraint_layer, outer_layers, task_of
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult
 
 NO_ACTION = -1
 

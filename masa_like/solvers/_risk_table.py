@@ -6,12 +6,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from masa_like._arrays import Floats
 from masa_like._checks import probability
 from masa_like.constraints import RiskBound
-from masa_like.constraints._joint import AnyConstraint, parts_of
+from masa_like.constraints.named import AnyConstraint, parts_of
 from masa_like.errors import InfeasibleError, InvalidTypeError
-from masa_like.solvers._product import Floats, Product
-from masa_like.solvers._task import Task
+from masa_like.solvers.product import Product
+from masa_like.solvers.task import Task
 
 # Lets an action through whose risk equals the allowance but for rounding.
 ROUNDING = 1e-14

@@ -5,10 +5,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from masa_like._checks import whole_number
+from masa_like._checks import merged, whole_number
 from masa_like.errors import MasaLikeError, MissingExtraError
-from masa_like.factory._base_env import EnvChoice, entry_for
-from masa_like.factory._make_env import merged
+from masa_like.factory.base_env import EnvChoice, entry_for
 from masa_like.labels import CostFn, LabelFn
 from masa_like.plugins import load_plugins
 from masa_like.testing import _agreement, _interface, _safety

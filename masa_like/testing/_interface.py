@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import Subject, require_same, summary
-from masa_like.video._opengl import NEEDS_OPENGL, lacks_opengl
+from masa_like.video.opengl import NEEDS_OPENGL, lacks_opengl
 
 _FRAMES = 8
 
@@ -35,9 +35,9 @@ def spaces(subject: Subject) -> str:
 def seeding(subject: Subject) -> str:
     env = subject.make()
     first = subject.trace(env)
-    mend = "Draw only from self.np_random, after super().reset(seed=seed). One seed"
-    require_same(first, subject.trace(env), f"Two runs differ. {mend}, run twice")
-    require_same(first, subject.trace(subject.make()), f"Two instances differ. {mend}, on each")
+    fix = "Draw only from self.np_random, after super().reset(seed=seed). One seed"
+    require_same(first, subject.trace(env), f"Two runs differ. {fix}, run twice")
+    require_same(first, subject.trace(subject.make()), f"Two instances differ. {fix}, on each")
     return "one seed gives one run"
 
 

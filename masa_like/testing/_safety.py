@@ -3,17 +3,17 @@
 import pickle
 from copy import deepcopy
 
-from masa_like.constraints._spelling import check_cost_fn, check_labels
+from masa_like.constraints.spelling import check_cost_fn, check_labels
 from masa_like.errors import NoModelError
-from masa_like.factory._constraints import choose_constraint
-from masa_like.factory._recipe import Recipe
-from masa_like.labels import LabelCost, Labels, _as_cost
+from masa_like.factory.constraints import choose_constraint
+from masa_like.factory.recipe import Recipe
+from masa_like.labels import LabelCost, Labels, as_cost
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import SHORT_RUN, Subject, require_same
 from masa_like.wrappers import LabelledEnv
-from masa_like.wrappers._base import Env
 from masa_like.wrappers._model import labelled_model
 from masa_like.wrappers._task import horizon_of
+from masa_like.wrappers.base import Env
 
 
 def labels(subject: Subject) -> str:
@@ -47,7 +47,7 @@ def costs(subject: Subject) -> str:
     charged = 0
     for letter in sorted(seen, key=sorted):
         what = f"The cost of {sorted(letter)}"
-        first, *again = (_as_cost(cost_fn(letter), what) for _ in range(5))
+        first, *again = (as_cost(cost_fn(letter), what) for _ in range(5))
         if any(cost != first for cost in again):
             raise Flaw(f"{what} changes from call to call. It must depend on the labels alone.")
         charged += first > 0

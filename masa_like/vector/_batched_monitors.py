@@ -8,16 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices, object_array
 from masa_like.constraints import Monitor
-from masa_like.constraints._monitor import NO_INFO, Accumulator, Automaton, verdict_of
+from masa_like.constraints.monitor import NO_INFO, Accumulator, Automaton, verdict_of
 from masa_like.errors import NoModelError
-from masa_like.labels import Labels, _as_cost
-from masa_like.vector._sampler import Flags, Floats, Indices
-
-Copies = Indices | slice
-EVERY = slice(None)
+from masa_like.labels import Labels, as_cost
 
 # Of a plugin's monitor, whose memories may be endless. An automaton's are known to be finite.
 _MOST_MOVES = 50_000
@@ -67,18 +63,13 @@ def batched_monitor(
     return _Tabulated(monitor, letters, horizon, num_envs)
 
 
-def object_array(values: Sequence[Any]) -> NDArray[np.object_]:
-    """Return a flat array of the values, even if they are tuples."""
-    return np.fromiter(values, object, len(values))
-
-
 class _Accumulated(BatchedMonitor):
     """An accumulator, whose memory is a number or a tuple of numbers."""
 
     def __init__(self, monitor: Accumulator[Any], letters: Sequence[Labels], num_envs: int) -> None:
         super().__init__(num_envs)
         self._monitor = monitor
-        self._cost_of = np.array([_as_cost(monitor.start(x, NO_INFO)[1]) for x in letters])
+        self._cost_of = np.array([as_cost(monitor.start(x, NO_INFO)[1]) for x in letters])
         initial = monitor.initial()
         self._is_tuple = isinstance(initial, tuple)
         self._columns = [np.full(num_envs, number) for number in self._numbers(initial)]
@@ -164,7 +155,7 @@ def _explore(
             raise NoModelError(f"{type(monitor).__name__}'s memory is not hashable.") from error
         if number == len(memories):
             memories.append(memory)
-        moves.append((number, _as_cost(cost, "The monitor's cost")))
+        moves.append((number, as_cost(cost, "The monitor's cost")))
 
     memories: list[Any] = []
     for letter in letters:

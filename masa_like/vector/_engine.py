@@ -6,14 +6,15 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from masa_like.constraints._joint import JointConstraint, parts_of
-from masa_like.envs._tabular_env import checked_index
+from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices
+from masa_like._checks import checked_index
+from masa_like.constraints.named import JointConstraint, parts_of
 from masa_like.errors import InvalidValueError
 from masa_like.shields._batched import BatchedShield
 from masa_like.shields._shield import NO_ACTION
-from masa_like.solvers._task import Task
-from masa_like.vector._batched_monitors import EVERY, Copies, batched_monitor
-from masa_like.vector._sampler import Flags, Floats, Indices, Sampler
+from masa_like.solvers.task import Task
+from masa_like.vector._batched_monitors import batched_monitor
+from masa_like.vector._sampler import Sampler
 from masa_like.wrappers._automaton_observation import AutomatonObservation
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from masa_like.factory._from_gym_id import with_render_mode
-from masa_like.factory._make_env import merged
+from masa_like._checks import merged
+from masa_like.factory.gym_ids import with_render_mode
 from masa_like.vector._make_vec_env import VectorEnv, make_vec_env
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from masa_like.constraints._joint import JointConstraint, automata_of
-from masa_like.vector._batched_monitors import EVERY, BatchedMonitor, Copies, object_array
+from masa_like._arrays import EVERY, Copies, Flags, object_array
+from masa_like.constraints.named import JointConstraint, automata_of
+from masa_like.vector._batched_monitors import BatchedMonitor
 from masa_like.vector._engine import Engine
-from masa_like.vector._sampler import Flags
 
 Infos = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from masa_like.errors import MasaLikeError
-from masa_like.factory._recipe import Recipe
+from masa_like.factory.recipe import Recipe
 from masa_like.wrappers import FlattenDictObsWrapper, LagrangianWrapper, OneHotObsWrapper
 
 VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
@@ -19,7 +19,7 @@ def lift_lagrangian(recipe: Recipe) -> tuple[Recipe, Callable[[VectorEnv], Vecto
     """Return the recipe of one copy, and the function that finishes the vector.
 
     The wrapper moves only if that changes no reward. If it stays, the copies share their
-    multipliers in one process, and raise an error that names the mend in several.
+    multipliers in one process, and raise an error that names the fix in several.
     """
     for at, wrapper in reversed(list(enumerate(recipe.wrappers))):
         if (wrapper.func if isinstance(wrapper, partial) else wrapper) is LagrangianWrapper:

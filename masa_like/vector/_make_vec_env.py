@@ -10,16 +10,15 @@ from gymnasium.vector import AutoresetMode
 
 from masa_like._checks import did_you_mean, keywords, near_matches, one_of, whole_number
 from masa_like.envs import TabularEnv
-from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
-from masa_like.factory._base_env import EnvChoice, Instance
-from masa_like.factory._make_env import recipe_for
-from masa_like.factory._recipe import Recipe
-from masa_like.plugins._entries import ConstraintChoice
-from masa_like.vector._batched import BatchedVectorEnv
-from masa_like.vector._gymnasium import AsyncEnv, SyncEnv
+from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
+from masa_like.factory.arguments import recipe_for
+from masa_like.factory.base_env import EnvChoice, Instance
+from masa_like.factory.recipe import Recipe
+from masa_like.plugins.entries import ConstraintChoice
 from masa_like.vector._lagrangian import lift_lagrangian
-from masa_like.wrappers._base import Env, layers
-from masa_like.wrappers._model import USE_EVALUATE
+from masa_like.vector.batched import BatchedVectorEnv
+from masa_like.vector.stepped import AsyncEnv, SyncEnv
+from masa_like.wrappers.base import Env, layers
 
 VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
 

@@ -1,13 +1,9 @@
 """Drawing from many rows of a finite model at once."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from masa_like._arrays import Floats, Indices
 from masa_like.models import TabularMDP
-
-Indices = NDArray[np.intp]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 
 class Sampler:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from masa_like.constraints._bounds import CostBound
-from masa_like.constraints._constraint import Constraint
-from masa_like.constraints._joint import UNNAMED
+from masa_like.constraints.bounds import CostBound
+from masa_like.constraints.constraint import Constraint
+from masa_like.constraints.named import UNNAMED
 from masa_like.video._sidecar import Note
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
-from masa_like.constraints._constraint import Constraint
+from masa_like.constraints.constraint import Constraint
 from masa_like.video._captions import Line, Tone, captions
 from masa_like.video._frames import Image
 from masa_like.video._sidecar import Note

@@ -12,12 +12,12 @@ import gymnasium as gym
 from masa_like._checks import flag, function, one_of, real_number, whole_number
 from masa_like._files import StrPath
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
-from masa_like.video._opengl import NEEDS_OPENGL, lacks_opengl
 from masa_like.video._recording import Recording
 from masa_like.video._sidecar import sidecar_path
 from masa_like.video._triggers import Trigger, capped_cubic_schedule, every_episode, fires, is_due
 from masa_like.video._watcher import Watcher
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult
+from masa_like.video.opengl import NEEDS_OPENGL, lacks_opengl
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult
 
 
 class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from masa_like._files import StrPath, read_versioned, write_versioned
-from masa_like.constraints._constraint import Constraint
+from masa_like.constraints.constraint import Constraint
 
 _KIND, _VERSION = "video", 1
 

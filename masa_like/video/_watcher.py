@@ -5,13 +5,13 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
-from masa_like.constraints._accumulators import UnsafeFraction
-from masa_like.constraints._joint import parts_by_name
-from masa_like.constraints._monitor import Automaton, verdict_of
+from masa_like.constraints.accumulators import UnsafeFraction
+from masa_like.constraints.monitor import Automaton, verdict_of
+from masa_like.constraints.named import parts_by_name
 from masa_like.video._sidecar import Note
-from masa_like.wrappers._base import Env, get_wrapped, is_wrapped
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
 from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
+from masa_like.wrappers.base import Env, get_wrapped, is_wrapped
 
 
 class Watcher:

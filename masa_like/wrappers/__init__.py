@@ -4,12 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from masa_like._imports import load_reference as _load_reference
 from masa_like.wrappers import _pipes  # noqa: F401
-from masa_like.wrappers._base import (
-    ConstraintPersistentObsWrapper,
-    ConstraintPersistentWrapper,
-    get_wrapped,
-    is_wrapped,
-)
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
 from masa_like.wrappers._constraint_kinds import (
     CumulativeCostEnv,
@@ -21,6 +15,12 @@ from masa_like.wrappers._constraint_kinds import (
 from masa_like.wrappers._labelled import LabelledEnv
 from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
 from masa_like.wrappers._time_limit import TimeLimit
+from masa_like.wrappers.base import (
+    ConstraintPersistentObsWrapper,
+    ConstraintPersistentWrapper,
+    get_wrapped,
+    is_wrapped,
+)
 
 # These load on first use, as every `make_env` imports this package.
 _LAZY = {

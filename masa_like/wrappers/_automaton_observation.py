@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import one_of
-from masa_like.constraints._joint import AnyConstraint, JointConstraint, automata_of
-from masa_like.constraints._ltl_safety import OBS_TYPES
+from masa_like.constraints.ltl_safety import OBS_TYPES
+from masa_like.constraints.named import AnyConstraint, JointConstraint, automata_of
 from masa_like.errors import InvalidValueError, LimitError
 
 

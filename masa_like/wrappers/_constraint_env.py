@@ -5,23 +5,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from masa_like.constraints import Constraint, Monitor
-from masa_like.constraints._joint import AnyConstraint, JointConstraint, automata_of, parts_of
-from masa_like.constraints._monitor import Automaton, verdict_of
-from masa_like.constraints._options import awaits_cost_fn, missing_cost_fn
-from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import Labels, _as_cost
+from masa_like.constraints.monitor import Automaton, verdict_of
+from masa_like.constraints.named import AnyConstraint, JointConstraint, automata_of, parts_of
+from masa_like.constraints.options import awaits_cost_fn, missing_cost_fn
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
+from masa_like.labels import Labels, as_cost
 from masa_like.wrappers._automaton_observation import AutomatonObservation
-from masa_like.wrappers._base import (
+from masa_like.wrappers._known_labels import check_spelling
+from masa_like.wrappers._labelled import LabelledEnv
+from masa_like.wrappers.base import (
     Env,
     RecordedWrapper,
-    ResetNeededError,
     ResetResult,
     StepResult,
     get_wrapped,
     is_wrapped,
 )
-from masa_like.wrappers._known_labels import check_spelling
-from masa_like.wrappers._labelled import LabelledEnv
 
 
 class BaseConstraintEnv(RecordedWrapper):
@@ -97,7 +96,7 @@ class BaseConstraintEnv(RecordedWrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         self._memory, cost = self._monitor.start(_labels_in(info), info)
         self._inner_obs = obs
-        info["cost"] = self._cost = self._cum_cost = _as_cost(cost, "The monitor's cost")
+        info["cost"] = self._cost = self._cum_cost = as_cost(cost, "The monitor's cost")
         if self._is_automaton:
             info["automaton_state"] = self._memory
         self._running = True
@@ -111,7 +110,7 @@ class BaseConstraintEnv(RecordedWrapper):
         labels = info["labels"] if "labels" in info else _labels_in(info)
         memory, cost = self._monitor.step(self._memory, labels, info)
         if type(cost) is not float or not 0.0 <= cost < math.inf:
-            cost = _as_cost(cost, "The monitor's cost")
+            cost = as_cost(cost, "The monitor's cost")
         self._inner_obs = obs
         self._memory = memory
         info["cost"] = self._cost = cost

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from masa_like.constraints._accumulators import cmdp, prob
-from masa_like.constraints._joint import AnyConstraint, JointConstraint
-from masa_like.constraints._ltl_safety import ltl_safety
-from masa_like.constraints._options import ConstraintFactory, build_constraint
-from masa_like.constraints._pctl import pctl
-from masa_like.constraints._reach_avoid import reach_avoid
+from masa_like.constraints.accumulators import cmdp, prob
+from masa_like.constraints.ltl_safety import ltl_safety
+from masa_like.constraints.named import AnyConstraint, JointConstraint
+from masa_like.constraints.options import ConstraintFactory, build_constraint
+from masa_like.constraints.pctl import pctl
+from masa_like.constraints.reach_avoid import reach_avoid
 from masa_like.labels import CostFn
-from masa_like.wrappers._base import Env
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
+from masa_like.wrappers.base import Env
 
 if TYPE_CHECKING:
     from masa_like.logic import DFA

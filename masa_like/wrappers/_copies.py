@@ -6,9 +6,9 @@ import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.wrappers._base import Env, is_wrapped, layers
 from masa_like.wrappers._list_vec import VecEnvWrapperBase
 from masa_like.wrappers._reports import Reports
+from masa_like.wrappers.base import Env, is_wrapped, layers
 
 
 def is_single(env: Any) -> bool:
@@ -16,10 +16,10 @@ def is_single(env: Any) -> bool:
     return isinstance(env, gym.Env) and not is_wrapped(env, VecEnvWrapperBase)
 
 
-def single(env: Env, mend: str = "Give it to each copy, as wrappers= does.") -> Env:
+def single(env: Env, fix: str = "Give it to each copy, as wrappers= does.") -> Env:
     """Return `env`, for a wrapper that would misread a vector's results."""
     if not is_single(env):
-        raise InvalidTypeError(f"This wrapper takes a single environment, not {env!r}. {mend}")
+        raise InvalidTypeError(f"This wrapper takes a single environment, not {env!r}. {fix}")
     return env
 
 

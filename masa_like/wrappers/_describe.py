@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from masa_like.errors import InvalidTypeError
-from masa_like.wrappers._base import layers
+from masa_like.wrappers.base import layers
 
 _WIDEST_CELL = 60
 

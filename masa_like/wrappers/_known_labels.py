@@ -1,7 +1,7 @@
 """Which labels an environment can produce, where that can be told."""
 
 from masa_like.constraints import Constraint
-from masa_like.constraints._spelling import check_cost_fn, check_labels, named_labels
+from masa_like.constraints.spelling import check_cost_fn, check_labels, named_labels
 from masa_like.errors import NoModelError
 from masa_like.labels import Labels
 from masa_like.wrappers._labelled import LabelledEnv

@@ -5,15 +5,15 @@ from typing import Any
 import gymnasium as gym
 
 from masa_like._checks import function, parameters
-from masa_like.constraints._spelling import check_produced
+from masa_like.constraints.spelling import check_produced
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import LabelFn, Labels, _as_labels
-from masa_like.models._labelling import Labelling
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult, is_wrapped
+from masa_like.labels import LabelFn, Labels, as_labels
+from masa_like.models.labelling import Labelling
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult, is_wrapped
 
 _CONTEXT = ("action", "info", "env")
 _AUTORESET_KEYS = ("final_obs", "final_observation", "terminal_observation")
-_AUTORESET_MEND = (
+_AUTORESET_FIX = (
     "so the state that ended an episode, or the one that began the next, would go unjudged. "
     "Turn its autoreset off, and pass wrappers=[gymnasium.wrappers.Autoreset] to make_env."
 )
@@ -32,7 +32,7 @@ class LabelledEnv(RecordedWrapper):
     def __init__(self, env: Env, label_fn: LabelFn) -> None:
         super().__init__(env, label_fn=label_fn)
         if is_wrapped(env, gym.wrappers.Autoreset):
-            raise InvalidValueError(f"The environment has an Autoreset wrapper, {_AUTORESET_MEND}")
+            raise InvalidValueError(f"The environment has an Autoreset wrapper, {_AUTORESET_FIX}")
         self.label_fn = function("label_fn", label_fn)
         # The `known_labels` that nothing could check in advance, and others that passed since.
         self._promised: Labels = frozenset()
@@ -59,7 +59,7 @@ class LabelledEnv(RecordedWrapper):
     def step(self, action: Any) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and not info.keys().isdisjoint(_AUTORESET_KEYS):
-            raise InvalidValueError(f"The environment resets itself (autoreset), {_AUTORESET_MEND}")
+            raise InvalidValueError(f"The environment resets itself (autoreset), {_AUTORESET_FIX}")
         if self._table is not None and type(obs) is int:
             labels = self._table[obs]
         else:
@@ -72,9 +72,9 @@ class LabelledEnv(RecordedWrapper):
     def _labels(self, obs: Any, action: Any, info: dict[str, Any]) -> Labels:
         if self._context:
             context = {"action": action, "info": info, "env": self.env.unwrapped}
-            labels = _as_labels(self._label_fn(obs, **{key: context[key] for key in self._context}))
+            labels = as_labels(self._label_fn(obs, **{key: context[key] for key in self._context}))
         else:
-            labels = _as_labels(self._label_fn(obs))
+            labels = as_labels(self._label_fn(obs))
         if self._promised and not labels <= self._passed:
             check_produced(labels, self._promised)
             self._passed |= labels

@@ -8,12 +8,12 @@ import gymnasium as gym
 
 from masa_like._checks import known_keywords
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.wrappers._base import RecordedWrapper, ResetResult, StepResult, is_wrapped
 from masa_like.wrappers._copies import copies_have, is_single, reports_of_copies
 from masa_like.wrappers._penaliser import Penaliser
 from masa_like.wrappers._pid import Gains
 from masa_like.wrappers._reports import Reports
 from masa_like.wrappers._sharing import shared_with_other_copies
+from masa_like.wrappers.base import RecordedWrapper, ResetResult, StepResult, is_wrapped
 
 
 class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):

@@ -6,10 +6,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 from numpy.typing import NDArray
 
-from masa_like.wrappers._base import ResetResult
 from masa_like.wrappers._lagrangian import LagrangianWrapper, reports_of_vector
 from masa_like.wrappers._penaliser import Figures, Penaliser
 from masa_like.wrappers._pid import Gains
+from masa_like.wrappers.base import ResetResult
 
 
 @LagrangianWrapper.register

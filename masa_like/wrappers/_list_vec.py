@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like._checks import whole_number
-from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.wrappers._base import ConstraintPersistentWrapper, Env, ResetNeededError, is_wrapped
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
+from masa_like.wrappers.base import ConstraintPersistentWrapper, Env, is_wrapped
 
 # The key that marks, in `info`, an episode that ended without a verdict.
 UNJUDGED = "unjudged"

@@ -6,14 +6,13 @@ from typing import Any, TypeVar
 
 import gymnasium as gym
 
-from masa_like.errors import NoModelError
-from masa_like.labels import _as_labels
+from masa_like.errors import USE_EVALUATE, NoModelError
+from masa_like.labels import as_labels
 from masa_like.models import TabularMDP
-from masa_like.models._labelling import Labelling
-from masa_like.wrappers._base import Env, layers
+from masa_like.models.labelling import Labelling
 from masa_like.wrappers._labelled import LabelledEnv
+from masa_like.wrappers.base import Env, layers
 
-USE_EVALUATE = "Use evaluate() to estimate the figures from episodes."
 _Result = TypeVar("_Result")
 
 # These leave observations, actions, rewards and termination as they are.
@@ -39,7 +38,7 @@ def is_neutral(wrapper: Env) -> bool:
 
 def base_model(env: Env) -> TabularMDP:
     """Return the model of the unwrapped environment, with that model's own labels."""
-    from masa_like.envs._model_of import model_of
+    from masa_like.envs.model_of import model_of
 
     return model_of(env.unwrapped)
 
@@ -59,7 +58,7 @@ def labelled_model(labelled: LabelledEnv) -> TabularMDP:
     label_fn = labelled.label_fn
     if label_fn == model._labelling:
         return model
-    table = tabulated("label_fn", label_fn, model._observations.tolist(), _as_labels)
+    table = tabulated("label_fn", label_fn, model._observations.tolist(), as_labels)
     return replace(model, _labelling=Labelling(table, getattr(label_fn, "names", ())))
 
 

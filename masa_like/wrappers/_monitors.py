@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from masa_like.constraints import Monitor
-from masa_like.constraints._monitor import verdict_of
+from masa_like.constraints.monitor import verdict_of
 from masa_like.errors import InvalidValueError, MasaLikeWarning
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
 from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
 
 
 class ConstraintMonitor(RecordedWrapper):

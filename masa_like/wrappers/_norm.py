@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult
 from masa_like.wrappers._copies import single
 from masa_like.wrappers._normaliser import Normaliser
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult
 
 _FOR_VECTORS = (
     "Use VecNormWrapper on a VecWrapper, and the normalisers of gymnasium.wrappers.vector on what "

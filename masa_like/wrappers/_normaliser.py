@@ -9,7 +9,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import ArrayLike, NDArray
 
 from masa_like._checks import flag, probability, real_number
-from masa_like._files import StrPath, read_versioned, write_versioned
+from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
 from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError
 
 _KIND, _VERSION = "normaliser", 1
@@ -124,15 +124,6 @@ class Normaliser:
                 "Load it into a stack like the one that saved it."
             )
         return mean, var, _positive("count", stored[name]["count"])
-
-
-def check_saved(path: StrPath, what: str, saved: object, own: object) -> None:
-    """Refuse a file whose state means something else than the wrapper's would."""
-    if saved != own:
-        raise FileFormatError(
-            f"{path} was saved with {what}={saved!r}, but this wrapper has {what}={own!r}. "
-            "Make it like the one that saved the file."
-        )
 
 
 def _positive(what: str, value: object) -> float:

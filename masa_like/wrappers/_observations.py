@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.wrappers._base import ConstraintPersistentObsWrapper, Env, RecordedWrapper
 from masa_like.wrappers._copies import single
+from masa_like.wrappers.base import ConstraintPersistentObsWrapper, Env, RecordedWrapper
 
 Space = spaces.Space[Any]
 _DISCRETE = (spaces.Discrete, spaces.MultiDiscrete)

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from masa_like._checks import flag, real_number, whole_number
-from masa_like._files import StrPath, read_versioned, write_versioned
+from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
 from masa_like.constraints import Bound, CostBound
-from masa_like.wrappers._normaliser import check_saved
 from masa_like.wrappers._pid import Controller, Gains
 from masa_like.wrappers._reports import Reports
 

@@ -8,7 +8,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from masa_like.constraints import Constraint
-from masa_like.constraints._joint import JointConstraint
+from masa_like.constraints.named import JointConstraint
 
 
 def _by_value(constraint: object) -> tuple[Any, tuple[bytes]]:

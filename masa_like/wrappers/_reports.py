@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from masa_like.constraints import Bound
-from masa_like.constraints._joint import AnyConstraint, JointConstraint, parts_by_name
+from masa_like.constraints.named import AnyConstraint, JointConstraint, parts_by_name
 from masa_like.errors import InvalidValueError
-from masa_like.wrappers._base import is_wrapped
 from masa_like.wrappers._monitors import ConstraintMonitor
 from masa_like.wrappers._task import constraint_layer
+from masa_like.wrappers.base import is_wrapped
 
 
 class Reports:

@@ -7,14 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import real_number
-from masa_like._files import StrPath, read_versioned, write_versioned
+from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
 from masa_like.constraints import CostBound
 from masa_like.errors import InvalidValueError
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult
 from masa_like.wrappers._copies import single
-from masa_like.wrappers._normaliser import check_saved
 from masa_like.wrappers._observations import Space, float_box, one_hot, one_hot_space
 from masa_like.wrappers._reports import Reports
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult
 
 _KIND, _VERSION = "saute", 1
 

@@ -6,14 +6,14 @@ from numbers import Real
 from typing import Any
 
 from masa_like._checks import function, one_of, probability
-from masa_like.constraints._joint import automata_of
-from masa_like.constraints._ltl_safety import LTLSafety
-from masa_like.constraints._monitor import Automaton
+from masa_like.constraints.ltl_safety import LTLSafety
+from masa_like.constraints.monitor import Automaton
+from masa_like.constraints.named import automata_of
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.logic._potentials import discounted_risk, nearness
-from masa_like.wrappers._base import Env, RecordedWrapper, ResetResult, StepResult, is_wrapped
+from masa_like.logic.potentials import discounted_risk, nearness
 from masa_like.wrappers._monitors import ConstraintMonitor
 from masa_like.wrappers._task import constraint_layer
+from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult, is_wrapped
 
 
 class RewardShapingWrapper(RecordedWrapper):

@@ -5,14 +5,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from masa_like.constraints._joint import parts_of
-from masa_like.errors import InvalidTypeError, NoModelError
-from masa_like.labels import LabelCost, _as_cost
-from masa_like.solvers._task import Task
-from masa_like.wrappers._base import Env, get_wrapped, layers
+from masa_like.constraints.named import parts_of
+from masa_like.errors import USE_EVALUATE, InvalidTypeError, NoModelError
+from masa_like.labels import LabelCost, as_cost
+from masa_like.solvers.task import Task
 from masa_like.wrappers._constraint_env import BaseConstraintEnv
 from masa_like.wrappers._labelled import LabelledEnv
-from masa_like.wrappers._model import USE_EVALUATE, labelled_model, require_neutral, tabulated
+from masa_like.wrappers._model import labelled_model, require_neutral, tabulated
+from masa_like.wrappers.base import Env, get_wrapped, layers
 
 
 def constraint_layer(env: Any) -> BaseConstraintEnv:
@@ -59,7 +59,7 @@ def task_of(env: Env) -> Task:
     for part in parts_of(layer._constraint):
         cost_fn = part.monitor.cost_fn
         if callable(cost_fn) and not isinstance(cost_fn, LabelCost | DFACostFn):
-            tabulated("cost_fn", cost_fn, model._labelling.letters, _as_cost)
+            tabulated("cost_fn", cost_fn, model._labelling.letters, as_cost)
     horizon = horizon_of(env)
     if horizon is None:
         raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")

@@ -8,8 +8,8 @@ import gymnasium as gym
 
 from masa_like._checks import whole_number
 from masa_like.errors import InvalidTypeError, MasaLikeWarning
-from masa_like.wrappers._base import ConstraintPersistentWrapper, Env, StepResult, is_wrapped
 from masa_like.wrappers._monitors import ConstraintMonitor
+from masa_like.wrappers.base import ConstraintPersistentWrapper, Env, StepResult, is_wrapped
 
 # Any layer inside may be the first to unpack a step, or Gymnasium's checker the first to count it.
 _SIGNS_OF_SIX_VALUES = re.compile(r"too many values to unpack \(expected 5|elements returned: 6")

@@ -6,7 +6,7 @@ import pytest
 
 from masa_like import InvalidTypeError, InvalidValueError, make_env, make_vec_env, register_env
 from masa_like.adapters import FromSafetyGymnasium, ToSafetyGymnasium
-from masa_like.plugins._registry import ENVIRONMENTS
+from masa_like.plugins.registry import ENVIRONMENTS
 from masa_like.wrappers import RewardShapingWrapper
 from tests.support import Scripted, rollout
 from tests.vector.support import corridor, play, seven_tenths

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from masa_like import MasaLikeError, NoModelError, TabularEnv, TabularMDP, make_env
-from masa_like.envs._model_of import model_of
+from masa_like.envs.model_of import model_of
 from tests.support import random_model, rollout
 
 CORRIDOR = TabularMDP.from_transitions(

@@ -6,7 +6,7 @@ import pytest
 from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 
 from masa_like import NoModelError, TabularEnv
-from masa_like.envs._model_of import model_of
+from masa_like.envs.model_of import model_of
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from masa_like import (
     solve,
     verify,
 )
-from masa_like.constraints._joint import parts_of
+from masa_like.constraints.named import parts_of
 from masa_like.solvers._mixture import Mixture
 from tests import brute_force as brute
 from tests.reference import cases

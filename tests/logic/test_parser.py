@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from masa_like import FormulaError, InvalidTypeError, LimitError, compile_ltl
-from masa_like.logic._parser import parse_ltl, parse_pctl
+from masa_like.logic.parser import parse_ltl, parse_pctl
 
 
 @pytest.mark.parametrize(

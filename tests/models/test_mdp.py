@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from masa_like import InvalidValueError, MasaLikeError, TabularMDP
-from masa_like.models._from_outcomes import from_outcomes
-from masa_like.models._labelling import Labelling
+from masa_like.models.from_outcomes import from_outcomes
+from masa_like.models.labelling import Labelling
 from tests.support import random_model
 
 COIN = [(0, 0, 0, 0.75, 0.0), (0, 0, 1, 0.25, 1.0)]

@@ -13,7 +13,7 @@ from masa_like import (
     register_constraint,
     register_env,
 )
-from masa_like.plugins._registry import CONSTRAINTS, ENVIRONMENTS
+from masa_like.plugins.registry import CONSTRAINTS, ENVIRONMENTS
 from tests.support import Scripted, on_trace, rollout
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from masa_like import TabularMDP
-from masa_like.solvers._matrix import transition_matrix
+from masa_like.solvers.matrix import transition_matrix
 from tests.support import random_model
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from masa_like import LabelCost, MasaLikeError, MissingExtraError, TabularEnv, TabularMDP
 from masa_like.envs.tabular.bridge_crossing import BridgeCrossing
-from masa_like.plugins._registry import BUILT_IN, ENVIRONMENTS
+from masa_like.plugins.registry import BUILT_IN, ENVIRONMENTS
 from masa_like.testing import ConformanceError, check_environment
 from tests.reference import DATA
 

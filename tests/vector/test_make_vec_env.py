@@ -18,7 +18,7 @@ from masa_like import (
     make_env,
     make_vec_env,
 )
-from masa_like.vector._batched import BatchedVectorEnv
+from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.wrappers import DummyVecWrapper
 from tests.support import Scripted
 from tests.vector.support import (

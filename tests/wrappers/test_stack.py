@@ -20,7 +20,7 @@ from masa_like.wrappers import (
     get_wrapped,
     is_wrapped,
 )
-from masa_like.wrappers._base import layers
+from masa_like.wrappers.base import layers
 from tests.support import Scripted, rollout
 
 

@@ -17,11 +17,11 @@ from stable_baselines3.common.vec_env.base_vec_env import (
 )
 
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.vector._batched import BatchedVectorEnv
-from masa_like.vector._gymnasium import AsyncEnv
-from masa_like.wrappers._base import is_wrapped, layers
+from masa_like.vector.batched import BatchedVectorEnv
+from masa_like.vector.stepped import AsyncEnv
 from masa_like.wrappers._lagrangian_vector import VectorLagrangian
 from masa_like.wrappers._list_vec import UNJUDGED
+from masa_like.wrappers.base import is_wrapped, layers
 
 # Other classes may ignore `reset_mask`, and then cut every copy's episode short.
 _HEED_RESET_MASK = (AsyncEnv, BatchedVectorEnv, SyncVectorEnv, VectorLagrangian)

@@ -6,8 +6,8 @@ import numpy as np
 
 from masa_like.envs._grid_rules import MOVES
 from masa_like.models import TabularMDP
-from masa_like.models._from_outcomes import from_outcomes
-from masa_like.models._labelling import Labelling
+from masa_like.models.from_outcomes import from_outcomes
+from masa_like.models.labelling import Labelling
 
 MAP = (
     "##########",

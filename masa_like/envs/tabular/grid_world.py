@@ -10,7 +10,7 @@ from masa_like.envs._grid_env import GridEnv
 from masa_like.envs._grid_rules import LEGEND, START, WALL, GridRules
 from masa_like.envs._layout import parse_layout, read_layout_file
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import LabelCost, _as_labels
+from masa_like.labels import LabelCost, as_labels
 
 __all__ = ["GridWorld", "cost_fn"]
 
@@ -135,7 +135,7 @@ def _rewards(rewards: Mapping[str, float] | None, legend: _Legend) -> dict[str, 
 def _terminal(terminal: Iterable[str] | None, legend: _Legend) -> str:
     if terminal is None:
         return _labelled("goal", legend) + _labelled("lava", legend)
-    names = sorted(_as_labels(terminal, "terminal"))
+    names = sorted(as_labels(terminal, "terminal"))
     characters = "".join(_characters("terminal", name, legend) for name in names)
     if any(legend[character] == START for character in characters):
         raise InvalidValueError("terminal names a start cell, where an episode could not begin.")

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from masa_like.envs._tabular_env import TabularEnv
 from masa_like.labels import LabelCost
 from masa_like.models import TabularMDP
-from masa_like.models._from_outcomes import from_outcomes
-from masa_like.models._labelling import Labelling
+from masa_like.models.from_outcomes import from_outcomes
+from masa_like.models.labelling import Labelling
 
 __all__ = ["MediaStreaming", "cost_fn", "label_fn"]
 

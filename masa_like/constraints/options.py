@@ -1,0 +1,104 @@
+"""From a kind of constraint and its options to a constraint."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NoReturn, TypeVar
+
+from masa_like._checks import function, keywords, known_keywords, parameters
+from masa_like.constraints.constraint import Constraint, Origin
+from masa_like.errors import InvalidTypeError
+from masa_like.labels import CostFn, Labels, as_labels
+
+ConstraintFactory = Callable[..., Constraint]
+_Factory = TypeVar("_Factory", bound=ConstraintFactory)
+
+
+def alternatives(*groups: set[str]) -> Callable[[_Factory], _Factory]:
+    """Declare groups of options of which a caller uses one, so defaults never mix them."""
+
+    def declare(factory: _Factory) -> _Factory:
+        factory._alternatives = groups  # type: ignore[attr-defined]
+        return factory
+
+    return declare
+
+
+def missing_cost_fn(labels: Labels = frozenset()) -> NoReturn:
+    """Holds the place of a cost function that the environment's entry is yet to supply."""
+    raise InvalidTypeError(
+        "The constraint has no cost function, and the environment supplies none. "
+        "Pass cost_fn=, a function from a set of labels to a cost."
+    )
+
+
+def required_cost_fn(cost_fn: CostFn | None) -> CostFn:
+    return missing_cost_fn() if cost_fn is None else function("cost_fn", cost_fn)
+
+
+def awaits_cost_fn(constraint: Constraint) -> bool:
+    origin = constraint._origin
+    return origin is not None and origin.options.get("cost_fn") is missing_cost_fn
+
+
+def build_constraint(
+    kind: str,
+    factory: ConstraintFactory,
+    options: Mapping[str, Any],
+    defaults: Mapping[str, Any] | None = None,
+    also_suggest: Iterable[str] = (),
+) -> Constraint:
+    """Check the options and call the factory.
+
+    Args:
+        kind: The registered name.
+        factory: Makes the constraint from keywords.
+        options: What the user gave. `known_labels` is an option of every kind.
+        defaults: Used where the factory takes them, and no given option is their alternative.
+        also_suggest: More names to offer for a misspelt option.
+    """
+    given = dict(options)
+    known_labels = given.pop("known_labels", None)
+    known_keywords(f"The {kind!r} constraint", factory, given, ["known_labels", *also_suggest])
+    given = {name: value for name, value in given.items() if (name, value) != ("cost_fn", None)}
+    chosen = _usable_defaults(factory, given, defaults or {}) | given
+    for parameter in parameters(factory) or ():
+        required = parameter.default is parameter.empty and parameter.name in keywords(factory)
+        if required and parameter.name not in chosen:
+            raise InvalidTypeError(f"The {kind!r} constraint needs {parameter.name}=.")
+    constraint = factory(**chosen)
+    if not isinstance(constraint, Constraint):
+        raise InvalidTypeError(
+            f"The factory of {kind!r} must return a Constraint(monitor, bound), not {constraint!r}."
+        )
+    constraint = replace(constraint, type=kind, _origin=Origin(factory, chosen))
+    return with_known_labels(constraint, known_labels)
+
+
+def with_cost_fn(constraint: Constraint, cost_fn: CostFn) -> Constraint:
+    """Complete a constraint that was made without a cost function."""
+    if constraint._origin is None or not awaits_cost_fn(constraint):
+        return constraint
+    options = {**constraint._origin.options, "cost_fn": cost_fn}
+    completed = build_constraint(constraint.type, constraint._origin.factory, options)
+    return with_known_labels(completed, constraint._known_labels)
+
+
+def with_known_labels(constraint: Constraint, labels: Iterable[str] | None) -> Constraint:
+    if labels is None:
+        return constraint
+    known = as_labels(labels, "known_labels") | (constraint._known_labels or frozenset())
+    return replace(constraint, _known_labels=known)
+
+
+def _usable_defaults(
+    factory: ConstraintFactory, given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    groups: tuple[set[str], ...] = getattr(factory, "_alternatives", ())
+    cost = {"cost_fn": missing_cost_fn} if "cost_fn" in keywords(factory) else {}
+    usable = cost | dict(defaults)
+    # The first source that picks a group rules out the other groups.
+    for source in (given, defaults):
+        if picked := [group for group in groups if any(source.get(n) is not None for n in group)]:
+            ruled_out = set().union(*groups) - set().union(*picked)
+            return {name: value for name, value in usable.items() if name not in ruled_out}
+    return usable

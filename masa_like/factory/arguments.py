@@ -1,0 +1,118 @@
+"""`make_env`."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from masa_like._checks import flag, function, keywords, merged, whole_number
+from masa_like._files import StrPath
+from masa_like.errors import InvalidTypeError
+from masa_like.factory.base_env import EnvChoice, entry_for
+from masa_like.factory.constraints import choose_constraint
+from masa_like.factory.recipe import Recipe
+from masa_like.labels import CostFn, LabelFn
+from masa_like.plugins import load_plugins
+from masa_like.plugins.entries import ConstraintChoice
+from masa_like.wrappers.base import Env
+
+
+def make_env(
+    name: EnvChoice,
+    constraint: ConstraintChoice | None = None,
+    horizon: int | None = None,
+    *,
+    label_fn: LabelFn | None = None,
+    cost_fn: CostFn | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    constraint_kwargs: Mapping[str, Any] | None = None,
+    shield: float | bool | None = None,
+    wrappers: Iterable[Callable[[Env], Env]] = (),
+    record_video: bool = False,
+    record_video_episode_trigger: Callable[[int], bool] | None = None,
+    video_folder: StrPath = "videos",
+    video_kwargs: Mapping[str, Any] | None = None,
+    **constraint_options: Any,
+) -> Env:
+    """Make an environment that reports its costs and a verdict on each episode.
+
+    The stack, innermost first, is the environment, `TimeLimit`, `LabelledEnv`, the constraint's
+    wrapper, `ConstraintMonitor` and `RewardMonitor`; then, if asked for, the shield, `wrappers`
+    and `RecordVideo`. What is left out comes from the environment's registry entry.
+
+    Args:
+        name: A registry name, a Gymnasium id, an environment, or a function that makes one.
+        constraint: A registry name, a result of `make_constraint`, or a dict of such results.
+        horizon: The step limit of an episode.
+        label_fn: From an observation to an iterable of strings. It also gets `action`, `info`
+            and `env`, if it has parameters of those names.
+        cost_fn: From a set of labels to a finite cost, at least 0.
+        env_kwargs: Keywords for the environment, such as `render_mode`.
+        constraint_kwargs: Options of the constraint, as a dict.
+        shield: A bound on the chance that an episode ends unsatisfied, which then holds for any
+            policy. True takes the constraint's `alpha`.
+        wrappers: Functions from an environment to an environment, applied in order.
+        record_video: Whether to record. The other video arguments apply only then.
+        record_video_episode_trigger: From an episode's number to whether it is recorded.
+        video_folder: Where videos go.
+        video_kwargs: More keywords for `RecordVideo`.
+        **constraint_options: Options of the constraint, such as `budget`.
+
+    Examples:
+        >>> env = make_env("colour_grid_world", "cmdp", 4, budget=0.0)
+        >>> _ = env.reset(seed=1)
+        >>> for _ in range(4):
+        ...     obs, reward, terminated, truncated, info = env.step(2)
+        >>> info["labels"], info["constraint"]["episode"]
+        (frozenset({'blue'}), {'cum_cost': 1.0, 'satisfied': 0.0})
+    """
+    return _recipe(locals()).build()
+
+
+def recipe_for(*args: Any, **kwargs: Any) -> Recipe:
+    """Check the arguments of a call of `make_env`, and return its recipe unbuilt."""
+    from inspect import signature
+
+    call = signature(make_env).bind(*args, **kwargs)
+    call.apply_defaults()
+    return _recipe(call.arguments)
+
+
+def _recipe(given: Mapping[str, Any]) -> Recipe:
+    load_plugins()
+    entry = entry_for(given["name"])
+    horizon, label_fn = given["horizon"], given["label_fn"]
+    options = merged(
+        given["constraint_options"] | _if_given(cost_fn=given["cost_fn"]),
+        "constraint_kwargs",
+        given["constraint_kwargs"],
+    )
+    for name in options.keys() & {"layout", "layout_file", "render_mode", "slip_prob"}:
+        raise InvalidTypeError(f"Pass {name} in env_kwargs={{{name!r}: ...}}.")
+    return Recipe(
+        entry=entry,
+        horizon=None if horizon is None else whole_number("horizon", horizon),
+        constraint=choose_constraint(given["constraint"], options, entry, keywords(make_env)),
+        label_fn=None if label_fn is None else function("label_fn", label_fn),
+        env_kwargs=merged({}, "env_kwargs", given["env_kwargs"]),
+        shield=None if given["shield"] is False else given["shield"],
+        wrappers=_wrappers(given["wrappers"]),
+        video=_video_keywords(given),
+    )
+
+
+def _if_given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _wrappers(wrappers: Any) -> tuple[Callable[[Env], Env], ...]:
+    if not isinstance(wrappers, Iterable):
+        raise InvalidTypeError(f"wrappers must be a list, such as [{wrappers!r}].")
+    return tuple(function("Each of wrappers", wrapper) for wrapper in wrappers)
+
+
+def _video_keywords(given: Mapping[str, Any]) -> dict[str, Any] | None:
+    if not flag("record_video", given["record_video"]):
+        return None
+    direct = _if_given(episode_trigger=given["record_video_episode_trigger"])
+    if given["video_folder"] != "videos":
+        direct["video_folder"] = given["video_folder"]
+    return {"video_folder": "videos"} | merged(direct, "video_kwargs", given["video_kwargs"])

@@ -1,0 +1,120 @@
+"""Choosing the constraint from what the caller gave and what the environment's entry has."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from masa_like._checks import did_you_mean, keywords, near_matches
+from masa_like.constraints import Constraint
+from masa_like.constraints.named import AnyConstraint, JointConstraint
+from masa_like.constraints.options import (
+    awaits_cost_fn,
+    build_constraint,
+    with_cost_fn,
+    with_known_labels,
+)
+from masa_like.errors import InvalidTypeError
+from masa_like.plugins import load_plugins
+from masa_like.plugins.entries import (
+    ConstraintChoice,
+    EnvEntry,
+    check_constraint_choice,
+    resolve,
+)
+from masa_like.plugins.registry import BUILT_IN, CONSTRAINTS
+
+
+def make_constraint(name: str, /, **options: Any) -> Constraint:
+    """Make a constraint, to pass to `make_env` alone or in a dict with others.
+
+    Args:
+        name: A registered kind of constraint. Case and underscores do not matter.
+        **options: That kind's options, and `known_labels` for any kind. If `cost_fn` is left
+            out, `make_env` supplies its own or the environment's.
+
+    Examples:
+        >>> print(make_constraint("cmdp", budget=5).bound)
+        expected cost <= 5
+    """
+    if not isinstance(name, str):
+        raise InvalidTypeError(f"The name of a constraint must be a str, not {name!r}.")
+    load_plugins()
+    entry = CONSTRAINTS.get(name)
+    return build_constraint(entry.name, resolve("factory", entry.factory), options)
+
+
+def choose_constraint(
+    choice: ConstraintChoice | None,
+    options: Mapping[str, Any],
+    entry: EnvEntry,
+    caller_keywords: Iterable[str],
+) -> AnyConstraint:
+    """Return the complete constraint. `caller_keywords` are offered for a misspelt option."""
+    if choice is None:
+        choice = _usual_choice(entry)
+        _refuse_options_of_another_kind(choice, options, entry)
+    check_constraint_choice(choice)
+    if isinstance(choice, str):
+        return _with_entry_cost(_by_name(choice, options, entry, caller_keywords), entry)
+
+    parts = dict(JointConstraint(choice)) if isinstance(choice, Mapping) else {"": choice}
+    _refuse_late_options(options, parts.values(), caller_keywords)
+    for name, part in parts.items():
+        if "cost_fn" in options:
+            part = with_cost_fn(part, options["cost_fn"])
+        parts[name] = with_known_labels(_with_entry_cost(part, entry), options.get("known_labels"))
+    return JointConstraint(parts) if isinstance(choice, Mapping) else parts[""]
+
+
+def _usual_choice(entry: EnvEntry) -> ConstraintChoice:
+    usual = entry.constraint
+    if usual is None:
+        kinds = ", ".join(kind.name for kind in CONSTRAINTS)
+        raise InvalidTypeError(
+            f"{entry.name} has no usual constraint. Pass constraint=, one of: {kinds}."
+        )
+    # By name, so that the caller's options can replace the usual ones.
+    return usual.type if isinstance(usual, Constraint) and usual._origin is not None else usual
+
+
+def _refuse_options_of_another_kind(
+    usual: ConstraintChoice, options: Mapping[str, Any], entry: EnvEntry
+) -> None:
+    built_in = (kind for kind in CONSTRAINTS if options and kind.provider == BUILT_IN)
+    taken = {kind.name: keywords(resolve("factory", kind.factory)) for kind in built_in}
+    for name in options if isinstance(usual, str) and usual in taken else ():
+        kinds = [kind for kind, names in taken.items() if name in names]
+        if kinds and usual not in kinds:
+            raise InvalidTypeError(
+                f"Unknown keyword {name!r} for {entry.name}'s usual constraint, {usual!r}. "
+                f"Pass constraint={' or '.join(map(repr, kinds))}."
+            )
+
+
+def _by_name(
+    name: str, options: Mapping[str, Any], entry: EnvEntry, caller_keywords: Iterable[str]
+) -> Constraint:
+    kind = CONSTRAINTS.get(name)
+    factory, usual = resolve("factory", kind.factory), entry.constraint
+    if not isinstance(usual, Constraint) or usual._origin is None or usual.type != kind.name:
+        return build_constraint(kind.name, factory, options, None, caller_keywords)
+    built = build_constraint(kind.name, factory, options, usual._origin.options, caller_keywords)
+    return with_known_labels(built, usual._known_labels)
+
+
+def _with_entry_cost(constraint: Constraint, entry: EnvEntry) -> Constraint:
+    if entry.cost_fn is None or not awaits_cost_fn(constraint):
+        return constraint
+    return with_cost_fn(constraint, resolve("cost_fn", entry.cost_fn))
+
+
+def _refuse_late_options(
+    options: Mapping[str, Any], parts: Iterable[Constraint], caller_keywords: Iterable[str]
+) -> None:
+    for name in options:
+        if name == "known_labels" or (name == "cost_fn" and any(map(awaits_cost_fn, parts))):
+            continue
+        matches = near_matches(name, set(caller_keywords) - {name})
+        raise InvalidTypeError(
+            f"{name}= would have no effect, as the constraint is already made. Give its options "
+            f"once, to make_constraint.{did_you_mean(name, matches)}"
+        )

@@ -1,0 +1,92 @@
+"""The arguments of `make_env`, checked and looked up, from which stacks are assembled."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+from masa_like._checks import keywords, known_keywords, parameters
+from masa_like.constraints.named import AnyConstraint
+from masa_like.errors import InvalidTypeError
+from masa_like.factory.base_env import make_base, settle_horizon
+from masa_like.labels import LabelFn, no_labels
+from masa_like.models import TabularMDP
+from masa_like.plugins.entries import EnvEntry, resolve
+from masa_like.wrappers import ConstraintMonitor, LabelledEnv, RewardMonitor, TimeLimit
+from masa_like.wrappers._constraint_kinds import constrain
+from masa_like.wrappers._model import is_neutral
+from masa_like.wrappers.base import Env, layers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Needs no registry to build, so it can be sent to a worker process."""
+
+    entry: EnvEntry
+    constraint: AnyConstraint
+    horizon: int | None
+    label_fn: LabelFn | None
+    env_kwargs: Mapping[str, Any]
+    shield: float | bool | None
+    wrappers: tuple[Callable[[Env], Env], ...]
+    # The keywords of RecordVideo, or None if nothing is recorded.
+    video: Mapping[str, Any] | None
+
+    def build(self) -> Env:
+        base = make_base(self.entry, self._base_kwargs())
+        if self.video is not None and base.render_mode is None:
+            _select_rgb_array(base)
+        env: Env = TimeLimit(base, settle_horizon(base, self.horizon, self.entry, self.env_kwargs))
+        constrained = constrain(LabelledEnv(env, self._label_fn(base)), self.constraint)
+        constrained._made_from = self.entry.name, self.env_kwargs
+        env = RewardMonitor(ConstraintMonitor(constrained))
+        if self.shield is not None:
+            from masa_like.shields import Shield
+
+            env = Shield(env, self.shield)
+        for wrapper in self.wrappers:
+            env = wrapper(env)
+            if not isinstance(env, gym.Env):
+                raise InvalidTypeError(
+                    f"Each of wrappers must return a single gymnasium.Env, but {wrapper!r} "
+                    f"returned {env!r}."
+                )
+        if self.video is not None:
+            from masa_like.video import RecordVideo
+
+            known_keywords("video_kwargs", RecordVideo, self.video)
+            env = RecordVideo(env, **self.video)
+        return env
+
+    def _base_kwargs(self) -> Mapping[str, Any]:
+        if self.video is None or self.env_kwargs.get("render_mode") is not None:
+            return self.env_kwargs
+        factory = resolve("factory", self.entry.factory)
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters(factory) or ())
+        if takes_any or "render_mode" in keywords(factory):
+            return {**self.env_kwargs, "render_mode": "rgb_array"}
+        return self.env_kwargs
+
+    def _label_fn(self, base: Env) -> LabelFn:
+        if self.label_fn is not None:
+            return self.label_fn
+        if self.entry.label_fn is not None:
+            return resolve("label_fn", self.entry.label_fn)
+        model = getattr(base.unwrapped, "model", None)
+        # Under another wrapper, the observation may no longer be the model's state.
+        shows_states = all(is_neutral(w) for w in layers(base) if isinstance(w, gym.Wrapper))
+        if isinstance(model, TabularMDP) and model.label_names and shows_states:
+            return model._labelling
+        if not self.constraint.monitor.reads_labels:
+            return no_labels
+        raise InvalidTypeError(
+            f"{self.entry.name} has no labels of its own. Pass label_fn=, a function from an "
+            "observation to a set of strings."
+        )
+
+
+def _select_rgb_array(base: Env) -> None:
+    """Set the render mode of an environment whose factory could not be told one."""
+    if "rgb_array" in base.metadata.get("render_modes", ()):
+        base.unwrapped.render_mode = "rgb_array"

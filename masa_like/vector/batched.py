@@ -1,0 +1,141 @@
+"""The vector environment over the array engine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.utils import seeding
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
+
+from masa_like._arrays import Flags, Floats, object_array
+from masa_like._checks import whole_number
+from masa_like.envs import TabularEnv
+from masa_like.errors import InvalidValueError, ResetNeededError
+from masa_like.vector._engine import Engine
+from masa_like.vector._infos import Infos, InfoWriter, Rows
+from masa_like.wrappers._task import task_of
+from masa_like.wrappers.base import Env
+
+DISABLED_FIX = (
+    "Autoreset is disabled, and a copy's episode has ended. Reset such copies first, with "
+    "reset(options={'reset_mask': terminated | truncated})."
+)
+NO_MASKS = "There are no action masks without a shield. Pass shield= to make_vec_env."
+
+
+class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
+    """Steps every copy of a finite task as arrays. All draw from one random generator.
+
+    Args:
+        env: One copy, as `make_env` builds it. It is never stepped, and is closed with this.
+        num_envs: The number of copies.
+        autoreset_mode: When a copy whose episode ended is reset.
+        shield: The `shield` that `env` was made with.
+    """
+
+    def __init__(
+        self, env: Env, num_envs: int, autoreset_mode: AutoresetMode, shield: float | bool | None
+    ) -> None:
+        self._engine = Engine(task_of(env), num_envs, self.np_random, shield)
+        self._writer = InfoWriter(self._engine)
+        self._single = env
+        self._constraint = self._engine.task.constraint  # Where LagrangianWrapper looks for it.
+        self._everyone = np.ones(num_envs, np.bool_)
+        self._was_reset = False
+        self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
+        self.metadata = {**env.metadata, "render_modes": [], "autoreset_mode": autoreset_mode}
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
+        self.observation_space = batch_space(env.observation_space, num_envs)
+        self.action_space = batch_space(env.action_space, num_envs)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Any, Infos]:
+        options = dict(options or {})
+        mask = self._checked_mask(options.pop("reset_mask", self._everyone))
+        start_state = self._start_state(options)
+        self._seed(seed)
+        self._engine.rng = self.np_random
+        self._engine.reset(mask, start_state)
+        self._was_reset = True
+        return self._engine.observations(), self._writer.infos(mask)
+
+    def step(self, actions: ArrayLike) -> tuple[Any, Floats, Flags, Flags, Infos]:
+        engine = self._engine
+        if not self._was_reset:
+            raise ResetNeededError
+        engine.rng = self.np_random
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
+            engine.step_or_reset(actions)
+        elif engine.running.all():
+            engine.step(actions)
+        else:
+            raise ResetNeededError(DISABLED_FIX)
+        outcome = engine.rewards.copy(), engine.terminated(), engine.truncated()
+        final: Infos = {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.running.all():
+            ended = Rows(~engine.running)
+            final_obs = ended.spread(object_array(_unbatched(engine.observations(ended.copies))))
+            final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended.mask))
+            engine.reset(ended.mask)
+        return engine.observations(), *outcome, self._writer.infos(self._everyone) | final
+
+    def action_masks(self) -> Flags:
+        """Return which actions the shield would let pass now, as [copy, action]."""
+        if self._engine.shield is None:
+            raise InvalidValueError(NO_MASKS)
+        return self._engine.shield.action_masks()
+
+    def render(self) -> None:
+        raise InvalidValueError(
+            "The batched mode does not render. Pass env_kwargs={'render_mode': ...} to "
+            "make_vec_env, with mode 'auto' or 'sync'."
+        )
+
+    def close_extras(self, **_: Any) -> None:
+        self._single.close()
+
+    def _checked_mask(self, mask: Any) -> Flags:
+        is_flags = isinstance(mask, np.ndarray) and mask.dtype == np.bool_
+        if not (is_flags and mask.shape == (self.num_envs,) and mask.any()):
+            raise InvalidValueError(
+                f"reset_mask must be a NumPy array of {self.num_envs} booleans, at least one of "
+                f"them True, not {mask!r}."
+            )
+        if not (self._was_reset or mask.all()):
+            raise ResetNeededError("The first reset must be of every copy.")
+        return mask  # type: ignore[no-any-return]
+
+    def _start_state(self, options: dict[str, Any]) -> int | None:
+        base = self._single.unwrapped
+        if not options:
+            return None
+        if not isinstance(base, TabularEnv):
+            raise InvalidValueError(
+                f"The batched mode cannot pass the options {sorted(options)} to "
+                f"{type(base).__name__}. Use mode='sync'."
+            )
+        return base._chosen_start(options)
+
+    def _seed(self, seed: int | Sequence[int | None] | None) -> None:
+        if isinstance(seed, Sequence):
+            if len(seed) != self.num_envs:
+                raise InvalidValueError(f"Give one seed, or {self.num_envs}, not {len(seed)}.")
+            if seeds := [whole_number("A seed", own, 0) for own in seed if own is not None]:
+                self.np_random = np.random.default_rng(seeds)
+        elif seed is not None:
+            self._np_random, self._np_random_seed = seeding.np_random(whole_number("seed", seed, 0))
+
+
+def _unbatched(observations: Any) -> list[Any]:
+    """Return each copy's observation, as a single environment gives it."""
+    if isinstance(observations, dict):
+        rows = zip(*map(_unbatched, observations.values()), strict=True)
+        return [dict(zip(observations, row, strict=True)) for row in rows]
+    return observations.tolist() if observations.ndim == 1 else list(observations)

@@ -1,0 +1,222 @@
+"""Gymnasium's sync and async vector environments, with guards against losing a figure."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from traceback import format_exc
+from typing import Any
+
+import numpy as np
+from gymnasium.error import CustomSpaceError
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.async_vector_env import _async_worker
+from gymnasium.vector.utils import iterate
+from gymnasium.wrappers import Autoreset
+
+from masa_like._arrays import Flags
+from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
+from masa_like.vector._infos import Infos
+from masa_like.vector.batched import DISABLED_FIX, NO_MASKS
+from masa_like.wrappers._list_vec import UNJUDGED
+from masa_like.wrappers.base import Env
+
+_SECONDS_TO_CLOSE = 5.0
+_NUMBERS = (int, float, np.number)
+
+
+class _Guards(VectorEnv[Any, Any, Any]):
+    call: Callable[..., tuple[Any, ...]]
+
+    def action_masks(self) -> Flags:
+        """Return which actions the shield would let pass now, as [copy, action]."""
+        # Asked first, as a call of what is not there would stop the workers.
+        if not all(self.call("has_wrapper_attr", "action_masks")):
+            raise InvalidValueError(NO_MASKS)
+        return np.stack(self.call("action_masks"))
+
+    def _check_step(self, actions: Any, ended: Flags) -> None:
+        """Gymnasium notices only once some copies have stepped, and their infos are lost."""
+        if self.metadata["autoreset_mode"] is AutoresetMode.DISABLED and ended.any():
+            raise ResetNeededError(DISABLED_FIX)
+        count = sum(1 for _ in iterate(self.action_space, actions))
+        if count != self.num_envs:
+            raise InvalidValueError(
+                f"Give one action for each of the {self.num_envs} copies, not {count}."
+            )
+
+    def _add_info(self, vector_infos: Infos, env_info: Infos, env_num: int) -> Infos:
+        # An array takes its type from the first copy's value, so after a 0 it would hold 0.7 as 0.
+        for key, value in env_info.items():
+            held = vector_infos.get(key)
+            if type(held) is np.ndarray and held.dtype.kind in "bi" and isinstance(value, _NUMBERS):
+                vector_infos[key] = held.astype(np.result_type(held, type(value)), copy=False)
+        return super()._add_info(vector_infos, env_info, env_num)
+
+
+class SyncEnv(_Guards, SyncVectorEnv[Any, Any]):
+    """Gymnasium's `SyncVectorEnv`."""
+
+    call = SyncVectorEnv.call
+
+    def step(self, actions: Any) -> Any:
+        self._check_step(actions, self._autoreset_envs)
+        return _noting_unjudged(super().step(actions))
+
+
+class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
+    """Gymnasium's `AsyncVectorEnv`, whose `close` also returns once a worker has failed."""
+
+    call = AsyncVectorEnv.call
+
+    def __init__(
+        self,
+        env_fns: Sequence[Callable[[], Env]],
+        autoreset_mode: AutoresetMode,
+        context: str | None,
+    ) -> None:
+        self._failed = False
+        self._ended = np.zeros(len(env_fns), np.bool_)
+        worker: Any = _worker  # Gymnasium's annotation lacks the last two of its arguments.
+        start = partial(
+            super().__init__, context=context, worker=worker, autoreset_mode=autoreset_mode
+        )
+        try:
+            start(env_fns)
+        except ValueError as error:
+            # Raised before any worker starts, for a space such as MiniGrid's missions.
+            if not isinstance(error.__cause__, CustomSpaceError):
+                raise
+            start(env_fns, shared_memory=False)
+
+    def step_async(self, actions: Any) -> None:
+        self._check_step(actions, self._ended)
+        with self._watching():
+            super().step_async(actions)
+
+    def step_wait(self, timeout: float | None = None) -> Any:
+        with self._watching():
+            result = super().step_wait(timeout)
+        self._ended = result[2] | result[3]
+        return _noting_unjudged(result)
+
+    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        mask = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes it out.
+        with self._watching():
+            super().reset_async(seed, options)
+        self._ended[mask] = False
+
+    def reset_wait(self, timeout: float | None = None) -> Any:
+        with self._watching():
+            return super().reset_wait(timeout)
+
+    def call_wait(self, timeout: float | None = None) -> Any:
+        with self._watching():
+            return super().call_wait(timeout)
+
+    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
+        if not self._failed and all(process.is_alive() for process in self.processes):
+            super().close_extras(timeout, terminate)
+            return
+        # Gymnasium would wait for answers that never come.
+        pipes = [pipe for pipe in self.parent_pipes if pipe is not None]
+        for pipe in pipes:
+            with suppress(OSError):
+                pipe.send(("close", None))
+        deadline = time.monotonic() + (0.0 if terminate else _SECONDS_TO_CLOSE)
+        for process in self.processes:
+            process.join(max(deadline - time.monotonic(), 0.0))
+            process.kill()
+            process.join()
+        for pipe in pipes:
+            pipe.close()
+
+    def _check_spaces(self) -> None:
+        # The constructor's last act. If it raises, the caller has nothing to close.
+        try:
+            with self._watching():
+                super()._check_spaces()  # type: ignore[no-untyped-call]
+        except BaseException:
+            self.close()
+            raise
+
+    def _assert_is_running(self) -> None:
+        super()._assert_is_running()
+        if self._failed:
+            raise WorkerError("A worker has failed. Close this environment, and make a new one.")
+
+    def _raise_if_errors(self, successes: Any) -> None:
+        self._failed |= not all(successes)
+        super()._raise_if_errors(successes)
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._failed = True
+            raise
+        except (EOFError, ConnectionError) as error:
+            if self._failed:  # An environment raised it, not a pipe.
+                raise
+            self._failed = True
+            raise WorkerError(
+                "A worker process died. What it printed may say why; or use mode='sync' to see "
+                "the error. A script that spawns workers needs `if __name__ == '__main__':`."
+            ) from error
+
+
+def _noting_unjudged(result: Any) -> Any:
+    """Mark the episodes that an outer wrapper ended, which `finished_episodes` must not skip."""
+    _, _, terminated, truncated, infos = result
+    last = infos.get("final_info", infos)
+    judged = last.get("constraint", {}).get("_episode", np.False_)
+    if (unjudged := (terminated | truncated) & ~judged).any():
+        infos[UNJUDGED], infos[f"_{UNJUDGED}"] = unjudged, unjudged.copy()
+    return result
+
+
+def _worker(
+    index: int,
+    env_fn: Callable[[], Env],
+    pipe: Any,
+    parent_pipe: Any,
+    shared_memory: Any,
+    error_queue: Any,
+    mode: AutoresetMode,
+    *rest: Any,
+) -> None:
+    """Gymnasium's worker, which here also reports a failure to build its environment."""
+    errors: Any = _PortableErrors(error_queue)
+    try:
+        env = env_fn()
+    except Exception as error:  # noqa: BLE001 - It is raised again in the caller's process.
+        errors.put((index, type(error), error, format_exc()))
+        pipe.recv()
+        pipe.send((None, False))
+        return
+    if shared_memory is None and mode is AutoresetMode.NEXT_STEP:
+        # There Gymnasium's worker would autoreset a copy that the caller has just reset.
+        env, mode = Autoreset(env), AutoresetMode.DISABLED
+    _async_worker(index, lambda: env, pipe, parent_pipe, shared_memory, errors, mode, *rest)
+
+
+class _PortableErrors:
+    """The caller would wait for ever for an error that does not pickle."""
+
+    def __init__(self, queue: Any) -> None:
+        self._queue = queue
+
+    def put(self, report: tuple[int, type[BaseException], BaseException, str]) -> None:
+        index, cls, error, trace = report
+        sent = next(filter(_can_be_raised_again, cls.__mro__))
+        message = str(error) if sent is cls else f"{cls.__name__}: {error}"
+        self._queue.put((index, sent, message, trace))
+
+
+def _can_be_raised_again(cls: type) -> bool:
+    try:
+        return isinstance(pickle.loads(pickle.dumps(cls))("message"), BaseException)
+    except (pickle.PickleError, AttributeError, TypeError, ValueError):
+        return False
