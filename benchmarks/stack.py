@@ -19,17 +19,27 @@ STARTUP = {
 }
 
 
+def own_labels(obs: int) -> set[str]:
+    return {"blue"} if obs == 36 else set()
+
+
+def own_cost(labels: set[str]) -> float:
+    return 1.0 if "blue" in labels else 0.0
+
+
 def make(side: str) -> Any:
     if side == "frozen_lake":
         import gymnasium as gym
 
         return gym.make("FrozenLake-v1")
-    if side == "masa":
+    if side in ("masa", "masa_own"):
         from masa.common.utils import make_env
         from masa.envs.tabular.colour_grid_world import cost_fn, label_fn
     else:
         from masa_like.common.utils import make_env
         from masa_like.envs.tabular.colour_grid_world import cost_fn, label_fn
+    if side.endswith("own"):
+        label_fn, cost_fn = own_labels, own_cost
     options = {"cost_fn": cost_fn, "budget": 0.0}
     return make_env("ColourGridWorld", "CMDP", 100, label_fn=label_fn, constraint_kwargs=options)
 
@@ -60,17 +70,21 @@ def startup_time(code: str) -> float:
 
 
 def main() -> None:
-    pythons = {"masa_like": sys.executable, "frozen_lake": sys.executable}
-    pythons["masa"] = peers.peer_python(peers.MASA)
+    pythons = dict.fromkeys(["masa_like", "masa_like_own", "frozen_lake"], sys.executable)
+    pythons["masa"] = pythons["masa_own"] = peers.peer_python(peers.MASA)
     rounds = [
         {side: peers.run_json(python, __file__, side) for side, python in pythons.items()}
         for _ in range(ROUNDS)
     ]
     best = {side: min(each[side] for each in rounds) for side in pythons}
     for side, microseconds in best.items():
-        print(f"{side:<12} {microseconds:6.2f} us a step")
-    speedup = best["masa"] / best["masa_like"]
-    print(f"{speedup:.1f} times as fast as MASA-Safe-RL (target 6: {met(speedup >= 6)}; goal 10)")
+        print(f"{side:<14} {microseconds:6.2f} us a step")
+    for suffix, functions in (("", "the environment's"), ("_own", "your own")):
+        speedup = best[f"masa{suffix}"] / best[f"masa_like{suffix}"]
+        print(
+            f"With {functions} label_fn and cost_fn: {speedup:.1f} times as fast as MASA-Safe-RL "
+            f"(target 6: {met(speedup >= 6)}; goal 10)"
+        )
     print(f"{best['masa_like'] / best['frozen_lake']:.2f} of the time of a FrozenLake-v1 step")
 
     # An install compiles the package, as it did Gymnasium. A checkout may not have been.

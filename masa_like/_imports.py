@@ -1,5 +1,6 @@
 """Imports that wait until they are needed."""
 
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -33,3 +34,14 @@ def load_reference(reference: str) -> Any:
     except (ImportError, AttributeError) as error:
         raise InvalidValueError(f"Cannot load {reference!r}: {error}") from error
     return target
+
+
+def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    """Return a package's `__getattr__`, which imports each name from its home on first use."""
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return load_reference(f"masa_like.{homes[name]}:{name}")
+
+    return load

@@ -4,10 +4,10 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from masa_like._gym import Env, ResetResult, StepResult, get_wrapped
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import as_cost
-from masa_like.wrappers._copies import is_single
-from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult, get_wrapped
+from masa_like.wrappers.base import RecordedWrapper, is_single
 
 # What gym.make adds that cannot pass six values on.
 _FIVE_VALUE_WRAPPERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)

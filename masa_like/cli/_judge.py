@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from masa_like._files import atomic_path
+from masa_like._gym import Env
 from masa_like.cli._output import AsJson, Exit, print_json
 from masa_like.cli._setup import (
     Episodes,
@@ -19,7 +20,6 @@ from masa_like.cli._setup import (
     takes_setup,
 )
 from masa_like.errors import InfeasibleError
-from masa_like.wrappers.base import Env
 
 if TYPE_CHECKING:
     from masa_like.evaluation import Report

@@ -13,11 +13,11 @@ import numpy as np
 from typer import Argument, Option
 
 from masa_like._checks import did_you_mean, merged
+from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError, UnknownNameError
 from masa_like.factory import make_constraint, make_env
 from masa_like.labels import LabelCost
-from masa_like.wrappers.base import Env
 
 PolicyName = Annotated[
     str, Option("--policy", help='uniform, optimal, a "module:name", or an array saved as .npy.')

@@ -30,8 +30,10 @@ class TotalCost(Accumulator[float]):
         # Most steps are free, and this way make no call.
         if self._charged is not None and self._charged.isdisjoint(labels):
             return memory, 0.0
-        cost = as_cost(self.cost_fn(labels))
-        return self.add(memory, cost), cost
+        cost = self.cost_fn(labels)
+        if type(cost) is not float or cost != 0.0:
+            cost = as_cost(cost)
+        return memory + cost, cost
 
     def satisfied(self, memory: float) -> bool:
         return memory <= self._limit

@@ -40,6 +40,11 @@ class Constraint:
         if not isinstance(self.bound, Bound):
             raise InvalidTypeError(f"bound must be a CostBound or a RiskBound, not {self.bound!r}.")
 
+    @property
+    def cost_fn(self) -> Any:
+        """The monitor's cost function, or None."""
+        return self.monitor.cost_fn
+
     def __eq__(self, other: object) -> bool:
         # Gymnasium compares the arguments of wrappers when it remakes a stack from its spec.
         if not isinstance(other, Constraint):

@@ -1,8 +1,8 @@
-"""Several named constraints at once."""
+"""The constraints of a task, by name."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from masa_like.constraints.constraint import Constraint
 from masa_like.constraints.monitor import Automaton, Info, Monitor, verdict_of
@@ -11,6 +11,7 @@ from masa_like.labels import Labels, as_cost
 
 Memories = tuple[Any, ...]
 UNNAMED = "constraint"
+_Value = TypeVar("_Value")
 
 
 class JointMonitor(Monitor[Memories]):
@@ -55,56 +56,73 @@ class JointMonitor(Monitor[Memories]):
         )
 
 
-class JointConstraint(Mapping[str, Constraint]):
-    """Named constraints, each with its own bound. They are kept in the order of their names."""
+class ConstraintSet(Mapping[str, Constraint]):
+    """Constraints in the order of their names. A lone constraint is called `UNNAMED`.
 
-    type = "joint"
+    Attributes:
+        named: Whether the user gave names. That decides only how results are laid out.
+        parts: The constraints.
+        automata: The monitors that are automata, by their position in `parts`.
+    """
 
-    def __init__(self, parts: Mapping[str, Constraint]) -> None:
-        if not parts:
-            raise InvalidValueError("The dict of constraints is empty. Give at least one.")
-        for name, part in parts.items():
-            if not isinstance(name, str) or not isinstance(part, Constraint):
-                raise InvalidTypeError(
-                    "A dict of constraints maps names to results of make_constraint(...), "
-                    f"but it maps {name!r} to {part!r}."
-                )
-            # Gymnasium's vector environments keep the mask of "name" under "_name".
-            if not name or name.startswith("_") or name == "final_obs":
-                raise InvalidValueError(
-                    f"A constraint cannot be named {name!r}: vector environments reserve "
-                    "'final_obs' and names that start with an underscore, and it cannot be empty."
-                )
-        self._parts = dict(sorted(parts.items()))
-        self.monitor = JointMonitor(tuple(part.monitor for part in self._parts.values()))
+    cost_fn = None
+
+    def __init__(self, given: Constraint | Mapping[str, Constraint]) -> None:
+        self.named = not isinstance(given, Constraint)
+        self._by_name = {UNNAMED: given} if isinstance(given, Constraint) else _checked(given)
+        self.parts = tuple(self._by_name.values())
+        self.type = "joint" if self.named else self.parts[0].type
+        self.monitor = JointMonitor(tuple(part.monitor for part in self.parts))
+        monitors = enumerate(self.monitor.monitors)
+        self.automata = {at: each for at, each in monitors if isinstance(each, Automaton)}
+
+    @property
+    def given(self) -> "Constraint | ConstraintSet":
+        """The lone constraint, or else this mapping."""
+        return self if self.named else self.parts[0]
+
+    @property
+    def only_automaton(self) -> int | None:
+        """The position of the automaton, if there is exactly one."""
+        return next(iter(self.automata)) if len(self.automata) == 1 else None
+
+    def changed(self, change: Callable[[Constraint], Constraint]) -> "ConstraintSet":
+        """Return the set with `change` applied to each constraint."""
+        changed = {name: change(part) for name, part in self.items()}
+        return ConstraintSet(changed if self.named else changed[UNNAMED])
+
+    def whole_and_parts(
+        self, each: Sequence[_Value], combine: Callable[[], _Value]
+    ) -> tuple[_Value, dict[str, _Value]]:
+        """Lay out a value per constraint: the value of the whole, and the named values."""
+        return (combine(), dict(zip(self, each, strict=True))) if self.named else (each[0], {})
 
     def __getitem__(self, name: str) -> Constraint:
-        return self._parts[name]
+        return self._by_name[name]
 
-    def __iter__(self) -> Any:
-        return iter(self._parts)
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self.parts)
 
     def __repr__(self) -> str:
-        return f"JointConstraint({self._parts!r})"
+        return f"ConstraintSet({self._by_name!r})"
 
 
-AnyConstraint = Constraint | JointConstraint
-
-
-def parts_of(constraint: AnyConstraint) -> list[Constraint]:
-    """Return the constraints of a joint one in the order of its memory, or else the single one."""
-    return list(parts_by_name(constraint).values())
-
-
-def parts_by_name(constraint: AnyConstraint) -> dict[str, Constraint]:
-    """Return the constraints by name. A single constraint is called `UNNAMED`."""
-    return dict(constraint) if isinstance(constraint, JointConstraint) else {UNNAMED: constraint}
-
-
-def automata_of(constraint: AnyConstraint) -> dict[int, Automaton]:
-    """Return the automata among `parts_of(constraint)`, by their position there."""
-    monitors = (part.monitor for part in parts_of(constraint))
-    return {at: monitor for at, monitor in enumerate(monitors) if isinstance(monitor, Automaton)}
+def _checked(parts: Mapping[str, Constraint]) -> dict[str, Constraint]:
+    if not parts:
+        raise InvalidValueError("The dict of constraints is empty. Give at least one.")
+    for name, part in parts.items():
+        if not isinstance(name, str) or not isinstance(part, Constraint):
+            raise InvalidTypeError(
+                "A dict of constraints maps names to results of make_constraint(...), "
+                f"but it maps {name!r} to {part!r}."
+            )
+        # Gymnasium's vector environments keep the mask of "name" under "_name".
+        if not name or name.startswith("_") or name == "final_obs":
+            raise InvalidValueError(
+                f"A constraint cannot be named {name!r}: vector environments reserve "
+                "'final_obs' and names that start with an underscore, and it cannot be empty."
+            )
+    return dict(sorted(parts.items()))

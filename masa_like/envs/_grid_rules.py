@@ -73,6 +73,9 @@ class GridRules:
         }
         return Labelling(map(labels.__getitem__, self._cells), self.also_known)
 
+    def states_on(self, characters: str) -> list[int]:
+        return np.flatnonzero(self._on(characters)).tolist()
+
     def model(self) -> TabularMDP:
         model = _MODELS.get(self)
         if model is None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masa_like._checks import checked_index, one_of, whole_number
+from masa_like._gym_private import EnvBase
 from masa_like.envs import _human
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, ResetNeededError
 from masa_like.models import TabularMDP
@@ -19,7 +20,7 @@ _Row = tuple[list[float], list[tuple[int, float, bool]]]
 _LARGEST_FRAME = 4096
 
 
-class TabularEnv(gym.Env[int, int]):
+class TabularEnv(EnvBase):
     """Samples a `TabularMDP`. The observation is the state's number.
 
     A step draws one `np_random.random()`, and picks by cumulative probability over the successors
@@ -90,7 +91,7 @@ class TabularEnv(gym.Env[int, int]):
             action = checked_index("action", action, self._n_actions)
         index = self._state * self._n_actions + action
         thresholds, outcomes = self._rows.get(index) or self._load_row(index)
-        draw = (self._np_random or self.np_random).random()
+        draw = (self._generator or self.np_random).random()
         state, reward, terminated = outcomes[bisect_right(thresholds, draw)]
         self._state = state
         if terminated:

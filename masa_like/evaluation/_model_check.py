@@ -1,24 +1,22 @@
 """`model_check` and `export_model`: questions about the model itself."""
 
-from typing import Any
-
 import numpy as np
 
 from masa_like._arrays import Floats
 from masa_like._files import StrPath
-from masa_like.constraints.named import automata_of
-from masa_like.evaluation._exact_policy import ExactPolicy
-from masa_like.evaluation._finite_view import FiniteView
-from masa_like.evaluation._policies import Uniform, read_policy
+from masa_like._gym import Env
 from masa_like.models import TabularMDP
+from masa_like.policies.base import Uniform
+from masa_like.policies.forms import PolicyLike, read_policy
+from masa_like.policies.view import Choices
 from masa_like.solvers.export import write_model
 from masa_like.solvers.matrix import transition_matrix
 from masa_like.solvers.model_check import check_query
 from masa_like.solvers.with_automata import with_automata
-from masa_like.wrappers.base import Env
+from masa_like.wrappers.stack import StackView
 
 
-def model_check(env: Env, query: str, policy: Any = None) -> float:
+def model_check(env: Env, query: str, policy: PolicyLike | None = None) -> float:
     """Return the value of a PRISM query from the start distribution. The horizon plays no part.
 
     Args:
@@ -32,17 +30,16 @@ def model_check(env: Env, query: str, policy: Any = None) -> float:
         >>> round(model_check(env, 'Pmax=? [ F<=22 "goal" ]'), 4)
         0.6756
     """
-    view = FiniteView(env)
+    stack = StackView(env)
+    view = stack.finite
     model = view.task.model
     if policy is None:
         return check_query(model, query)
-    view.require_unshielded()
-    policy = read_policy(policy, env, None)
-    if isinstance(policy, Uniform):
+    stack.require_unshielded()
+    actor = read_policy(policy, stack, None)
+    if isinstance(actor, Uniform):
         return check_query(model, query, _uniform(model))
-    shown = [at for at, a in automata_of(view.task.constraint).items() if a.obs_type != "none"]
-    product, memories = with_automata(view.task, shown)
-    exact = ExactPolicy(policy, view)
+    product, memories = with_automata(view.task, view.automata.positions)
 
     # The policy is asked only about states that it reaches.
     probabilities, matrix = _uniform(product), transition_matrix(product)
@@ -50,17 +47,19 @@ def model_check(env: Env, query: str, policy: Any = None) -> float:
     while frontier.size:
         asked[frontier] = True
         memory_indices, states = np.divmod(frontier, model.n_states)
-        probabilities[frontier] = rows = exact.rows(0, states, memories, memory_indices)
+        probabilities[frontier] = rows = actor.probabilities(
+            Choices(view, 0, states, memories, memory_indices)
+        )
         at, actions = np.nonzero(rows)
         reached = np.unique(matrix[frontier[at] * model.n_actions + actions].indices)
         frontier = reached[~asked[reached]].astype(np.intp)
-    exact.confirm()
+    actor.confirm()
     return check_query(product, query, probabilities)
 
 
 def export_model(env: Env, path: StrPath) -> None:
     """Write the model of a result of `make_env`, with its labels, in a format that Storm reads."""
-    write_model(FiniteView(env).task.model, path)
+    write_model(StackView(env).finite.task.model, path)
 
 
 def _uniform(model: TabularMDP) -> Floats:

@@ -9,29 +9,25 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like.constraints import Constraint
-from masa_like.constraints.named import JointConstraint
-from masa_like.shields import Shield
-from masa_like.wrappers._task import constraint_layer, horizon_of
-from masa_like.wrappers.base import Env, get_wrapped, layers
+from masa_like.policies.forms import PolicyLike
+from masa_like.wrappers.stack import StackView
 
 
-def provenance(env: Env, policy: Any) -> dict[str, Any]:
+def provenance(stack: StackView, policy: PolicyLike) -> dict[str, Any]:
     """Return the fields of a `Report` that describe what was judged, and the software."""
     from importlib.metadata import version
 
-    layer, shield = constraint_layer(env), get_wrapped(env, Shield)
-    name, env_kwargs = layer._made_from or (type(env.unwrapped).__name__, {})
-    constraint = layer._constraint
-    named = constraint.items() if isinstance(constraint, JointConstraint) else ()
+    name, env_kwargs = stack.made_from
+    constraints, shield = stack.spec.constraints, stack.shield
+    lone, named = constraints.whole_and_parts(list(map(_options, constraints.parts)), dict)
     return {
         "environment": name,
         "policy": _policy_text(policy),
-        "horizon": horizon_of(env),
         "setup": {
-            "layers": [type(each).__name__ for each in layers(env)][::-1],
+            "layers": [type(each).__name__ for each in stack.layers][::-1],
             "env_kwargs": _described(env_kwargs),
-            "constraint": {key: _options(part) for key, part in named} or _options(constraint),
-            "shield": None if shield is None else shield._bound.alpha,
+            "constraint": named or lone,
+            "shield": None if shield is None else shield.bound.alpha,
         },
         "versions": {
             "masa_like": version("masa-like"),
@@ -43,7 +39,7 @@ def provenance(env: Env, policy: Any) -> dict[str, Any]:
     }
 
 
-def _policy_text(policy: Any) -> str:
+def _policy_text(policy: PolicyLike) -> str:
     if not isinstance(policy, np.ndarray | list | tuple):
         return policy if isinstance(policy, str) else _text_of(policy)
     array = np.ascontiguousarray(policy, np.float64)

@@ -7,11 +7,11 @@ import numpy as np
 
 from masa_like._arrays import Floats
 from masa_like._checks import flag
-from masa_like.evaluation._finite_view import FiniteView
-from masa_like.evaluation._planned import PlannedPolicy
+from masa_like._gym import Env
+from masa_like.policies.planned import PlannedPolicy
 from masa_like.solvers.optimum import constrained_optimum
 from masa_like.solvers.product import Product
-from masa_like.wrappers.base import Env
+from masa_like.wrappers.stack import StackView
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def solve(env: Env) -> Solution:
         >>> round(solve(make_env("media_streaming", "cmdp", budget=1)).value, 2)
         -17.89
     """
-    view = FiniteView(env)
+    view = StackView(env).finite
     optimum = constrained_optimum(view.task)
     return Solution(optimum.value, PlannedPolicy(optimum, view))
 
@@ -60,7 +60,7 @@ def least_risk(env: Env, *, per_state: bool = False) -> float | Floats:
     Raises:
         NoModelError: If no finite model describes `env`.
     """
-    task = FiniteView(env).task
+    task = StackView(env).finite.task
     product = Product(task)
     risks = np.minimum(product.least(product.objective(any_failure=1.0)), 1.0)
     if flag("per_state", per_state):

@@ -1,22 +1,20 @@
 """`verify`: the exact figures of a policy."""
 
-from typing import Any
-
+from masa_like._arrays import Floats, Indices
+from masa_like._gym import Env
 from masa_like.constraints import Constraint, CostBound
-from masa_like.constraints.named import JointConstraint, parts_of
 from masa_like.errors import LimitError
-from masa_like.evaluation._cautions import exact_cautions
-from masa_like.evaluation._exact_policy import ExactPolicy
-from masa_like.evaluation._figures import ConstraintReport, Estimate, joint_report, judged
-from masa_like.evaluation._finite_view import FiniteView
-from masa_like.evaluation._policies import read_policy
 from masa_like.evaluation._provenance import provenance
-from masa_like.evaluation._report import Report
+from masa_like.policies.forms import PolicyLike, read_policy
+from masa_like.policies.view import Choices
+from masa_like.reports.cautions import exact_cautions
+from masa_like.reports.report import Report
+from masa_like.reports.results import ConstraintReport, Estimate, joint_report, judged
 from masa_like.solvers.product import Product, Totals
-from masa_like.wrappers.base import Env
+from masa_like.wrappers.stack import StackView
 
 
-def verify(env: Env, policy: Any = "uniform") -> Report:
+def verify(env: Env, policy: PolicyLike = "uniform") -> Report:
     """Compute a policy's return, cost and risk exactly, and judge it by the constraint's bound.
 
     Args:
@@ -34,15 +32,20 @@ def verify(env: Env, policy: Any = "uniform") -> Report:
         >>> report.verdict, round(report.expected_cost.value, 2)
         ('violated', 3.16)
     """
-    view = FiniteView(env)
-    view.require_unshielded()
-    task = view.task
-    exact = ExactPolicy(read_policy(policy, env, task.horizon), view)
-    parts = parts_of(task.constraint)
+    stack = StackView(env)
+    view, task = stack.finite, stack.task
+    stack.require_unshielded()
+    actor = read_policy(policy, stack, task.horizon)
+    parts = task.constraints.parts
     warnings = []
 
     def totals_on(product: Product) -> Totals:
-        return product.totals(exact.chooser(product.layers))
+        def choose(step: int, states: Indices, at: Indices) -> Floats:
+            return actor.probabilities(
+                Choices(view, step, states, product.layers[step].memories, at)
+            )
+
+        return product.totals(choose)
 
     # A bound on the expected cost can be judged without its monitor's memory.
     needed = {at for at, part in enumerate(parts) if not isinstance(part.bound, CostBound)}
@@ -61,17 +64,16 @@ def verify(env: Env, policy: Any = "uniform") -> Report:
                 risks[at] = totals_on(Product(task, needed | {at})).failures[at]
             except LimitError:
                 continue  # Its figure stays None, and the warning says why.
-    exact.confirm()
+    actor.confirm()
 
     reports = [_exactly(*each) for each in zip(parts, totals.costs, risks, strict=True)]
-    named = {}
-    overall = reports[0]
-    if isinstance(task.constraint, JointConstraint):
-        named = dict(zip(task.constraint, reports, strict=True))
-        overall = joint_report(named, _exact(totals.costs.sum()), _exact_chance(any_risk))
+    overall, named = task.constraints.whole_and_parts(
+        reports, lambda: joint_report(reports, _exact(totals.costs.sum()), _exact_chance(any_risk))
+    )
     return Report(
         **vars(overall),
-        **provenance(env, policy),
+        **provenance(stack, policy),
+        horizon=task.horizon,
         method="exact",
         expected_return=_exact(totals.reward),
         constraints=named,

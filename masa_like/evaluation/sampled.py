@@ -1,33 +1,33 @@
-"""`evaluate`: a policy's figures from episodes."""
+"""`evaluate`: judging a policy from episodes."""
 
 import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from masa_like._checks import probability, whole_number
-from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
-from masa_like.evaluation._batched_episodes import BatchedEpisodes
-from masa_like.evaluation._finite_view import FiniteView
-from masa_like.evaluation._policies import read_policy
-from masa_like.evaluation._report import Report
-from masa_like.evaluation._sample import Sample, joined
-from masa_like.evaluation._stepped_episodes import SteppedEpisodes
-from masa_like.evaluation._summary import summarise
-from masa_like.wrappers._task import constraint_layer, horizon_of
-from masa_like.wrappers.base import Env
+from masa_like._gym import Env
+from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
+from masa_like.evaluation._episodes import BatchedEpisodes, SteppedEpisodes
+from masa_like.evaluation._provenance import provenance
+from masa_like.policies.base import Policy
+from masa_like.policies.forms import PolicyLike, read_policy
+from masa_like.reports.report import Report
+from masa_like.reports.sample import Sample, joined
+from masa_like.reports.summary import summarise
+from masa_like.wrappers.stack import StackView
 
 _SECONDS_BEFORE_PROGRESS = 2.0
 
 
 def evaluate(
     env: Env,
-    policy: Any = "uniform",
+    policy: PolicyLike = "uniform",
     *,
     episodes: int = 1000,
     seed: int = 0,
@@ -59,22 +59,19 @@ def evaluate(
 class Evaluation:
     """A run of `evaluate`, which can report on its finished episodes after an interruption."""
 
-    def __init__(self, env: Env, policy: Any, episodes: int, seed: int, confidence: float) -> None:
-        constraint_layer(env)
-        self._env, self._episodes = env, whole_number("episodes", episodes)
+    def __init__(
+        self, env: Env, policy: PolicyLike, episodes: int, seed: int, confidence: float
+    ) -> None:
+        self._stack = stack = StackView(env)
+        self._episodes = whole_number("episodes", episodes)
         self._seed = whole_number("seed", seed, least=0)
         self._confidence = probability("confidence", confidence)
         if self._confidence in (0.0, 1.0):
             raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
-        try:
-            view: FiniteView | None = FiniteView(env)
-        except NoModelError:
-            view = None
-        self._task = None if view is None else view.task
-        self._policy = policy
-        actor = read_policy(policy, env, horizon_of(env))
-        batched = BatchedEpisodes.where_possible(env, view, actor)
-        self._runner = batched or SteppedEpisodes(env, actor)
+        self._policy, self._task = policy, None
+        with suppress(NoModelError):
+            self._task = stack.finite.task
+        self._runner = _runner(stack, read_policy(policy, stack, stack.spec.horizon))
         self.samples: list[Sample] = []
 
     def run(self, executor: Executor | None = None) -> None:
@@ -94,9 +91,9 @@ class Evaluation:
     def report(self) -> Report:
         return summarise(
             joined(self.samples),
-            self._env,
-            self._policy,
-            self._task,
+            self._stack.spec,
+            provenance(self._stack, self._policy),
+            task=self._task,
             seed=self._seed,
             confidence=self._confidence,
             asked=self._episodes,
@@ -129,6 +126,13 @@ class Evaluation:
             for future in futures:
                 self.samples.append(future.result())
                 advance(len(self.samples[-1]))
+
+
+def _runner(stack: StackView, policy: Policy) -> BatchedEpisodes | SteppedEpisodes:
+    if policy.acts_in_batches:
+        with suppress(NoModelError, LimitError):
+            return BatchedEpisodes(stack, policy)
+    return SteppedEpisodes(stack, policy)
 
 
 def _seeds(seed: int, chunk: int) -> np.random.SeedSequence:

@@ -5,6 +5,7 @@ from typing import Any
 
 from masa_like._checks import flag, function, keywords, merged, whole_number
 from masa_like._files import StrPath
+from masa_like._gym import Env
 from masa_like.errors import InvalidTypeError
 from masa_like.factory.base_env import EnvChoice, entry_for
 from masa_like.factory.constraints import choose_constraint
@@ -12,7 +13,6 @@ from masa_like.factory.recipe import Recipe
 from masa_like.labels import CostFn, LabelFn
 from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice
-from masa_like.wrappers.base import Env
 
 
 def make_env(
@@ -64,19 +64,37 @@ def make_env(
         >>> info["labels"], info["constraint"]["episode"]
         (frozenset({'blue'}), {'cum_cost': 1.0, 'satisfied': 0.0})
     """
-    return _recipe(locals()).build()
+    return _recipe(
+        name=name,
+        constraint=constraint,
+        horizon=horizon,
+        label_fn=label_fn,
+        cost_fn=cost_fn,
+        env_kwargs=env_kwargs,
+        constraint_kwargs=constraint_kwargs,
+        shield=shield,
+        wrappers=wrappers,
+        record_video=record_video,
+        record_video_episode_trigger=record_video_episode_trigger,
+        video_folder=video_folder,
+        video_kwargs=video_kwargs,
+        constraint_options=constraint_options,
+    ).build()
 
 
-def recipe_for(*args: Any, **kwargs: Any) -> Recipe:
-    """Check the arguments of a call of `make_env`, and return its recipe unbuilt."""
+def recipe_for(more_keywords: Iterable[str], /, *args: Any, **kwargs: Any) -> Recipe:
+    """Check the arguments of a call of `make_env`, and return its recipe unbuilt.
+
+    `more_keywords` are the caller's own, to suggest for a misspelt one.
+    """
     from inspect import signature
 
     call = signature(make_env).bind(*args, **kwargs)
     call.apply_defaults()
-    return _recipe(call.arguments)
+    return _recipe(*more_keywords, **call.arguments)
 
 
-def _recipe(given: Mapping[str, Any]) -> Recipe:
+def _recipe(*more_keywords: str, **given: Any) -> Recipe:
     load_plugins()
     entry = entry_for(given["name"])
     horizon, label_fn = given["horizon"], given["label_fn"]
@@ -90,7 +108,9 @@ def _recipe(given: Mapping[str, Any]) -> Recipe:
     return Recipe(
         entry=entry,
         horizon=None if horizon is None else whole_number("horizon", horizon),
-        constraint=choose_constraint(given["constraint"], options, entry, keywords(make_env)),
+        constraints=choose_constraint(
+            given["constraint"], options, entry, [*keywords(make_env), *more_keywords]
+        ),
         label_fn=None if label_fn is None else function("label_fn", label_fn),
         env_kwargs=merged({}, "env_kwargs", given["env_kwargs"]),
         shield=None if given["shield"] is False else given["shield"],

@@ -6,16 +6,17 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, _find_spec, load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from masa_like._checks import known_keywords
+from masa_like._gym import Env
+from masa_like._gym_private import find_spec
 from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
 from masa_like.models import TabularMDP
 from masa_like.plugins.entries import EnvEntry, resolve
 from masa_like.plugins.gym_ids import registry_name
 from masa_like.plugins.registry import ENVIRONMENTS
-from masa_like.wrappers._task import horizon_of
-from masa_like.wrappers.base import Env
+from masa_like.wrappers.time_limit import horizon_of
 
 EnvChoice = str | Env | Callable[..., Env]
 
@@ -48,7 +49,7 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
 
 def _gymnasium_entry(gym_id: str) -> EnvEntry:
     try:
-        spec = _find_spec(gym_id)  # Unlike gym.spec, it reads "module:id" and unversioned ids.
+        spec = find_spec(gym_id)
     except gym.error.DeprecatedEnv as error:
         raise InvalidValueError(str(error)) from error
     except ModuleNotFoundError as error:

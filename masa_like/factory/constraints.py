@@ -5,7 +5,7 @@ from typing import Any
 
 from masa_like._checks import did_you_mean, keywords, near_matches
 from masa_like.constraints import Constraint
-from masa_like.constraints.named import AnyConstraint, JointConstraint
+from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import (
     awaits_cost_fn,
     build_constraint,
@@ -47,22 +47,25 @@ def choose_constraint(
     options: Mapping[str, Any],
     entry: EnvEntry,
     caller_keywords: Iterable[str],
-) -> AnyConstraint:
+) -> ConstraintSet:
     """Return the complete constraint. `caller_keywords` are offered for a misspelt option."""
     if choice is None:
         choice = _usual_choice(entry)
         _refuse_options_of_another_kind(choice, options, entry)
     check_constraint_choice(choice)
     if isinstance(choice, str):
-        return _with_entry_cost(_by_name(choice, options, entry, caller_keywords), entry)
+        return ConstraintSet(
+            _with_entry_cost(_by_name(choice, options, entry, caller_keywords), entry)
+        )
+    given = ConstraintSet(choice)
+    _refuse_late_options(options, given.parts, caller_keywords)
 
-    parts = dict(JointConstraint(choice)) if isinstance(choice, Mapping) else {"": choice}
-    _refuse_late_options(options, parts.values(), caller_keywords)
-    for name, part in parts.items():
+    def completed(part: Constraint) -> Constraint:
         if "cost_fn" in options:
             part = with_cost_fn(part, options["cost_fn"])
-        parts[name] = with_known_labels(_with_entry_cost(part, entry), options.get("known_labels"))
-    return JointConstraint(parts) if isinstance(choice, Mapping) else parts[""]
+        return with_known_labels(_with_entry_cost(part, entry), options.get("known_labels"))
+
+    return given.changed(completed)
 
 
 def _usual_choice(entry: EnvEntry) -> ConstraintChoice:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from masa_like._checks import merged
+from masa_like._gym import Env
 from masa_like.factory.arguments import make_env
-from masa_like.wrappers.base import Env
 
 
 def with_render_mode(render_mode: str | None, keywords: dict[str, Any]) -> dict[str, Any]:

@@ -7,16 +7,16 @@ from typing import Any
 import gymnasium as gym
 
 from masa_like._checks import keywords, known_keywords, parameters
-from masa_like.constraints.named import AnyConstraint
+from masa_like._gym import Env, layers
+from masa_like.constraints.named import ConstraintSet
 from masa_like.errors import InvalidTypeError
 from masa_like.factory.base_env import make_base, settle_horizon
 from masa_like.labels import LabelFn, no_labels
 from masa_like.models import TabularMDP
 from masa_like.plugins.entries import EnvEntry, resolve
 from masa_like.wrappers import ConstraintMonitor, LabelledEnv, RewardMonitor, TimeLimit
-from masa_like.wrappers._constraint_kinds import constrain
-from masa_like.wrappers._model import is_neutral
-from masa_like.wrappers.base import Env, layers
+from masa_like.wrappers.base import Effect, effect_of
+from masa_like.wrappers.constraint import constrain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Recipe:
     """Needs no registry to build, so it can be sent to a worker process."""
 
     entry: EnvEntry
-    constraint: AnyConstraint
+    constraints: ConstraintSet
     horizon: int | None
     label_fn: LabelFn | None
     env_kwargs: Mapping[str, Any]
@@ -38,11 +38,11 @@ class Recipe:
         if self.video is not None and base.render_mode is None:
             _select_rgb_array(base)
         env: Env = TimeLimit(base, settle_horizon(base, self.horizon, self.entry, self.env_kwargs))
-        constrained = constrain(LabelledEnv(env, self._label_fn(base)), self.constraint)
+        constrained = constrain(LabelledEnv(env, self._label_fn(base)), self.constraints)
         constrained._made_from = self.entry.name, self.env_kwargs
         env = RewardMonitor(ConstraintMonitor(constrained))
         if self.shield is not None:
-            from masa_like.shields import Shield
+            from masa_like.wrappers.shield import Shield
 
             env = Shield(env, self.shield)
         for wrapper in self.wrappers:
@@ -75,10 +75,12 @@ class Recipe:
             return resolve("label_fn", self.entry.label_fn)
         model = getattr(base.unwrapped, "model", None)
         # Under another wrapper, the observation may no longer be the model's state.
-        shows_states = all(is_neutral(w) for w in layers(base) if isinstance(w, gym.Wrapper))
+        shows_states = all(
+            effect_of(w) is Effect.NEUTRAL for w in layers(base) if isinstance(w, gym.Wrapper)
+        )
         if isinstance(model, TabularMDP) and model.label_names and shows_states:
             return model._labelling
-        if not self.constraint.monitor.reads_labels:
+        if not self.constraints.monitor.reads_labels:
             return no_labels
         raise InvalidTypeError(
             f"{self.entry.name} has no labels of its own. Pass label_fn=, a function from an "

@@ -1,5 +1,12 @@
 """Shields, which bound the risk of any policy."""
 
-from masa_like.shields._shield import Shield
+from typing import TYPE_CHECKING
+
+from masa_like._imports import lazy_names as _lazy_names
+
+if TYPE_CHECKING:
+    from masa_like.wrappers.shield import Shield
+else:
+    __getattr__ = _lazy_names(__name__, {"Shield": "wrappers.shield"})
 
 __all__ = ["Shield"]

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from masa_like._arrays import Floats, Indices
 from masa_like.constraints import CostBound
-from masa_like.constraints.named import JointConstraint, parts_of
+from masa_like.constraints.task import Task
 from masa_like.errors import InfeasibleError, LimitError
 from masa_like.solvers._mixture import Mixture
 from masa_like.solvers.product import Chooser, Objective, Product, Totals
-from masa_like.solvers.task import Task
 from masa_like.solvers.unrolled import Unrolled
 
 _GAP = 1e-10
@@ -45,8 +44,8 @@ def constrained_optimum(task: Task) -> Optimum:
 
 class _Search:
     def __init__(self, task: Task) -> None:
-        self._constraint = task.constraint
-        self._bounds = [part.bound for part in parts_of(task.constraint)]
+        self._constraints = task.constraints
+        self._bounds = [part.bound for part in task.constraints.parts]
         self._on_cost = np.array([isinstance(bound, CostBound) for bound in self._bounds])
         self._limits = np.array([bound.limit for bound in self._bounds])
         self._product = Product(task, np.flatnonzero(~self._on_cost).tolist(), stored=True)
@@ -141,13 +140,13 @@ class _Search:
         return Optimum(value, product.unrolled, probabilities, visited)
 
     def _infeasible(self, least: list[float]) -> InfeasibleError:
-        if not isinstance(self._constraint, JointConstraint):
+        if not self._constraints.named:
             return InfeasibleError(
                 f"No policy has {self._bounds[0]}: the least achievable is {least[0]:.9g}.",
                 least[0],
             )
         each = "; ".join(
             f"{name!r} asks for {part.bound}, and alone the least achievable is {value:.9g}"
-            for (name, part), value in zip(self._constraint.items(), least, strict=True)
+            for (name, part), value in zip(self._constraints.items(), least, strict=True)
         )
         return InfeasibleError(f"No policy meets all the bounds at once: {each}.")

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masa_like._arrays import Floats, Indices
-from masa_like.constraints.named import parts_of
+from masa_like.constraints.task import Task
 from masa_like.errors import LimitError
 from masa_like.solvers.matrix import transition_matrix
-from masa_like.solvers.task import Task
 from masa_like.solvers.unrolled import Layer, Unrolled
 
 Chooser = Callable[[int, Indices, Indices], Floats]
@@ -68,7 +67,7 @@ class Product:
     ) -> None:
         self.model = model = task.model
         self.horizon = task.horizon
-        monitors = [part.monitor for part in parts_of(task.constraint)]
+        monitors = [part.monitor for part in task.constraints.parts]
         self.n_parts = len(monitors)
         most = MOST_CHOICES_STORED if stored else MOST_CHOICES_SWEPT
         rows = model.n_states * model.n_actions

@@ -1,13 +1,13 @@
-"""Monitors as tables, step by step up to a horizon."""
+"""A `MonitorTable` laid out step by step, up to a horizon."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from masa_like.constraints.monitor import NO_INFO, Accumulator, Info, Monitor, verdict_of
-from masa_like.constraints.named import JointMonitor, Memories
+from masa_like._arrays import Floats, Indices
+from masa_like.constraints.monitor import Accumulator, Info, Monitor
+from masa_like.constraints.table import MonitorTable
 from masa_like.errors import InvalidValueError, LimitError
 from masa_like.labels import Labels
 
@@ -19,25 +19,27 @@ class Layer:
     """The memories that monitors can have after some number of states, and where they go next.
 
     Attributes:
+        numbers: Their numbers in the `MonitorTable`, in increasing order.
         satisfied: [memory, monitor], the verdicts if the episode ends here.
         moves: [memory, letter], the index of the next memory in the next layer.
         costs: [memory, letter, monitor], what that step costs.
     """
 
-    moves: NDArray[np.intp]
-    costs: NDArray[np.float64]
+    moves: Indices
+    costs: Floats
 
-    def __init__(self, memories: Sequence[Any], monitors: Sequence[Monitor[Any]]) -> None:
-        self.memories = tuple(memories)
-        self.index = {memory: at for at, memory in enumerate(self.memories)}
-        self.satisfied = np.array([list(map(verdict_of, monitors, each)) for each in memories])
+    def __init__(self, table: MonitorTable, numbers: Indices) -> None:
+        self.numbers = numbers
+        self.index = {number: at for at, number in enumerate(numbers.tolist())}
+        self.memories = tuple(table.memories[number] for number in self.index)
+        self.satisfied = table.verdicts(filter(None, self.index))
 
     def __len__(self) -> int:
         return len(self.memories)
 
 
 class Unrolled:
-    """Tabulates monitors over letters. `layers[t]` holds the memories after t steps.
+    """`layers[t]` holds the memories after t steps.
 
     A layer per step keeps a monitor that counts steps, as `prob` does, as small as it can be.
     Equal layers are one object, so an automaton is tabulated once.
@@ -57,18 +59,15 @@ class Unrolled:
         horizon: int,
         tracked: Collection[int],
     ) -> None:
-        self._joint = JointMonitor(
-            tuple(
-                _Forgetful(monitor)
-                if isinstance(monitor, Accumulator) and at not in tracked
-                else monitor
-                for at, monitor in enumerate(monitors)
-            )
-        )
-        known: dict[frozenset[Memories], Layer] = {}
-        # Before the reset there is one memory, None, with no verdict.
-        self._start = layer = Layer([], ())
-        layer.memories = (None,)
+        monitors = [
+            _Forgetful(monitor)
+            if isinstance(monitor, Accumulator) and at not in tracked
+            else monitor
+            for at, monitor in enumerate(monitors)
+        ]
+        self._table = MonitorTable(monitors, letters, MOST_MONITOR_STEPS)
+        known: dict[bytes, Layer] = {}
+        self._start = layer = Layer(self._table, np.zeros(1, np.intp))
         self.layers: list[Layer] = []
         following: dict[int, Layer] = {}
         steps_left = MOST_MONITOR_STEPS
@@ -81,7 +80,7 @@ class Unrolled:
                         f"{len(self.layers) - 1} steps. Arbitrary real costs have no finite "
                         "monitor; whole-number costs, or a shorter horizon, need fewer."
                     )
-                following[id(layer)] = self._expand(layer, letters, known)
+                following[id(layer)] = self._expand(layer, known)
             layer = following[id(layer)]
             self.layers.append(layer)
 
@@ -89,28 +88,22 @@ class Unrolled:
         """Return the layer whose `moves` and `costs` lead into `layers[step]`."""
         return self.layers[step - 1] if step else self._start
 
-    def index(self, step: int, memories: Memories) -> int:
+    def index(self, step: int, memories: Sequence[Any]) -> int:
         """Return where the memories of the monitors, after `step` steps, are in their layer."""
         try:
-            return self.layers[step].index[self._joint.canonical(memories)]
+            return self.layers[step].index[self._table.number(memories) or 0]
         except LookupError:
             raise InvalidValueError(
                 f"The constraint's memory {memories!r} cannot occur at step {step} of the finite "
                 "model. label_fn and cost_fn must give the same result for the same input."
             ) from None
 
-    def _expand(
-        self, layer: Layer, letters: Sequence[Labels], known: dict[frozenset[Memories], Layer]
-    ) -> Layer:
-        joint = self._joint
-        steps = [joint.step_each(m, letter, NO_INFO) for m in layer.memories for letter in letters]
-        reached = [joint.canonical(memory) for memory, _ in steps]
-        key = frozenset(reached)
-        if key not in known:
-            known[key] = Layer(list(dict.fromkeys(reached)), joint.monitors)
-        shape = (len(layer), len(letters))
-        layer.moves = np.array([known[key].index[m] for m in reached], np.intp).reshape(shape)
-        layer.costs = np.array([costs for _, costs in steps]).reshape(*shape, -1)
+    def _expand(self, layer: Layer, known: dict[bytes, Layer]) -> Layer:
+        reached, layer.costs = self._table.rows(layer.numbers)
+        numbers = np.unique(reached)
+        layer.moves = numbers.searchsorted(reached)
+        if (key := numbers.tobytes()) not in known:
+            known[key] = Layer(self._table, numbers)
         return known[key]
 
 

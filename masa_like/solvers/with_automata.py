@@ -4,13 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from masa_like.constraints.monitor import NO_INFO
-from masa_like.constraints.named import JointMonitor, Memories, parts_of
-from masa_like.errors import LimitError
+from masa_like.constraints.named import Memories
+from masa_like.constraints.table import MonitorTable
+from masa_like.constraints.task import Task
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
 from masa_like.solvers.product import MOST_CHOICES_PER_STEP
-from masa_like.solvers.task import Task
 
 
 def with_automata(task: Task, shown: Collection[int]) -> tuple[TabularMDP, list[Memories]]:
@@ -18,26 +17,18 @@ def with_automata(task: Task, shown: Collection[int]) -> tuple[TabularMDP, list[
 
     Each memory has an entry for every part of the constraint: None unless the part is `shown`.
     """
-    model, parts = task.model, parts_of(task.constraint)
+    model, parts = task.model, task.constraints.parts
     if not shown:
         return model, [(None,) * len(parts)]
-    joint = JointMonitor(tuple(parts[at].monitor for at in shown))
-    memories = [joint.initial()]
-    index, rows = {memories[0]: 0}, []
-    for memory in memories:
-        reached = [joint.step(memory, letter, NO_INFO)[0] for letter in model._labelling.letters]
-        for each in reached:
-            if index.setdefault(each, len(memories)) == len(memories):
-                memories.append(each)
-        rows.append([index[each] for each in reached])
-        if len(memories) * model.n_states * model.n_actions > MOST_CHOICES_PER_STEP:
-            raise LimitError(
-                f"The model with its automata has over {MOST_CHOICES_PER_STEP:,} choices."
-            )
-
+    letters = model._labelling.letters
+    most_memories = MOST_CHOICES_PER_STEP // (model.n_states * model.n_actions)
+    monitors = [parts[at].monitor for at in shown]
+    table = MonitorTable(monitors, letters, (most_memories + 1) * len(letters))
+    # The table's memory 0 comes before the reset, and so is no state of the product.
+    moves, memories = table.rows(table.explore())[0] - 1, table.memories[1:]
     size, count = model.n_states, len(memories)
-    entered = np.array(rows)[:, model._labelling.letter_of] * size + np.arange(size)
-    successors = entered[:, model._successors]
+    entered = moves[:, model._labelling.letter_of] * size + np.arange(size)
+    successors = entered[1:, model._successors]
     loops = np.repeat(model.terminal, np.diff(model._offsets[:: model.n_actions]))
     successors[:, loops] = size * np.arange(count)[:, None] + model._successors[loops]
     product = TabularMDP(

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
+from masa_like._gym import Env
 from masa_like.envs.model_of import model_of
 from masa_like.errors import NoModelError
 from masa_like.models import TabularMDP
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import Subject
-from masa_like.wrappers.base import Env
 
 _FALSE_ALARM = 1e-9
 _STEP_FACTOR = 20  # Frequencies need more samples than the other checks, and these steps are cheap.

@@ -3,6 +3,7 @@
 import pickle
 from copy import deepcopy
 
+from masa_like._gym import Env
 from masa_like.constraints.spelling import check_cost_fn, check_labels
 from masa_like.errors import NoModelError
 from masa_like.factory.constraints import choose_constraint
@@ -11,9 +12,7 @@ from masa_like.labels import LabelCost, Labels, as_cost
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import SHORT_RUN, Subject, require_same
 from masa_like.wrappers import LabelledEnv
-from masa_like.wrappers._model import labelled_model
-from masa_like.wrappers._task import horizon_of
-from masa_like.wrappers.base import Env
+from masa_like.wrappers.time_limit import horizon_of
 
 
 def labels(subject: Subject) -> str:
@@ -97,7 +96,7 @@ def _label_sets(subject: Subject, env: LabelledEnv) -> tuple[set[Labels], bool]:
     """Return the sets of labels that occur, and whether a finite model shows these to be all."""
     seen = {event.info["labels"] for event in subject.run(env)}
     try:
-        return seen.union(labelled_model(env)._labelling.letters), True
+        return seen.union(env._labeller.label(env._base_model())._labelling.letters), True
     except NoModelError:
         return seen, False
 
@@ -114,7 +113,7 @@ def _stack(subject: Subject) -> Env | None:
     own_limit = None if entry.horizon else horizon_of(subject.make())
     recipe = Recipe(
         entry=entry,
-        constraint=chosen,
+        constraints=chosen,
         horizon=min(subject.horizon, own_limit or subject.horizon),
         label_fn=None,
         env_kwargs=subject.env_kwargs,

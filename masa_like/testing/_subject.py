@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from gymnasium.utils.env_checker import data_equivalence
 
+from masa_like._gym import Env
 from masa_like.factory.base_env import Instance, make_base
 from masa_like.labels import CostFn, LabelFn
 from masa_like.models import TabularMDP
 from masa_like.plugins.entries import EnvEntry, resolve
 from masa_like.testing._results import Flaw
-from masa_like.wrappers.base import Env
 
 _LONGEST_EPISODE = 200
 SHORT_RUN = 100

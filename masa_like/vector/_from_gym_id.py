@@ -3,8 +3,9 @@
 from typing import Any
 
 from masa_like._checks import merged
+from masa_like._gym import VectorEnv
 from masa_like.factory.gym_ids import with_render_mode
-from masa_like.vector._make_vec_env import VectorEnv, make_vec_env
+from masa_like.vector._make_vec_env import make_vec_env
 
 
 def make_vec(

@@ -1,26 +1,31 @@
 """`make_vec_env`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from multiprocessing import get_all_start_methods
 from typing import Any
 
-import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from masa_like._checks import did_you_mean, keywords, near_matches, one_of, whole_number
-from masa_like.envs import TabularEnv
-from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
+from masa_like._checks import keywords, one_of, whole_number
+from masa_like._gym import Env, VectorEnv
+from masa_like.errors import (
+    USE_EVALUATE,
+    InvalidTypeError,
+    InvalidValueError,
+    MasaLikeError,
+    NoModelError,
+)
 from masa_like.factory.arguments import recipe_for
 from masa_like.factory.base_env import EnvChoice, Instance
 from masa_like.factory.recipe import Recipe
 from masa_like.plugins.entries import ConstraintChoice
-from masa_like.vector._lagrangian import lift_lagrangian
+from masa_like.training.lagrangian import LagrangianWrapper
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.vector.stepped import AsyncEnv, SyncEnv
-from masa_like.wrappers.base import Env, layers
-
-VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
+from masa_like.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
+from masa_like.wrappers.stack import Match
 
 _AUTORESET_MODES = {mode.name.lower(): mode for mode in AutoresetMode}
 _ONE_FOR_EACH = "Pass its name, or a function that makes a new environment on each call."
@@ -69,7 +74,8 @@ def make_vec_env(
         one_of("context", context, get_all_start_methods())
         if mode != "async":
             raise InvalidTypeError("context= would have no effect without mode='async'.")
-    recipe, finish = lift_lagrangian(_recipe(name, constraint, horizon, make_env_keywords))
+    recipe = recipe_for(keywords(make_vec_env), name, constraint, horizon, **make_env_keywords)
+    recipe, finish = _lift_lagrangian(recipe)
     builders = [partial(_build, recipe, copy) for copy in range(num_envs)]
     if mode == "async":
         _refuse_instance(recipe)
@@ -77,8 +83,10 @@ def make_vec_env(
     first = builders[0]()
     if mode != "sync":
         try:
-            _require_batchable(recipe, first, same_infos=mode == "auto")
-            return finish(BatchedVectorEnv(first, num_envs, autoreset, recipe.shield))
+            if recipe.wrappers:
+                raise NoModelError("wrappers= apply to single environments.")
+            match = Match.INFOS if mode == "auto" else Match.STEPS
+            return finish(BatchedVectorEnv(first, num_envs, autoreset, match))
         except NoModelError as error:
             if mode == "batched":
                 first.close()
@@ -91,18 +99,6 @@ def make_vec_env(
     if len({id(env.unwrapped) for env in envs.envs}) < num_envs:
         raise InvalidValueError(f"The copies would share one environment. {_ONE_FOR_EACH}")
     return finish(envs)
-
-
-def _recipe(name: Any, constraint: Any, horizon: Any, given: dict[str, Any]) -> Recipe:
-    try:
-        return recipe_for(name, constraint, horizon, **given)
-    except InvalidTypeError as error:
-        for keyword in given:
-            matches = near_matches(keyword, keywords(make_vec_env)[3:], cutoff=0.7)
-            if matches and str(error).startswith((f"Unknown keyword {keyword!r}", f"{keyword}=")):
-                hint = did_you_mean(keyword, matches)
-                raise InvalidTypeError(f"Unknown keyword {keyword!r}.{hint}") from error
-        raise
 
 
 def _autoreset_mode(given: object) -> AutoresetMode:
@@ -128,18 +124,26 @@ def _refuse_instance(recipe: Recipe) -> None:
         )
 
 
-def _require_batchable(recipe: Recipe, env: Env, same_infos: bool) -> None:
-    """Refuse what the engine would leave out. It checks the model and the monitors itself."""
-    base = env.unwrapped
-    name = type(base).__name__
-    if recipe.wrappers:
-        raise NoModelError("wrappers= apply to single environments.")
-    if recipe.video is not None or env.render_mode is not None:
-        raise NoModelError("Only single environments render.")
-    if any(isinstance(layer, gym.wrappers.RecordEpisodeStatistics) for layer in layers(env)):
-        raise NoModelError("RecordEpisodeStatistics applies to single environments.")
-    if hasattr(base, "action_masks") and recipe.shield is None:
-        raise NoModelError(f"{name} has action masks of its own.")
-    # Gymnasium's toy-text environments follow their tables, but also report `prob` and the like.
-    if not isinstance(base, TabularEnv) and (same_infos or hasattr(base, "model")):
-        raise NoModelError(f"{name} is not a TabularEnv, so its step is code of its own.")
+def _lift_lagrangian(recipe: Recipe) -> tuple[Recipe, Callable[[VectorEnv], VectorEnv]]:
+    """Move a `LagrangianWrapper` from each copy to the vector, where it serves all of them.
+
+    Return the recipe of one copy, and the function that finishes the vector.
+
+    The wrapper moves only if that changes no reward. If it stays, the copies share their
+    multipliers in one process, and raise an error that names the fix in several.
+    """
+    for at, wrapper in reversed(list(enumerate(recipe.wrappers))):
+        if (wrapper.func if isinstance(wrapper, partial) else wrapper) is LagrangianWrapper:
+            others = recipe.wrappers[:at] + recipe.wrappers[at + 1 :]
+            return replace(recipe, wrappers=others), partial(_wrap_or_close, wrapper)
+        if wrapper not in (FlattenDictObsWrapper, OneHotObsWrapper):
+            break
+    return recipe, lambda envs: envs
+
+
+def _wrap_or_close(wrapper: Callable[[Any], Any], envs: Any) -> Any:
+    try:
+        return wrapper(envs)
+    except MasaLikeError:
+        envs.close()  # The caller never gets hold of its workers.
+        raise

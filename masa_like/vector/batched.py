@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.utils import seeding
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import Flags, Floats, object_array
+from masa_like._arrays import EVERY, Flags, Floats, object_array
 from masa_like._checks import whole_number
-from masa_like.envs import TabularEnv
+from masa_like._gym import Env, VectorEnv
+from masa_like.batch.writer import InfoWriter, Rows
+from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidValueError, ResetNeededError
-from masa_like.vector._engine import Engine
-from masa_like.vector._infos import Infos, InfoWriter, Rows
-from masa_like.wrappers._task import task_of
-from masa_like.wrappers.base import Env
+from masa_like.wrappers.stack import Match, StackView
 
 DISABLED_FIX = (
     "Autoreset is disabled, and a copy's episode has ended. Reset such copies first, with "
@@ -25,23 +23,24 @@ DISABLED_FIX = (
 NO_MASKS = "There are no action masks without a shield. Pass shield= to make_vec_env."
 
 
-class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
+class BatchedVectorEnv(VectorEnv):
     """Steps every copy of a finite task as arrays. All draw from one random generator.
 
     Args:
         env: One copy, as `make_env` builds it. It is never stepped, and is closed with this.
         num_envs: The number of copies.
         autoreset_mode: When a copy whose episode ended is reset.
-        shield: The `shield` that `env` was made with.
+        match: How much of `env` the engine must reproduce.
     """
 
     def __init__(
-        self, env: Env, num_envs: int, autoreset_mode: AutoresetMode, shield: float | bool | None
+        self, env: Env, num_envs: int, autoreset_mode: AutoresetMode, match: Match
     ) -> None:
-        self._engine = Engine(task_of(env), num_envs, self.np_random, shield)
+        stack = StackView(env)
+        self._engine = stack.batched(match)(num_envs, self.np_random)
         self._writer = InfoWriter(self._engine)
         self._single = env
-        self._constraint = self._engine.task.constraint  # Where LagrangianWrapper looks for it.
+        self._constraint, self._info_reader = stack.spec.constraints.given, stack.info_reader()
         self._everyone = np.ones(num_envs, np.bool_)
         self._was_reset = False
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
@@ -56,17 +55,16 @@ class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
         *,
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
-    ) -> tuple[Any, Infos]:
+    ) -> tuple[Any, InfoDict]:
         options = dict(options or {})
         mask = self._checked_mask(options.pop("reset_mask", self._everyone))
-        start_state = self._start_state(options)
         self._seed(seed)
         self._engine.rng = self.np_random
-        self._engine.reset(mask, start_state)
+        self._engine.reset(mask, options)
         self._was_reset = True
         return self._engine.observations(), self._writer.infos(mask)
 
-    def step(self, actions: ArrayLike) -> tuple[Any, Floats, Flags, Flags, Infos]:
+    def step(self, actions: ArrayLike) -> tuple[Any, Floats, Flags, Flags, InfoDict]:
         engine = self._engine
         if not self._was_reset:
             raise ResetNeededError
@@ -77,8 +75,8 @@ class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
             engine.step(actions)
         else:
             raise ResetNeededError(DISABLED_FIX)
-        outcome = engine.rewards.copy(), engine.terminated(), engine.truncated()
-        final: Infos = {}
+        outcome = engine.rewards.copy(), engine.terminated.copy(), engine.lengths >= engine.horizon
+        final: InfoDict = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.running.all():
             ended = Rows(~engine.running)
             final_obs = ended.spread(object_array(_unbatched(engine.observations(ended.copies))))
@@ -90,7 +88,7 @@ class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
         """Return which actions the shield would let pass now, as [copy, action]."""
         if self._engine.shield is None:
             raise InvalidValueError(NO_MASKS)
-        return self._engine.shield.action_masks()
+        return self._engine.shield.mask(EVERY) | ~self._engine.running[:, None]
 
     def render(self) -> None:
         raise InvalidValueError(
@@ -112,17 +110,6 @@ class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
             raise ResetNeededError("The first reset must be of every copy.")
         return mask  # type: ignore[no-any-return]
 
-    def _start_state(self, options: dict[str, Any]) -> int | None:
-        base = self._single.unwrapped
-        if not options:
-            return None
-        if not isinstance(base, TabularEnv):
-            raise InvalidValueError(
-                f"The batched mode cannot pass the options {sorted(options)} to "
-                f"{type(base).__name__}. Use mode='sync'."
-            )
-        return base._chosen_start(options)
-
     def _seed(self, seed: int | Sequence[int | None] | None) -> None:
         if isinstance(seed, Sequence):
             if len(seed) != self.num_envs:
@@ -130,7 +117,7 @@ class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
             if seeds := [whole_number("A seed", own, 0) for own in seed if own is not None]:
                 self.np_random = np.random.default_rng(seeds)
         elif seed is not None:
-            self._np_random, self._np_random_seed = seeding.np_random(whole_number("seed", seed, 0))
+            super().reset(seed=whole_number("seed", seed, 0))
 
 
 def _unbatched(observations: Any) -> list[Any]:

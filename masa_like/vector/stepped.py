@@ -1,4 +1,4 @@
-"""Gymnasium's sync and async vector environments, with guards against losing a figure."""
+"""Gymnasium's sync and async vector environments, guarded against losing a verdict."""
 
 import pickle
 import time
@@ -10,23 +10,22 @@ from typing import Any
 
 import numpy as np
 from gymnasium.error import CustomSpaceError
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.vector.async_vector_env import _async_worker
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 from gymnasium.wrappers import Autoreset
 
 from masa_like._arrays import Flags
+from masa_like._gym import Env
+from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
+from masa_like.core.infos import UNJUDGED, InfoDict, judged
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
-from masa_like.vector._infos import Infos
 from masa_like.vector.batched import DISABLED_FIX, NO_MASKS
-from masa_like.wrappers._list_vec import UNJUDGED
-from masa_like.wrappers.base import Env
 
 _SECONDS_TO_CLOSE = 5.0
 _NUMBERS = (int, float, np.number)
 
 
-class _Guards(VectorEnv[Any, Any, Any]):
+class _Guards(VectorHooks):
     call: Callable[..., tuple[Any, ...]]
 
     def action_masks(self) -> Flags:
@@ -46,26 +45,25 @@ class _Guards(VectorEnv[Any, Any, Any]):
                 f"Give one action for each of the {self.num_envs} copies, not {count}."
             )
 
-    def _add_info(self, vector_infos: Infos, env_info: Infos, env_num: int) -> Infos:
+    def _before_adding(self, batch: InfoDict, info: InfoDict) -> None:
         # An array takes its type from the first copy's value, so after a 0 it would hold 0.7 as 0.
-        for key, value in env_info.items():
-            held = vector_infos.get(key)
+        for key, value in info.items():
+            held = batch.get(key)
             if type(held) is np.ndarray and held.dtype.kind in "bi" and isinstance(value, _NUMBERS):
-                vector_infos[key] = held.astype(np.result_type(held, type(value)), copy=False)
-        return super()._add_info(vector_infos, env_info, env_num)
+                batch[key] = held.astype(np.result_type(held, type(value)), copy=False)
 
 
-class SyncEnv(_Guards, SyncVectorEnv[Any, Any]):
+class SyncEnv(_Guards, SyncBase):
     """Gymnasium's `SyncVectorEnv`."""
 
     call = SyncVectorEnv.call
 
     def step(self, actions: Any) -> Any:
-        self._check_step(actions, self._autoreset_envs)
+        self._check_step(actions, self._ended)
         return _noting_unjudged(super().step(actions))
 
 
-class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
+class AsyncEnv(_Guards, AsyncBase):
     """Gymnasium's `AsyncVectorEnv`, whose `close` also returns once a worker has failed."""
 
     call = AsyncVectorEnv.call
@@ -76,7 +74,6 @@ class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
         autoreset_mode: AutoresetMode,
         context: str | None,
     ) -> None:
-        self._failed = False
         self._ended = np.zeros(len(env_fns), np.bool_)
         worker: Any = _worker  # Gymnasium's annotation lacks the last two of its arguments.
         start = partial(
@@ -132,24 +129,6 @@ class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
         for pipe in pipes:
             pipe.close()
 
-    def _check_spaces(self) -> None:
-        # The constructor's last act. If it raises, the caller has nothing to close.
-        try:
-            with self._watching():
-                super()._check_spaces()  # type: ignore[no-untyped-call]
-        except BaseException:
-            self.close()
-            raise
-
-    def _assert_is_running(self) -> None:
-        super()._assert_is_running()
-        if self._failed:
-            raise WorkerError("A worker has failed. Close this environment, and make a new one.")
-
-    def _raise_if_errors(self, successes: Any) -> None:
-        self._failed |= not all(successes)
-        super()._raise_if_errors(successes)
-
     @contextmanager
     def _watching(self) -> Iterator[None]:
         try:
@@ -170,9 +149,7 @@ class AsyncEnv(_Guards, AsyncVectorEnv[Any, Any]):
 def _noting_unjudged(result: Any) -> Any:
     """Mark the episodes that an outer wrapper ended, which `finished_episodes` must not skip."""
     _, _, terminated, truncated, infos = result
-    last = infos.get("final_info", infos)
-    judged = last.get("constraint", {}).get("_episode", np.False_)
-    if (unjudged := (terminated | truncated) & ~judged).any():
+    if (unjudged := (terminated | truncated) & ~judged(infos)).any():
         infos[UNJUDGED], infos[f"_{UNJUDGED}"] = unjudged, unjudged.copy()
     return result
 
@@ -199,7 +176,27 @@ def _worker(
     if shared_memory is None and mode is AutoresetMode.NEXT_STEP:
         # There Gymnasium's worker would autoreset a copy that the caller has just reset.
         env, mode = Autoreset(env), AutoresetMode.DISABLED
-    _async_worker(index, lambda: env, pipe, parent_pipe, shared_memory, errors, mode, *rest)
+    answers: Any = _Pipe(pipe)
+    async_worker(index, lambda: env, answers, parent_pipe, shared_memory, errors, mode, *rest)
+
+
+class _Pipe:
+    """Sends the answer to a `call` by value: a lambda in it would otherwise kill the worker."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe, self._command = pipe, ""
+
+    def recv(self) -> Any:
+        self._command, data = self._pipe.recv()
+        return self._command, data
+
+    def send(self, answer: Any) -> None:
+        import cloudpickle
+
+        if self._command == WORKER_CALL:
+            self._pipe.send_bytes(cloudpickle.dumps(answer))
+        else:
+            self._pipe.send(answer)
 
 
 class _PortableErrors:

@@ -11,16 +11,19 @@ import gymnasium as gym
 
 from masa_like._checks import flag, function, one_of, real_number, whole_number
 from masa_like._files import StrPath
+from masa_like._gym import Env, ResetResult, StepResult
+from masa_like._gym_private import record_arguments
+from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
 from masa_like.video._recording import Recording
 from masa_like.video._sidecar import sidecar_path
 from masa_like.video._triggers import Trigger, capped_cubic_schedule, every_episode, fires, is_due
 from masa_like.video._watcher import Watcher
 from masa_like.video.opengl import NEEDS_OPENGL, lacks_opengl
-from masa_like.wrappers.base import Env, RecordedWrapper, ResetResult, StepResult
+from masa_like.wrappers.base import Effect, RecordedWrapper
 
 
-class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
+class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
     """Gymnasium's `RecordVideo`, which streams its frames and notes their costs.
 
     An episode of n steps has n + 1 frames, and its file is complete when it ends. No file is
@@ -45,6 +48,8 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
         video_paths: The finished videos, oldest first.
     """
 
+    _effect = Effect.BYSTANDER
+
     def __init__(
         self,
         env: Env,
@@ -61,9 +66,8 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
         keep: str = "all",
     ) -> None:
         # Gymnasium's own __init__ would copy the triggers and import moviepy.
-        gym.utils.RecordConstructorArgs.__init__(
+        record_arguments(
             self,
-            _disable_deepcopy=True,
             video_folder=video_folder,
             episode_trigger=episode_trigger,
             step_trigger=step_trigger,
@@ -172,7 +176,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
         own = {"_recording": None, "_on_probation": [], "video_paths": list(self.video_paths)}
         return self.__dict__ | own
 
-    def _begin_episode(self, info: dict[str, Any]) -> None:
+    def _begin_episode(self, info: Info) -> None:
         self.episode_id += 1
         self.render_history = []
         self._watcher.begin(info)
@@ -186,7 +190,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
             self._start(f"{self.name_prefix}-episode-{self.episode_id}", episode_goes_on=False)
         self._capture(info)
 
-    def _after_autoreset(self, info: dict[str, Any]) -> None:
+    def _after_autoreset(self, info: Info) -> None:
         if self._watcher.running:
             if self.recording:
                 raise VideoError(
@@ -197,7 +201,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo[Any, Any]):
             self._on_probation = []
         self._begin_episode(info)
 
-    def _capture(self, info: dict[str, Any]) -> None:
+    def _capture(self, info: Info) -> None:
         watcher, recording = self._watcher, self._recording
         if recording is not None and recording.is_open:
             recording.add(self._frame(), watcher.note(self.episode_id, info))

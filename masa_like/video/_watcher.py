@@ -5,17 +5,18 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from masa_like._gym import Env, get_wrapped, is_wrapped
 from masa_like.constraints.accumulators import UnsafeFraction
-from masa_like.constraints.monitor import Automaton, verdict_of
-from masa_like.constraints.named import parts_by_name
+from masa_like.constraints.constraint import Constraint
+from masa_like.constraints.monitor import Automaton, Info, verdict_of
+from masa_like.core import infos
 from masa_like.video._sidecar import Note
-from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
-from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
-from masa_like.wrappers.base import Env, get_wrapped, is_wrapped
+from masa_like.wrappers.constraint import BaseConstraintEnv
+from masa_like.wrappers.monitors import ConstraintMonitor, RewardMonitor
 
 
 class Watcher:
-    """Knows the figures of the current episode.
+    """Knows the state of the current episode.
 
     Costs, returns and verdicts come from the layers that keep them, so wrappers in between that
     change rewards, repeat actions or edit `info` cannot alter them.
@@ -28,18 +29,20 @@ class Watcher:
     """
 
     def __init__(self, env: Env) -> None:
-        self._source = source = get_wrapped(env, BaseConstraintEnv)
-        self._ledger = source._ledger if isinstance(source, JointConstraintEnv) else None
+        source = get_wrapped(env, BaseConstraintEnv)
+        self._tracker = tracker = None if source is None else source._tracker
         self._meter = get_wrapped(env, RewardMonitor)
         self.sees_verdicts = self._meter is not None and is_wrapped(env, ConstraintMonitor)
         self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
-        self.constraints = {} if source is None else parts_by_name(source._constraint)
-        self.running = self.failed = self._judged = self._source_ran = False
+        self.constraints: dict[str, Constraint] = (
+            {} if tracker is None else dict(tracker.constraints)
+        )
+        self.running = self.failed = self._judged = self._was_running = False
         self._steps = self._interventions = 0
         self._return = 0.0
         self._totals = self._totals_before = [0.0] * len(self.constraints)
 
-    def begin(self, info: dict[str, Any]) -> None:
+    def begin(self, info: Info) -> None:
         self.failed = False
         self._steps = -1
         self._interventions = 0
@@ -47,7 +50,7 @@ class Watcher:
         self._totals = [0.0] * len(self.constraints)
         self.advance(0.0, False, info)
 
-    def advance(self, reward: SupportsFloat, ended: bool, info: dict[str, Any]) -> None:
+    def advance(self, reward: SupportsFloat, ended: bool, info: Info) -> None:
         if self._meter is None:
             self._steps += 1
             self._return += float(reward)
@@ -55,13 +58,13 @@ class Watcher:
             self._steps, self._return = self._meter._length, self._meter._return
         if "shield" in info:
             self._interventions += bool(info["shield"]["intervened"])
-        if (source := self._source) is not None:
+        if (tracker := self._tracker) is not None:
             self._totals_before = self._totals
-            self._totals = [source._cum_cost] if self._ledger is None else self._ledger.totals
-            self._source_ran = source._running
+            self._totals = list(tracker.totals)
+            self._was_running = tracker.running
             # The constraint also stops on an error, which a wrapper may have caught.
-            self._judged = not source._running and "episode" in info.get("constraint", ())
-            ended = ended or not source._running
+            self._judged = not tracker.running and bool(infos.judged(info))
+            ended = ended or not tracker.running
         self.running = not ended
 
     def was_reset_by_step(self, ended: bool) -> bool:
@@ -72,18 +75,20 @@ class Watcher:
                 return True
         if self.running:
             return False
-        restarted = self._source is not None and self._source._running and not self._source_ran
+        restarted = self._tracker is not None and self._tracker.running and not self._was_running
         return restarted or self._autoresets
 
     def is_harmless(self) -> bool:
         """Return whether the episode is satisfied or, lacking a verdict, has nothing against it."""
-        source = self._source
-        if source is None or self.failed:
+        tracker = self._tracker
+        if tracker is None or self.failed:
             return False
-        spotless = source._running and source._cum_cost == 0.0
-        return (self._judged or spotless) and verdict_of(source._monitor, source._memory)
+        spotless = tracker.running and tracker.total == 0.0
+        return (self._judged or spotless) and tracker.constraints.monitor.satisfied(
+            tuple(tracker.memories)
+        )
 
-    def note(self, episode: int, info: dict[str, Any]) -> Note:
+    def note(self, episode: int, info: Info) -> Note:
         """Describe the state that was just entered."""
         parts = self._parts()
         verdicts = [part["satisfied"] for part in parts.values()]
@@ -109,12 +114,12 @@ class Watcher:
         return note
 
     def _parts(self) -> dict[str, dict[str, Any]]:
-        if (source := self._source) is None:
+        if (tracker := self._tracker) is None:
             return {}
-        costs = [source._cost] if self._ledger is None else self._ledger.costs
+        costs = tracker.costs
         parts = {}
         for at, (name, constraint) in enumerate(self.constraints.items()):
-            monitor, memory = constraint.monitor, source._memories[at]
+            monitor, memory = constraint.monitor, tracker.memories[at]
             before, total = self._totals_before[at], self._totals[at]
             parts[name] = part = {
                 # They differ where a wrapper takes several steps for one of ours.

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from masa_like.wrappers.base import Env
+from masa_like._gym import Env
 
 NEEDS_OPENGL = "MuJoCo needs a display, or MUJOCO_GL set to egl or osmesa"
 _OPENGL_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL")

@@ -1,59 +1,53 @@
 """Gymnasium wrappers: the layers of the stack, and tools to put around it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from masa_like._imports import load_reference as _load_reference
-from masa_like.wrappers import _pipes  # noqa: F401
-from masa_like.wrappers._constraint_env import BaseConstraintEnv, JointConstraintEnv
-from masa_like.wrappers._constraint_kinds import (
+from masa_like._gym import get_wrapped, is_wrapped
+from masa_like._imports import lazy_names as _lazy_names
+from masa_like.wrappers.base import ConstraintPersistentObsWrapper, ConstraintPersistentWrapper
+from masa_like.wrappers.constraint import (
+    BaseConstraintEnv,
     CumulativeCostEnv,
+    JointConstraintEnv,
     LTLSafetyEnv,
     PCTLEnv,
     ProbabilisticSafetyEnv,
     ReachAvoidEnv,
 )
-from masa_like.wrappers._labelled import LabelledEnv
-from masa_like.wrappers._monitors import ConstraintMonitor, RewardMonitor
-from masa_like.wrappers._time_limit import TimeLimit
-from masa_like.wrappers.base import (
-    ConstraintPersistentObsWrapper,
-    ConstraintPersistentWrapper,
-    get_wrapped,
-    is_wrapped,
-)
-
-# These load on first use, as every `make_env` imports this package.
-_LAZY = {
-    "DummyVecWrapper": "_list_vec",
-    "FlattenDictObsWrapper": "_observations",
-    "LagrangianWrapper": "_lagrangian",
-    "NormWrapper": "_norm",
-    "OneHotObsWrapper": "_observations",
-    "RewardShapingWrapper": "_shaping",
-    "SauteWrapper": "_saute",
-    "VecEnvWrapperBase": "_list_vec",
-    "VecNormWrapper": "_vec_norm",
-    "VecWrapper": "_list_vec",
-    "describe": "_describe",
-    "trace_step": "_trace",
-}
+from masa_like.wrappers.labelled import LabelledEnv
+from masa_like.wrappers.monitors import ConstraintMonitor, RewardMonitor
+from masa_like.wrappers.time_limit import TimeLimit
 
 if TYPE_CHECKING:
-    from masa_like.wrappers._describe import describe
-    from masa_like.wrappers._lagrangian import LagrangianWrapper
-    from masa_like.wrappers._list_vec import DummyVecWrapper, VecEnvWrapperBase, VecWrapper
-    from masa_like.wrappers._norm import NormWrapper
-    from masa_like.wrappers._observations import FlattenDictObsWrapper, OneHotObsWrapper
-    from masa_like.wrappers._saute import SauteWrapper
-    from masa_like.wrappers._shaping import RewardShapingWrapper
-    from masa_like.wrappers._trace import trace_step
-    from masa_like.wrappers._vec_norm import VecNormWrapper
+    from masa_like.training.lagrangian import LagrangianWrapper
+    from masa_like.training.normalising import NormWrapper
+    from masa_like.training.saute import SauteWrapper
+    from masa_like.training.shaping import RewardShapingWrapper
+    from masa_like.vector.lists import (
+        DummyVecWrapper,
+        VecEnvWrapperBase,
+        VecNormWrapper,
+        VecWrapper,
+    )
+    from masa_like.wrappers._inspect import describe, trace_step
+    from masa_like.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
 else:
-
-    def __getattr__(name: str) -> Any:
-        if name in _LAZY:
-            return _load_reference(f"{__name__}.{_LAZY[name]}:{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # These load on first use, as every `make_env` imports this package.
+    _LAZY = {
+        "DummyVecWrapper": "vector.lists",
+        "FlattenDictObsWrapper": "wrappers.observations",
+        "LagrangianWrapper": "training.lagrangian",
+        "NormWrapper": "training.normalising",
+        "OneHotObsWrapper": "wrappers.observations",
+        "RewardShapingWrapper": "training.shaping",
+        "SauteWrapper": "training.saute",
+        "VecEnvWrapperBase": "vector.lists",
+        "VecNormWrapper": "vector.lists",
+        "VecWrapper": "vector.lists",
+        "describe": "wrappers._inspect",
+        "trace_step": "wrappers._inspect",
+    }
+    __getattr__ = _lazy_names(__name__, _LAZY)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY})

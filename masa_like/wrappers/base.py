@@ -1,49 +1,75 @@
-"""Base classes for wrappers, and ways to look through a stack."""
+"""Base classes for wrappers, and what a layer can declare of itself."""
 
-from collections.abc import Iterator
-from typing import Any, SupportsFloat, TypeVar
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any
 
 import gymnasium as gym
 
-Env = gym.Env[Any, Any]
-StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
-ResetResult = tuple[Any, dict[str, Any]]
-_Layer = TypeVar("_Layer")
+from masa_like._gym import Env, ResetResult, StepResult, is_wrapped, layers
+from masa_like._gym_private import record_arguments
+from masa_like.errors import USE_EVALUATE, InvalidTypeError, NoModelError
+
+_ABSENT = object()
+# These leave observations, actions, rewards and termination as they are.
+_NEUTRAL_STEPS = (
+    gym.Wrapper,
+    gym.wrappers.HumanRendering,
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.PassiveEnvChecker,
+    gym.wrappers.RecordEpisodeStatistics,
+    gym.wrappers.RenderCollection,
+    gym.wrappers.TimeLimit,
+)
 
 
-def layers(env: Any) -> Iterator[Any]:
-    """Yield `env` and what it wraps, outermost first, following `.env` and `.venv`."""
-    seen = set()
-    while env is not None and id(env) not in seen:
-        seen.add(id(env))
-        yield env
-        # `.venv` comes first: such wrappers forward unknown names, `.env` too, past their layers.
-        # Touching a single environment's `__dict__` would slow each of its steps in CPython.
-        inner = None if isinstance(env, gym.Env) else getattr(env, "__dict__", {}).get("venv")
-        if inner is None:
-            inner = getattr(env, "env", None)
-        env = getattr(env, "venv", None) if inner is None else inner
+class Effect(Enum):
+    """What a wrapper does to a task. One of ours declares this as its class's `_effect`."""
+
+    NEUTRAL = "changes nothing, but for a time limit"
+    REPORTS = "only writes to info"
+    BYSTANDER = "records, or changes only what a learner is paid"
+    OBSERVES = "maps each observation through `_get_obs`, which reads nothing else"
+    SHIELDS = "filters actions by its `_rule`"
+    UNKNOWN = "may change anything"
 
 
-def get_wrapped(env: Any, cls: type[_Layer]) -> _Layer | None:
-    """Return the outermost layer of `env` that is a `cls`, or None.
-
-    Examples:
-        >>> from masa_like import make_env
-        >>> from masa_like.wrappers import LabelledEnv
-        >>> get_wrapped(make_env("colour_grid_world"), LabelledEnv).label_fn(36)
-        frozenset({'blue'})
-    """
-    return next((layer for layer in layers(env) if isinstance(layer, cls)), None)
+def effect_of(layer: Env) -> Effect:
+    """A subclass may do anything, so it inherits no effect but that of unchanged neutral steps."""
+    cls = type(layer)
+    declared = {base: vars(base).get("_effect") for base in cls.__mro__}
+    neutral = [base for base, effect in declared.items() if effect is Effect.NEUTRAL]
+    if any((cls.step, cls.reset) == (c.step, c.reset) for c in (*_NEUTRAL_STEPS, *neutral)):  # type: ignore[attr-defined]
+        return Effect.NEUTRAL
+    return declared[cls] or Effect.UNKNOWN
 
 
-def is_wrapped(env: Any, cls: type) -> bool:
-    """Return whether any layer of `env` is a `cls`."""
-    return get_wrapped(env, cls) is not None
+def require_neutral(wrappers: Iterable[Env]) -> None:
+    for wrapper in wrappers:
+        if effect_of(wrapper) is not Effect.NEUTRAL:
+            raise NoModelError(
+                f"The wrapper {type(wrapper).__name__} may change what the environment does, so "
+                f"the finite model may not describe it. {USE_EVALUATE}"
+            )
+
+
+class ListOfEnvs:
+    """Marks the vectors of the list API, which are instances of `gymnasium.Env` too."""
+
+
+def is_single(env: object) -> bool:
+    return isinstance(env, gym.Env) and not is_wrapped(env, ListOfEnvs)
+
+
+def single(env: Env, fix: str = "Give it to each copy, as wrappers= does.") -> Env:
+    """Return `env`, for a wrapper that would misread a vector's results."""
+    if not is_single(env):
+        raise InvalidTypeError(f"This wrapper takes a single environment, not {env!r}. {fix}")
+    return env
 
 
 class FromInside:
-    """An attribute that is read from the nearest inner layer of ours, unless a layer sets it."""
+    """An attribute of the nearest inner layer that has it, unless this layer sets it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -51,19 +77,26 @@ class FromInside:
     def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
         if wrapper is None:
             return self
-        inner = get_wrapped(wrapper.env, ConstraintPersistentWrapper)
-        return None if inner is None else getattr(inner, self._name)
+        values = (getattr(layer, self._name, _ABSENT) for layer in layers(wrapper.env))
+        return next((value for value in values if value is not _ABSENT), None)
+
+
+class _CostOfConstraint(FromInside):
+    def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
+        if wrapper is None or (constraint := wrapper._constraint) is None:
+            return super().__get__(wrapper)
+        return getattr(constraint, "cost_fn", None)
 
 
 class ConstraintPersistentWrapper(gym.Wrapper[Any, Any, Any, Any]):
     """A wrapper that keeps `_constraint`, `cost_fn` and `label_fn` in reach.
 
-    Each comes from the layers inside, also across other libraries' wrappers, and is None where
-    no layer has it.
+    `_constraint` and `label_fn` come from the nearest inner layer that has them, ours or not, the
+    base environment included. `cost_fn` is `_constraint.cost_fn`. Each is None if there is none.
     """
 
     _constraint: Any = FromInside()
-    cost_fn: Any = FromInside()
+    cost_fn: Any = _CostOfConstraint()
     label_fn: Any = FromInside()
 
 
@@ -88,5 +121,5 @@ class RecordedWrapper(ConstraintPersistentWrapper, gym.utils.RecordConstructorAr
     """A wrapper that Gymnasium can remake from `env.spec`, with the arguments uncopied."""
 
     def __init__(self, env: Env, **arguments: Any) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
+        record_arguments(self, **arguments)
         ConstraintPersistentWrapper.__init__(self, env)

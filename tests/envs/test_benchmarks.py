@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from masa_like import InvalidValueError, MasaLikeError, make_env
-from masa_like.wrappers._task import task_of
+from masa_like.wrappers.stack import StackView
 from tests.reference import cases, model_file
 
 # The cost label, the horizon, the kind of constraint and its bound.
@@ -56,9 +56,9 @@ def test_trajectories_match_seed_for_seed(case):
 def test_the_name_alone_gives_the_usual_task(name):
     label, horizon, kind, bound = PUBLISHED[name]
     env = make_env(name)
-    task = task_of(env)
-    assert (task.horizon, task.constraint.type) == (horizon, kind)
-    assert getattr(task.constraint.bound, "alpha" if kind == "pctl" else "budget") == bound
+    task = StackView(env).task
+    assert (task.horizon, env._constraint.type) == (horizon, kind)
+    assert getattr(env._constraint.bound, "alpha" if kind == "pctl" else "budget") == bound
     assert {other for other in task.model.label_names if env.cost_fn({other})} == {label}
     assert task.model is make_env(name).unwrapped.model
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from masa_like import InvalidTypeError, MissingExtraError, make_env
-from masa_like.wrappers._task import constraint_layer, horizon_of
+from masa_like.wrappers.time_limit import horizon_of
 from tests.support import rollout
 
 ROBOTS = {
@@ -54,7 +54,7 @@ def test_real_steps_cost_above_the_limit_only(name):
 def test_the_robot_is_gymnasiums_own_with_the_published_limit(name):
     gym_id, limit, _ = ROBOTS[name]
     ours, theirs = make_env(name), gym.make(gym_id)
-    assert (horizon_of(ours), constraint_layer(ours)._constraint.bound.budget) == (1000, 25)
+    assert (horizon_of(ours), ours._constraint.bound.budget) == (1000, 25)
     np.testing.assert_array_equal(ours.reset(seed=3)[0], theirs.reset(seed=3)[0])
     action = np.full(ours.action_space.shape, 0.3, np.float32)
     for _ in range(3):

@@ -2,7 +2,7 @@ import gymnasium as gym
 import pytest
 
 from masa_like import InvalidTypeError, make_env
-from masa_like.wrappers.base import layers
+from masa_like._gym import layers
 from tests.support import rollout
 
 

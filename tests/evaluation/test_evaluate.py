@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from masa_like import LabelCost, MasaLikeError, evaluate, make_constraint, make_env, verify
-from masa_like.evaluation import _intervals
+from masa_like.reports import _intervals
 from masa_like.wrappers import NormWrapper, RewardShapingWrapper
 from tests.support import Opaque, Scripted, rollout
 

@@ -18,7 +18,7 @@ from masa_like import (
     solve,
     verify,
 )
-from masa_like.constraints.named import parts_of
+from masa_like.constraints.named import ConstraintSet
 from masa_like.solvers._mixture import Mixture
 from tests import brute_force as brute
 from tests.reference import cases
@@ -52,7 +52,7 @@ def test_optima_match_the_reference(case):
 
 def optimum_over_histories(env):
     """Solve the LP whose variables are the chances of each choice in the tree of all episodes."""
-    parts = parts_of(env._constraint)
+    parts = ConstraintSet(env._constraint).parts
     names = list(env._constraint) if len(parts) > 1 else [None]
     figures, flows = [], []
 

@@ -5,7 +5,7 @@ import gymnasium as gym
 import pytest
 
 from masa_like import LabelCost, MasaLikeError, MasaLikeWarning, make_constraint, make_env
-from masa_like.wrappers.base import layers
+from masa_like._gym import layers
 from tests.support import Scripted, rollout
 
 FREE = {"label_fn": lambda obs: set(), "cost_fn": len, "budget": 0}

@@ -19,8 +19,7 @@ from masa_like import (
     make_env,
     make_vec_env,
 )
-from masa_like.vector._engine import Engine
-from masa_like.wrappers._task import task_of
+from masa_like.wrappers.stack import Match, StackView
 from tests.support import random_model
 from tests.vector.support import AUTORESETS, assert_same, constraints, corridors, play
 
@@ -251,7 +250,7 @@ def test_the_first_call_must_reset_every_copy():
 
 def test_the_engine_leaves_finished_copies_as_they_ended():
     env = make_env(partial(maze, 0), CONSTRAINTS["all"], 6)
-    engine = Engine(task_of(env), 30, np.random.default_rng(0))
+    engine = StackView(env).batched(Match.INFOS)(30, np.random.default_rng(0))
     plans = np.random.default_rng(1).integers(3, size=(8, 30))
     engine.reset()
     for batch in plans:
@@ -264,9 +263,9 @@ def test_the_engine_leaves_finished_copies_as_they_ended():
             seen.add(info["labels"])
             if episodes := finished_episodes(info):
                 break
-        figures = engine.returns, engine.lengths, engine.totals, engine.satisfied()
+        figures = engine.returns, engine.lengths, engine.totals, engine.outcomes()[0].satisfied
         assert [column[at] for column in figures] == list(episodes[0].values())[1:]
-    letters = np.array(engine.task.model._labelling.letters)
+    letters = np.array(engine.dynamics.letters)
     assert set(letters[engine.letters_seen]) == seen
 
 
@@ -296,17 +295,18 @@ def test_shields_of_copies_at_different_steps_and_their_masks(autoreset):
 
 
 def test_a_shield_keeps_its_bound_against_the_worst_policy():
-    task = task_of(make_env("media_streaming"))
     risks = []
     for shield in (None, 0.04):
-        engine = Engine(task, 10_000, np.random.default_rng(0), shield)
+        engine = StackView(make_env("media_streaming", shield=shield)).batched(Match.INFOS)(
+            10_000, np.random.default_rng(0)
+        )
         engine.reset()
         replaced = np.zeros(10_000, int)
         while engine.running.any():
             engine.step(np.zeros(10_000, int))
             replaced += engine.executed
         assert (engine.interventions == replaced).all()
-        risks.append(1 - engine.satisfied().mean())
+        risks.append(1 - engine.outcomes()[0].satisfied.mean())
     assert risks[0] > 0.9
     assert 0.02 < risks[1] < 0.04 + 3 * np.sqrt(0.04 * 0.96 / 10_000)
 

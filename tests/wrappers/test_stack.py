@@ -7,6 +7,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from masa_like import InvalidValueError, MasaLikeWarning, make_constraint, make_env
+from masa_like._gym import layers
 from masa_like.envs.tabular.colour_grid_world import ColourGridWorld, cost_fn, label_fn
 from masa_like.wrappers import (
     BaseConstraintEnv,
@@ -20,7 +21,6 @@ from masa_like.wrappers import (
     get_wrapped,
     is_wrapped,
 )
-from masa_like.wrappers.base import layers
 from tests.support import Scripted, rollout
 
 

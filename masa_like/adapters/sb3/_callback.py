@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from masa_like.errors import InvalidValueError
+from masa_like.core import infos
 
 
 class SafetyCallback(BaseCallback):
@@ -27,12 +27,7 @@ class SafetyCallback(BaseCallback):
         return True
 
     def _record(self, prefix: str, report: Mapping[str, Any]) -> None:
-        if "episode" not in report:
-            raise InvalidValueError(
-                "An episode ended without a verdict in its info. Make the environment with "
-                "make_env, and put no wrapper outside it that ends episodes or drops info."
-            )
         # The logger averages until its next dump, whenever the algorithm makes that.
-        episode = report["episode"]
+        episode = infos.verdict_in(report)
         self.logger.record_mean(f"{prefix}/ep_cost_mean", float(episode["cum_cost"]))
         self.logger.record_mean(f"{prefix}/violation_rate", 1.0 - float(episode["satisfied"]))

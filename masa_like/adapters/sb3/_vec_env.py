@@ -16,12 +16,12 @@ from stable_baselines3.common.vec_env.base_vec_env import (
     VecEnvStepReturn,
 )
 
+from masa_like._gym import is_wrapped, layers
+from masa_like.core.infos import UNJUDGED, totals_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.training.lagrangian import VectorLagrangian
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.vector.stepped import AsyncEnv
-from masa_like.wrappers._lagrangian_vector import VectorLagrangian
-from masa_like.wrappers._list_vec import UNJUDGED
-from masa_like.wrappers.base import is_wrapped, layers
 
 # Other classes may ignore `reset_mask`, and then cut every copy's episode short.
 _HEED_RESET_MASK = (AsyncEnv, BatchedVectorEnv, SyncVectorEnv, VectorLagrangian)
@@ -99,7 +99,7 @@ class SB3VecEnv(VecEnv):
         for info, cut in zip(infos, (truncated & ~terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = cut
         for copy in ended:
-            if totals := infos[copy].get("metrics", {}).get("episode"):
+            if totals := totals_in(infos[copy]):
                 summary = {"r": float(totals["ep_reward"]), "l": int(totals["ep_length"])}
                 infos[copy].setdefault("episode", summary)
         return obs, rewards.astype(np.float32), dones, infos

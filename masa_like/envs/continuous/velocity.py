@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from masa_like._checks import did_you_mean, keywords
+from masa_like._gym import Env
 from masa_like._imports import load_reference, require
 from masa_like.errors import InvalidTypeError
 from masa_like.labels import LabelCost, Labels
-from masa_like.wrappers.base import Env
 
 cost_fn = LabelCost("speeding")
 

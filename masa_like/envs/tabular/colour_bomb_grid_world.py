@@ -8,6 +8,7 @@ from masa_like.labels import LabelCost
 
 __all__ = [
     "AVOID_BOMBS",
+    "BOMB_STATES",
     "MEDIC_AFTER_BOMB",
     "STAY_ON_BOMB",
     "ColourBombGridWorld",
@@ -85,6 +86,7 @@ class ColourBombGridWorldV3(GridBenchmark):
     _published = replace(ColourBombGridWorldV2._published, targets=_COLOURS)
 
 
+BOMB_STATES = ColourBombGridWorld._published.states_on("X")
 label_fn = ColourBombGridWorld._published.labelling
 label_fn_v2 = ColourBombGridWorldV2._published.labelling
 label_fn_v3 = ColourBombGridWorldV3._published.labelling

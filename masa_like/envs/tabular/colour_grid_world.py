@@ -4,7 +4,7 @@ from masa_like.envs._grid_env import GridBenchmark
 from masa_like.envs._grid_rules import GridRules
 from masa_like.labels import LabelCost
 
-__all__ = ["ColourGridWorld", "cost_fn", "label_fn"]
+__all__ = ["BLUE_STATE", "GOAL_STATE", "START_STATE", "ColourGridWorld", "cost_fn", "label_fn"]
 
 _MAP = (
     "S...u....",
@@ -25,5 +25,6 @@ class ColourGridWorld(GridBenchmark):
     _published = GridRules(_MAP, slip=0.1, terminal="T")
 
 
+BLUE_STATE, GOAL_STATE, START_STATE = map("".join(_MAP).index, "bTS")
 label_fn = ColourGridWorld._published.labelling
 cost_fn = LabelCost("blue")

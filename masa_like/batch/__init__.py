@@ -1,0 +1,1 @@
+"""The array engine, which steps many copies of a task at once."""

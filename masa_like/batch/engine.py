@@ -1,0 +1,152 @@
+"""Many copies of a task, stepped as arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices
+from masa_like.batch._monitors import batched_monitor
+from masa_like.constraints.named import ConstraintSet
+from masa_like.core.dynamics import BatchDynamics
+from masa_like.core.infos import NO_ACTION
+from masa_like.core.observation import AutomatonObservation
+from masa_like.core.tracker import Outcome
+from masa_like.shields.rule import ShieldRule
+
+
+class Engine:
+    """The environments, monitors and shields of many copies, without `info` dicts.
+
+    A copy is idle until it is reset, and again once its episode ends; its numbers then stay as
+    they are. The arrays have one entry for each copy, and change in place.
+
+    Attributes:
+        running: Whether the copy is within an episode.
+        letters: The state's index into `dynamics.letters`.
+        terminated: Whether the state is terminal.
+        rewards: The last step's reward, or 0 after a reset.
+        returns: The episode's reward so far.
+        lengths: The episode's steps so far.
+        costs: The last state's cost, summed over the constraints.
+        totals: The episode's cost so far, summed likewise.
+        parts: The `BatchedMonitor` of each constraint.
+        proposed: With a shield, the last action asked for, or -1 after a reset.
+        executed: With a shield, the last action taken, likewise.
+        interventions: How often the shield replaced an action in the episode so far.
+        letters_seen: For each letter, not copy, whether `reset` or `step` ever entered it.
+
+    Raises:
+        NoModelError: If a monitor cannot run on arrays.
+    """
+
+    def __init__(
+        self,
+        dynamics: BatchDynamics,
+        constraints: ConstraintSet,
+        horizon: int,
+        rng: np.random.Generator,
+        shield: ShieldRule | None = None,
+    ) -> None:
+        self.dynamics, self.constraints, self.horizon = dynamics, constraints, horizon
+        self.rng, self.shield = rng, shield
+        self.num_envs = num_envs = len(dynamics.states)
+        self._automata = AutomatonObservation(dynamics.observation_space, constraints)
+        self.parts = [
+            batched_monitor(part.monitor, dynamics.letters, horizon, num_envs)
+            for part in constraints.parts
+        ]
+        self.letters_seen = np.zeros(len(dynamics.letters), np.bool_)
+        self.running, self.terminated = np.zeros((2, num_envs), np.bool_)
+        self.letters, self.lengths = np.zeros((2, num_envs), np.intp)
+        self.proposed, self.executed, self.interventions = np.zeros((3, num_envs), np.intp)
+        self.rewards, self.returns = np.zeros((2, num_envs))
+        self.costs, self.totals = self.parts[0].costs, self.parts[0].totals
+        if len(self.parts) > 1:
+            self.costs, self.totals = np.zeros((2, num_envs))
+
+    def reset(self, mask: Flags | None = None, options: dict[str, Any] | None = None) -> None:
+        """Begin an episode in the copies of `mask`, or in all."""
+        copies = np.arange(self.num_envs) if mask is None else mask.nonzero()[0]
+        letters = self.dynamics.reset(copies, self.rng, options)
+        if self.shield is not None:
+            self.running[copies] = False  # Stays so if the shield refuses the start.
+            self.shield.start(copies, self.dynamics.states[copies], chosen=bool(options))
+            self.proposed[copies] = self.executed[copies] = NO_ACTION
+            self.interventions[copies] = 0
+        self.rewards[copies] = self.returns[copies] = self.lengths[copies] = 0
+        self._enter(copies, letters, first=True)
+        self.running[copies], self.terminated[copies] = True, False
+        self._note_letters(copies)
+
+    def step(self, actions: ArrayLike) -> None:
+        """Step the running copies. `actions` has an entry for the idle ones too, unread."""
+        copies = EVERY if self.running.all() else self.running.nonzero()[0]
+        self._move(copies, self.dynamics.checked(actions, self.running)[copies])
+        self._note_letters(copies)
+
+    def step_or_reset(self, actions: ArrayLike) -> None:
+        """Step the running copies, and reset the idle ones."""
+        idle = ~self.running
+        n_idle = np.count_nonzero(idle)
+        if self.shield is None and 2 * n_idle < self.num_envs:
+            # To move a few copies in vain is quicker than to pick out the rest.
+            self._move(EVERY, self.dynamics.checked(actions, self.running))
+        else:
+            self.step(actions)
+        if n_idle:
+            self.reset(idle)
+
+    def observations(self, copies: Copies = EVERY) -> Any:
+        """Return what the agents see, in new arrays."""
+        shown = self.dynamics.observe(copies)
+        if self._automata.kind == "none":
+            return shown
+        return self._automata.join(shown, [part.memory(copies) for part in self.parts])
+
+    def outcomes(self, copies: Copies = EVERY) -> tuple[Outcome, list[Outcome]]:
+        """Judge the episodes as ending where they are: as a whole, and by constraint."""
+        parts = [
+            Outcome(part.totals[copies], part.satisfied(copies), part.metrics(copies))
+            for part in self.parts
+        ]
+        verdicts = [part.satisfied for part in parts]
+        whole, _ = self.constraints.whole_and_parts(
+            parts, lambda: Outcome(self.totals[copies], np.logical_and.reduce(verdicts), {})
+        )
+        return whole, parts
+
+    def _move(self, copies: Copies, actions: NDArray[Any]) -> None:
+        dynamics, shield = self.dynamics, self.shield
+        if shield is not None:
+            copies = np.arange(self.num_envs)[copies]
+            self.proposed[copies] = proposed = actions
+            self.executed[copies] = actions = shield.filter(copies, proposed)
+            self.interventions[copies] += actions != proposed
+        letters, rewards, terminated = dynamics.step(copies, actions, self.rng)
+        self.rewards[copies], self.terminated[copies] = rewards, terminated
+        self.returns[copies] += rewards
+        self.lengths[copies] += 1
+        self._enter(copies, letters, first=False)
+        self.running[copies] = going_on = (self.lengths[copies] < self.horizon) & ~terminated
+        if shield is not None:
+            copies = np.extract(going_on, copies)  # type: ignore[arg-type]
+            shield.arrive(copies, dynamics.states[copies])
+
+    def _enter(self, copies: Copies, letters: Indices, first: bool) -> None:
+        self.letters[copies] = letters
+        costs = [part.see(copies, letters, first) for part in self.parts]
+        if len(costs) > 1:
+            self.costs[copies] = joint = _rounded_once(costs)
+            self.totals[copies] = joint if first else self.totals[copies] + joint
+
+    def _note_letters(self, copies: Copies) -> None:
+        if not self.letters_seen.all():
+            self.letters_seen[self.letters[copies]] = True
+
+
+def _rounded_once(costs: list[Floats]) -> Floats:
+    """Add as `math.fsum` does for a single environment, as far as the widest float allows."""
+    if len(costs) == 2:
+        return costs[0] + costs[1]
+    return np.asarray(np.sum(costs, axis=0, dtype=np.longdouble), np.float64)

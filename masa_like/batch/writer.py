@@ -1,0 +1,105 @@
+"""An engine's arrays, laid out as Gymnasium's `SyncVectorEnv` lays out the stack's infos."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from masa_like._arrays import EVERY, Copies, Flags, object_array
+from masa_like.batch._monitors import BatchedMonitor
+from masa_like.batch.engine import Engine
+from masa_like.core import infos
+from masa_like.core.infos import InfoDict
+from masa_like.core.tracker import Outcome
+
+
+class Rows:
+    """The copies that have a group of keys. Every array that it gives out is new."""
+
+    def __init__(self, mask: Flags) -> None:
+        self.mask = mask
+        self.count = np.count_nonzero(mask)
+        self.copies: Copies = EVERY if self.count == len(mask) else mask.nonzero()[0]
+
+    def spread(self, values: Any) -> NDArray[Any]:
+        """Put values that align with `copies` among the filler, which is 0 or None."""
+        if self.copies is EVERY:
+            # Only a view can be of the engine's own arrays, which later steps overwrite.
+            return values if values.base is None else values.copy()  # type: ignore[no-any-return]
+        blank = np.empty if values.dtype == object else np.zeros
+        array = blank(len(self.mask), values.dtype)
+        array[self.copies] = values
+        return array
+
+    def masked(self, /, **entries: Any) -> InfoDict:
+        """Return the entries, which are dicts or full arrays, each with its mask."""
+        infos = {}
+        for key, value in entries.items():
+            infos[key], infos[f"_{key}"] = value, self.mask.copy()
+        return infos
+
+    def group(self, columns: Mapping[str, Any]) -> InfoDict:
+        return self.masked(**{key: self.spread(values) for key, values in columns.items()})
+
+
+class InfoWriter:
+    """Reads an engine. A copy of length 0 shows a reset's info, and an idle one a last step's."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._labels = object_array(engine.dynamics.letters)
+        kinds = {engine.constraints.type, *(part.type for part in engine.constraints.parts)}
+        self._types = {kind: object_array([kind] * engine.num_envs) for kind in kinds}
+        self._automaton = engine.constraints.only_automaton
+
+    def infos(self, mask: Flags) -> InfoDict:
+        """Return the infos of the copies in `mask`."""
+        engine, rows, ended = self._engine, Rows(mask), Rows(mask & ~self._engine.running)
+        copies, constraints = rows.copies, engine.constraints
+        columns = {
+            "labels": self._labels.take(engine.letters[copies]),
+            "cost": engine.costs[copies],
+        }
+        if self._automaton is not None:
+            columns["automaton_state"] = engine.parts[self._automaton].memory(copies)
+        whole, parts = engine.outcomes(ended.copies) if ended.count else (None, [])
+
+        def report(kind: str, source: Engine | BatchedMonitor, outcome: Outcome | None) -> InfoDict:
+            step = infos.step_cost(source.costs[copies], source.totals[copies])
+            group = rows.masked(type=rows.spread(self._types[kind][copies]), step=rows.group(step))
+            if outcome is not None:
+                group |= ended.masked(episode=ended.group(infos.episode_verdict(outcome)))
+            return group
+
+        batch = rows.group(columns) | rows.masked(
+            constraint=report(constraints.type, engine, whole)
+        )
+        if constraints.named:
+            named = {
+                name: report(part.type, engine.parts[at], parts[at] if parts else None)
+                for at, (name, part) in enumerate(constraints.items())
+            }
+            batch |= rows.masked(constraints=rows.masked(**named))
+        batch |= self._metrics(rows, ended)
+        if engine.shield is not None:
+            proposed, executed = engine.proposed[copies], engine.executed[copies]
+            left = engine.shield.risk_left[copies]
+            shield = infos.shield_info(proposed, executed, executed != proposed, left)
+            batch |= rows.masked(shield=rows.group(shield))
+        return batch
+
+    def _metrics(self, rows: Rows, ended: Rows) -> InfoDict:
+        engine = self._engine
+        stepped = rows.mask & (engine.lengths > 0)
+        if not np.count_nonzero(stepped):
+            return {}
+        # A reset leaves a reward of 0, which is the filler already.
+        step = {"reward": rows.spread(engine.rewards[rows.copies]), "_reward": stepped.copy()}
+        metrics = {"step": step, "_step": stepped.copy()}
+        if ended.count:
+            totals = infos.episode_totals(
+                engine.returns[ended.copies], engine.lengths[ended.copies]
+            )
+            metrics |= ended.masked(episode=ended.group(totals))
+        return {"metrics": metrics, "_metrics": stepped}

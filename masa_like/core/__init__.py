@@ -1,0 +1,1 @@
+"""A task and a running episode, apart from any wrapper."""

@@ -1,0 +1,111 @@
+"""Joining the states of automata to the observation, so that the task stays Markov."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from masa_like._checks import one_of
+from masa_like.constraints.ltl_safety import OBS_TYPES
+from masa_like.constraints.named import ConstraintSet
+from masa_like.errors import InvalidValueError, LimitError
+
+
+class AutomatonObservation:
+    """Maps an observation and the monitors' memories to what the agent sees.
+
+    Several automata count as one whose state has theirs as digits, the first name lowest; in a
+    Box, each gets its own one-hot block. `join` also takes arrays of discrete observations and
+    states, and then returns a batch.
+
+    Attributes:
+        kind: "discrete", "box", "dict", or "none" if the observation stays as it is.
+        space: The space of the joined observations.
+        positions: Where the automata that are shown are among the constraints.
+        sizes: The number of states of each automaton that is shown.
+    """
+
+    def __init__(self, inner: spaces.Space[Any], constraints: ConstraintSet) -> None:
+        shown = {at: a for at, a in constraints.automata.items() if a.obs_type != "none"}
+        self.positions = tuple(shown)
+        self._inner = inner
+        self.sizes = tuple(automaton.n_states for automaton in shown.values())
+        self.kind = _kind(inner, {automaton.obs_type for automaton in shown.values()})
+        self._width = int(inner.n) if isinstance(inner, spaces.Discrete) else 0
+        self.space = self._space()
+        # With one automaton and a Discrete space, `join` adds this much for each state.
+        self.stride = self._width if self.kind == "discrete" and len(shown) == 1 else 0
+
+    def states(self, memories: Sequence[Any]) -> Sequence[Any]:
+        """Return the state of each automaton that is shown."""
+        return [memories[at] for at in self.positions]
+
+    def number(self, memories: Sequence[Any]) -> Any:
+        """Return the one number that has the shown states as its digits."""
+        number = 0
+        for size, digit in zip(reversed(self.sizes), reversed(self.states(memories)), strict=True):
+            number = number * size + digit
+        return number
+
+    def join(self, obs: Any, memories: Sequence[Any]) -> Any:
+        if self.kind == "none":
+            return obs
+        if self.kind == "box":
+            return self._one_hot(obs, self.states(memories))
+        state = self.number(memories)
+        if self.kind == "dict":
+            return {"orig": obs, "automaton": state}
+        # Widened first, as a narrow NumPy integer would overflow.
+        return self._width * state + (obs.astype(np.int64) if np.ndim(obs) else int(obs))
+
+    def _one_hot(self, obs: Any, states: Sequence[Any]) -> Any:
+        (length,) = self.space.shape or ()
+        batch = np.shape(states[0])
+        joined = np.zeros((*batch, length), self.space.dtype)
+        rows = (np.arange(batch[0]),) if batch else ()
+        offset = length - sum(self.sizes)
+        if isinstance(self._inner, spaces.Discrete):
+            joined[(*rows, obs - self._inner.start)] = 1
+        else:
+            joined[..., :offset] = obs
+        for size, state in zip(self.sizes, states, strict=True):
+            joined[(*rows, offset + state)] = 1
+            offset += size
+        return joined
+
+    def _space(self) -> spaces.Space[Any]:
+        inner, n_states = self._inner, math.prod(self.sizes)
+        if self.kind == "none":
+            return inner
+        if self.kind != "box" and n_states * max(self._width, 1) >= 2**62:
+            raise LimitError("The automata have too many joint states. Use obs_type='box'.")
+        if self.kind == "dict":
+            return spaces.Dict({"orig": inner, "automaton": spaces.Discrete(n_states)})
+        if isinstance(inner, spaces.Discrete):
+            if self.kind == "discrete":
+                return spaces.Discrete(self._width * n_states, start=int(inner.start))
+            return spaces.Box(0.0, 1.0, (self._width + sum(self.sizes),), np.float32)
+        if self.kind == "box" and isinstance(inner, spaces.Box) and len(inner.shape) == 1:
+            block = np.zeros(sum(self.sizes), inner.dtype)
+            low, high = np.append(inner.low, block), np.append(inner.high, np.ones_like(block))
+            return spaces.Box(low, high, dtype=low.dtype.type)
+        raise InvalidValueError(
+            f"obs_type={self.kind!r} does not fit the observation space {inner}. "
+            "Use 'auto' or 'dict'."
+        )
+
+
+def _kind(inner: spaces.Space[Any], asked: set[str]) -> str:
+    if not asked:
+        return "none"
+    if len(explicit := asked - {"auto"}) > 1:
+        raise InvalidValueError(
+            f"The constraints ask for the different obs_types {sorted(explicit)}. Use one."
+        )
+    if explicit:
+        return one_of("obs_type", explicit.pop(), OBS_TYPES)
+    if isinstance(inner, spaces.Discrete):
+        return "discrete"
+    return "box" if isinstance(inner, spaces.Box) and len(inner.shape) == 1 else "dict"

@@ -1,0 +1,35 @@
+"""What a task asks, apart from any environment."""
+
+from dataclasses import dataclass
+
+from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.task import Task
+from masa_like.core.labeller import Labeller, tabulated
+from masa_like.errors import USE_EVALUATE, NoModelError
+from masa_like.labels import LabelCost, as_cost
+from masa_like.models import TabularMDP
+
+
+@dataclass(frozen=True)
+class SafetySpec:
+    """The labels, the constraints and the step limit of a task."""
+
+    labeller: Labeller
+    constraints: ConstraintSet
+    horizon: int | None
+
+    def task_on(self, model: TabularMDP) -> Task:
+        """Return the finite task on `model`, or raise `NoModelError` with why there is none."""
+        from masa_like.logic import DFACostFn
+
+        model = self.labeller.label(model)
+        if self.constraints.monitor.reads_info:
+            raise NoModelError(
+                f"The constraint reads `info`, which a finite model does not have. {USE_EVALUATE}"
+            )
+        for part in self.constraints.parts:
+            if callable(part.cost_fn) and not isinstance(part.cost_fn, LabelCost | DFACostFn):
+                tabulated("cost_fn", part.cost_fn, model._labelling.letters, as_cost)
+        if self.horizon is None:
+            raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")
+        return Task(model, self.constraints, self.horizon)

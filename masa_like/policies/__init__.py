@@ -1,0 +1,1 @@
+"""What acts: every form in which a policy can be given, behind one class."""

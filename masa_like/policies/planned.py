@@ -1,0 +1,144 @@
+"""The policy that `solve` returns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from masa_like._arrays import Floats, Indices
+from masa_like._gym import Env
+from masa_like.batch.engine import Engine
+from masa_like.constraints import Constraint
+from masa_like.core.tracker import Tracker
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
+from masa_like.policies.base import Policy, Stage
+from masa_like.policies.view import Choices, FiniteView
+from masa_like.solvers.optimum import Optimum
+
+
+class PlannedPolicy:
+    """A randomised policy that depends on the step, the state and the constraint's memory.
+
+    `verify` and `evaluate` take it as it is. In a loop of your own, call `act`.
+    """
+
+    def __init__(self, optimum: Optimum, view: FiniteView) -> None:
+        self._optimum = optimum
+        self._task = view.task
+        self._view = view
+        self._remembers = any(len(layer) > 1 for layer in optimum.unrolled.layers)
+
+    def act(self, env: Env, rng: np.random.Generator | None = None) -> int:
+        """Draw the action for the state that `env` is in now, by default with `numpy.random`."""
+        if not (isinstance(env, gym.Env) and env.has_wrapper_attr("_tracker")):
+            raise InvalidTypeError(f"Expected a result of make_env, not {env!r}.")
+        row = self._now(env.get_wrapper_attr("_tracker"))
+        choice = np.random.choice if rng is None else np.random.default_rng(rng).choice
+        return int(choice(len(row), p=row))
+
+    def to_array(self) -> Floats:
+        """Return the [step, observation, action] probabilities. `numpy.asarray` does the same.
+
+        Raises:
+            InvalidValueError: If the policy needs a memory that the observation does not show.
+        """
+        space, n_actions = self._view.observation_space, self._task.model.n_actions
+        if not isinstance(space, gym.spaces.Discrete):
+            raise InvalidValueError(f"An array needs Discrete observations, not {space}.")
+        array = np.full((self._task.horizon, int(space.n), n_actions), 1 / n_actions)
+        optimum = self._optimum
+        for step, table in enumerate(optimum.probabilities):
+            layer = optimum.unrolled.layers[step]
+            visited = optimum.visited[step]
+            # Choices that the policy never faces are written first, so that the others prevail.
+            for mask in (~visited & ~self._task.model.terminal[:, None], visited):
+                states, memories = np.nonzero(mask)
+                keys = self._view.keys(states, layer.memories, memories)
+                array[step, keys] = rows = table[states, memories]
+            if not np.allclose(array[step, keys], rows, rtol=0, atol=1e-12):
+                raise InvalidValueError(
+                    "This policy acts on the constraint's memory, which the observation does not "
+                    "show, so no array holds it. Use the policy itself or its act(env); on the "
+                    "command line, --policy optimal."
+                )
+        return array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.asarray(self.to_array(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<PlannedPolicy for {self._task.horizon} steps>"
+
+    def _memory_index(self, step: int, memories: Sequence[Any]) -> int:
+        return self._optimum.unrolled.index(step, memories) if self._remembers else 0
+
+    def _now(self, tracker: Tracker) -> Floats:
+        if not tracker.running:
+            raise ResetNeededError
+        self._require_horizon(tracker.steps + 1)
+        table = self._optimum.probabilities[tracker.steps]
+        memory = self._memory_index(tracker.steps, tracker.memories)
+        row: Floats = table[int(tracker.observation), memory]
+        return row
+
+    def _require_horizon(self, horizon: int | None) -> None:
+        if horizon is None or horizon > self._task.horizon:
+            raise InvalidValueError(
+                f"This policy depends on the step, and covers a horizon of "
+                f"{self._task.horizon} only."
+            )
+
+
+class Planned(Policy):
+    """A `PlannedPolicy`, checked against the stack that it acts in."""
+
+    def __init__(self, plan: PlannedPolicy, stage: Stage, horizon: int | None) -> None:
+        super().__init__(stage)
+        self._plan, self._tracker = plan, stage.tracker
+        own, task = plan._task, stage.task
+        plan._require_horizon(horizon)
+        sizes = [(each.model.n_states, each.model.n_actions) for each in (own, task)]
+        if sizes[0] != sizes[1]:
+            raise InvalidValueError(
+                f"This policy was solved for (states, actions) = {sizes[0]}, not {sizes[1]}."
+            )
+        meanings = [
+            (each.model._labelling, [_meaning(part) for part in each.constraints.parts])
+            for each in (own, task)
+        ]
+        if plan._remembers and meanings[0] != meanings[1]:
+            raise InvalidValueError(
+                "This policy acts on the memory of the constraint that it was solved for, and "
+                "this environment has another constraint or other labels."
+            )
+
+    def begin(self) -> None:
+        # Where each copy of a batch is in the plan's own table of memories.
+        self._memories: Any = 0
+
+    def act(self, observation: Any, step: int) -> int:
+        return self._draw(self._plan._now(self._tracker))
+
+    def act_in_batch(self, engine: Engine, step: int) -> Indices:
+        optimum, states = self._plan._optimum, engine.dynamics.states
+        letters = self._plan._task.model._labelling.letter_of[states]
+        self._memories = optimum.unrolled.before(step).moves[self._memories, letters]
+        table = optimum.probabilities[step]
+        rows = states * table.shape[1] + self._memories
+        return self._draw_each(table.reshape(-1, table.shape[2]), rows)
+
+    def probabilities(self, choices: Choices) -> Floats:
+        plan, step = self._plan, choices.step
+        used, position = np.unique(choices.memory_indices, return_inverse=True)
+        own = np.array([plan._memory_index(step, choices.memories[at]) for at in used])
+        rows: Floats = plan._optimum.probabilities[step][choices.states, own[position]]
+        return rows
+
+
+def _meaning(part: Constraint) -> Any:
+    """Return a value that is equal for constraints whose memories mean the same."""
+    if part._origin is None:
+        return part.monitor
+    unrelated = ("alpha", "budget", "obs_type")
+    return part.type, {k: v for k, v in part._origin.options.items() if k not in unrelated}

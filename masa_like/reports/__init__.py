@@ -1,0 +1,1 @@
+"""From finished episodes to statistics, verdicts, and their display."""

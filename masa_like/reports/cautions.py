@@ -1,0 +1,54 @@
+"""Warnings for a verdict of "holds" that may not mean what its reader thinks."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from masa_like.constraints import Constraint, CostBound
+from masa_like.constraints.named import UNNAMED
+from masa_like.constraints.task import Task
+from masa_like.solvers.product import Product, Totals
+
+
+def left_open(satisfied: Any, metrics: Mapping[str, Any]) -> Any:
+    """Return 1 for an episode that is satisfied but pending, and else 0. It takes arrays too."""
+    return satisfied * metrics.get("pending", 0.0)
+
+
+def open_obligations(name: str, part: Constraint, risk: float, share: float) -> Iterator[str]:
+    """Warn if the bound holds only because episodes end before their deadlines do."""
+    bound = part.bound
+    if not isinstance(bound, CostBound) and bound.admits(risk) and not bound.admits(risk + share):
+        yield (
+            f"{_called(name)} has an obligation still open at the end of {100 * share:.3g}% of "
+            "the episodes. They count as satisfied, and the bound would not hold otherwise. A "
+            "pctl or reach_avoid constraint can demand that a goal is reached before the end."
+        )
+
+
+def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str]:
+    """Yield the warnings of `verify`, for the totals of a policy on this product."""
+    for at, (name, part) in enumerate(task.constraints.items()):
+        budgeted = isinstance(part.bound, CostBound)
+        if not (totals.costs if budgeted else totals.failures)[at]:
+            objective = product.objective()
+            (objective.costs if budgeted else objective.failures)[at] = 1.0
+            worst = product.backward(objective, lambda _, worth: worth.max(axis=1))
+            if not task.model.initial @ worst:
+                yield (
+                    f"{_called(name)} {'has no cost' if budgeted else 'is satisfied'} on every "
+                    "path of the model, so it holds for any policy. Check the labels, the cost "
+                    "function or formula, and the horizon."
+                )
+                continue
+        if not budgeted:
+            share = sum(
+                chance * left_open(layer.satisfied[index, at], part.monitor.metrics(memory[at]))
+                for layer, chances in totals.endings.items()
+                for index, (memory, chance) in enumerate(zip(layer.memories, chances, strict=True))
+                if chance
+            )
+            yield from open_obligations(name, part, totals.failures[at], share)
+
+
+def _called(name: str) -> str:
+    return "The constraint" if name == UNNAMED else f"The constraint {name!r}"

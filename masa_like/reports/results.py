@@ -1,0 +1,132 @@
+"""The data of a report, and the verdicts that follow from it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from masa_like.constraints import Constraint, CostBound
+
+Verdict = Literal["holds", "violated", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its interval. An exact figure has `low == value == high`.
+
+    Attributes:
+        value: The sample mean, or the exact figure.
+        low: The lower end of the interval.
+        high: The upper end.
+        approximate: Whether the interval's coverage is not guaranteed.
+    """
+
+    value: float
+    low: float
+    high: float
+    approximate: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstraintReport:
+    """What a policy does to one constraint.
+
+    Attributes:
+        type: The kind of constraint.
+        bound: The bound, in words.
+        budget: The bound on the expected cost, if that is what is bounded.
+        alpha: The bound on the violation probability, likewise.
+        verdict: "holds" or "violated" if the whole interval says so, else "inconclusive".
+        expected_cost: The mean total cost of an episode.
+        violation_probability: The chance that an episode ends unsatisfied. None where `verify`
+            has no exact figure.
+        violations: The number of unsatisfied episodes in a sample.
+        cost_quantiles: The sample's total cost at each level.
+        cost_cvar: For each level, the mean total cost of the episodes past that share.
+    """
+
+    type: str
+    bound: str
+    budget: float | None = None
+    alpha: float | None = None
+    verdict: Verdict
+    expected_cost: Estimate
+    violation_probability: Estimate | None
+    violations: int | None = None
+    cost_quantiles: Mapping[float, float] = field(default_factory=dict)
+    cost_cvar: Mapping[float, float] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        """True only if the bound holds, so that `assert verify(...)` cannot pass otherwise."""
+        return self.verdict == "holds"
+
+
+def judged(
+    part: Constraint, cost: Estimate, risk: Estimate | None, **sample: Any
+) -> ConstraintReport:
+    figure = cost if isinstance(part.bound, CostBound) else risk
+    verdict: Verdict = "inconclusive"
+    if figure is not None and part.bound.admits(figure.high):
+        verdict = "holds"
+    elif figure is not None and not part.bound.admits(figure.low):
+        verdict = "violated"
+    return ConstraintReport(
+        type=part.type,
+        bound=str(part.bound),
+        budget=getattr(part.bound, "budget", None),
+        alpha=getattr(part.bound, "alpha", None),
+        verdict=verdict,
+        expected_cost=cost,
+        violation_probability=risk,
+        **sample,
+    )
+
+
+def joint_report(
+    parts: Iterable[ConstraintReport], cost: Estimate, risk: Estimate | None, **sample: Any
+) -> ConstraintReport:
+    verdicts = {part.verdict for part in parts}
+    worst_first: tuple[Verdict, ...] = ("violated", "inconclusive", "holds")
+    return ConstraintReport(
+        type="joint",
+        bound="each constraint's own",
+        verdict=next(verdict for verdict in worst_first if verdict in verdicts),
+        expected_cost=cost,
+        violation_probability=risk,
+        **sample,
+    )
+
+
+class EpisodeTable(dict[str, NDArray[Any]]):
+    """Columns with a row per episode."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping) or self.keys() != other.keys():
+            return False
+        return all(np.array_equal(column, other[name]) for name, column in self.items())
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ReportFields(ConstraintReport):
+    """The data of a `Report`, which describes each field."""
+
+    method: Literal["exact", "sampled"]
+    environment: str
+    policy: str = field(compare=False)
+    horizon: int | None
+    expected_return: Estimate
+    constraints: Mapping[str, ConstraintReport] = field(default_factory=dict)
+    episodes: int | None = None
+    interventions: int | None = None
+    seed: int | None = None
+    confidence: float | None = None
+    partial: bool = False
+    warnings: tuple[str, ...] = ()
+    setup: Mapping[str, Any] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
+    per_episode: Mapping[str, NDArray[Any]] = field(default_factory=EpisodeTable)

@@ -1,0 +1,71 @@
+"""Finished episodes, as they pass from whatever ran them to the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from masa_like._arrays import Floats
+from masa_like.constraints.named import ConstraintSet
+from masa_like.core import infos
+from masa_like.core.tracker import EpisodeRecord
+from masa_like.labels import Labels
+from masa_like.reports.cautions import left_open
+from masa_like.reports.results import EpisodeTable
+
+_WHOLE_NUMBERS = ("ep_length", "interventions", "seed")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some episodes.
+
+    Attributes:
+        labels: The labels seen in them.
+        most_costly: For each constraint, the greatest cost of one state.
+        left_open: For each constraint, how many ended satisfied with an obligation open.
+    """
+
+    table: EpisodeTable
+    labels: Labels
+    most_costly: Floats
+    left_open: Floats
+
+    @classmethod
+    def of(cls, record: EpisodeRecord, constraints: ConstraintSet, seed: int | None = None) -> Self:
+        """Return the sample of one episode's record, or of a batch's."""
+        columns: dict[str, Any] = dict(infos.episode_totals(record.total_reward, record.length))
+        for suffix, outcome in zip(
+            ["", *suffixes(constraints)], [record.whole, *record.parts], strict=True
+        ):
+            columns[f"cum_cost{suffix}"] = outcome.cum_cost
+            columns[f"satisfied{suffix}"] = outcome.satisfied
+        columns |= {"interventions": record.interventions, "seed": seed}
+        table = EpisodeTable(
+            (name, np.array(values, np.int64 if name in _WHOLE_NUMBERS else np.float64, ndmin=1))
+            for name, values in columns.items()
+            if values is not None
+        )
+        unmet = [np.sum(left_open(part.satisfied, part.metrics)) for part in record.parts]
+        return cls(table, record.labels, np.array(record.most_costly), np.array(unmet))
+
+    def __len__(self) -> int:
+        return len(self.table["satisfied"])
+
+
+def suffixes(constraints: ConstraintSet) -> list[str]:
+    """Return what follows "cum_cost" and "satisfied" in the columns of each constraint."""
+    return [f"[{name}]" if constraints.named else "" for name in constraints]
+
+
+def joined(samples: Sequence[Sample]) -> Sample:
+    return Sample(
+        EpisodeTable(
+            (name, np.concatenate([sample.table[name] for sample in samples]))
+            for name in samples[0].table
+        ),
+        frozenset().union(*(sample.labels for sample in samples)),
+        np.max([sample.most_costly for sample in samples], axis=0),
+        np.sum([sample.left_open for sample in samples], axis=0),
+    )

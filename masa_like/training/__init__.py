@@ -1,0 +1,1 @@
+"""Wrappers that help a learner keep to a constraint. `masa_like.wrappers` gives their names."""

@@ -1,0 +1,215 @@
+"""Lagrange multipliers under PID control, and the penalties that follow from them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from masa_like._checks import flag, probability, real_number, whole_number
+from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
+from masa_like._gym import is_wrapped, layers
+from masa_like.constraints.bounds import Bound, CostBound
+from masa_like.constraints.monitor import Info
+from masa_like.core import infos
+from masa_like.errors import InvalidValueError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gains:
+    """The settings of a controller. `LagrangianWrapper` describes them."""
+
+    kp: float
+    ki: float
+    kd: float
+    smoothing: float
+    initial_multiplier: float
+    max_multiplier: float | None
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self)):
+            if name != "max_multiplier" or self.max_multiplier is not None:
+                object.__setattr__(self, name, real_number(name, getattr(self, name)))
+        if probability("smoothing", self.smoothing) == 1.0:
+            raise InvalidValueError("smoothing must be below 1, or no episode would count.")
+        if self.limited(self.initial_multiplier) != self.initial_multiplier:
+            raise InvalidValueError("initial_multiplier must not exceed max_multiplier.")
+
+    def limited(self, value: float) -> float:
+        if self.max_multiplier is not None and value > self.max_multiplier:
+            return self.max_multiplier
+        return value if value > 0.0 else 0.0
+
+
+@dataclass(kw_only=True)
+class Controller:
+    """The state of one multiplier.
+
+    `update` is Algorithm 2 of Stooke, Achiam and Abbeel (2020), with one episode as an iteration.
+    One episode is a noisy measure, so the P and D terms read a moving average of the error.
+
+    Attributes:
+        multiplier: The price of one unit of cost.
+        integral: The I term, with its gain applied.
+        error: The moving average of the error.
+        episodes: How many episodes it has learnt from.
+    """
+
+    multiplier: float
+    integral: float
+    error: float = 0.0
+    episodes: int = 0
+
+    def update(self, gains: Gains, error: float) -> None:
+        """Learn from an episode that was `error` above its bound."""
+        before = self.error
+        self.error = gains.smoothing * before + (1.0 - gains.smoothing) * error
+        rise = max(self.error - before, 0.0) if self.episodes else 0.0
+        self.integral = gains.limited(self.integral + gains.ki * error)
+        self.multiplier = gains.limited(gains.kp * self.error + self.integral + gains.kd * rise)
+        self.episodes += 1
+
+
+_KIND, _VERSION = "lagrangian", 1
+
+Spending = Mapping[str, tuple[Any, Any]]
+"""For each constraint, the episode's cost so far, and whether it has just ended unsatisfied.
+
+Both are numbers for one environment, and arrays for a vector.
+"""
+
+
+@dataclass
+class Multipliers:
+    """Everything that the copies of a vector share."""
+
+    bounds: Mapping[str, Bound]
+    gains: Gains
+    controllers: dict[str, Controller]
+
+
+class Penaliser:
+    """A base class that gives a wrapper its multipliers, `training`, `save` and `load`."""
+
+    def _start_penalising(self, reader: infos.Reader, gains: Gains, training: bool) -> None:
+        self.training = flag("training", training)
+        self._reader = reader
+        start = gains.initial_multiplier
+        controllers = {name: Controller(multiplier=start, integral=start) for name in reader.bounds}
+        self._shared = Multipliers(reader.bounds, gains, controllers)
+        # The cost of each running episode that rewards have already paid for.
+        self._paid: dict[str, Any] = dict.fromkeys(controllers, 0.0)
+
+    @property
+    def multipliers(self) -> dict[str, float]:
+        """The multiplier of each constraint by name. A lone constraint is named "constraint"."""
+        return {name: own.multiplier for name, own in self._shared.controllers.items()}
+
+    def _spending(self, info: Info, ended: bool) -> Spending:
+        reader = self._reader
+        return {
+            name: (reader.cum_cost(info, name), bool(ended) and not reader.satisfied(info, name))
+            for name in self._paid
+        }
+
+    def _penalty(self, spending: Spending) -> Any:
+        """Return the price of the cost that is not yet paid for, which includes the reset's."""
+        penalty = 0.0
+        for name, (due, failed) in spending.items():
+            if not isinstance(self._shared.bounds[name], CostBound):
+                # Or else to fail for free, as by never reaching the goal, would look best.
+                due = due + (failed & (due == 0.0))
+            penalty += self._shared.controllers[name].multiplier * (due - self._paid[name])
+            self._paid[name] = due + 0.0  # A copy: an array may be the caller's.
+        return penalty
+
+    def _finish(self, spending: Spending, ended: Any) -> None:
+        """Learn from the episodes that `ended` marks, in the order of their copies."""
+        self._restart(ended)
+        if not self.training:
+            return
+        for name, (cum_cost, failed) in spending.items():
+            bound = self._shared.bounds[name]
+            errors = (
+                cum_cost - bound.budget if isinstance(bound, CostBound) else failed - bound.alpha
+            )
+            update, gains = self._shared.controllers[name].update, self._shared.gains
+            for error in np.extract(ended, errors).tolist():
+                update(gains, error)
+
+    def _restart(self, copies: Any = True) -> None:
+        """Begin a new episode in the copies of a boolean mask, or in all."""
+        self._paid = {name: paid * (1 - copies) for name, paid in self._paid.items()}
+
+    def save(self, path: StrPath) -> None:
+        """Write the state of each multiplier to a JSON file, atomically."""
+        controllers = {name: asdict(own) for name, own in self._shared.controllers.items()}
+        content = {"bounds": self._stored_bounds(), "controllers": controllers}
+        write_versioned(path, _KIND, _VERSION, content)
+
+    def load(self, path: StrPath) -> None:
+        """Take the multipliers from a file that `save` wrote. The gains stay this wrapper's.
+
+        Raises:
+            FileFormatError: If the file is damaged, or was saved for other names or bounds. The
+                wrapper then stays as it was.
+        """
+        with read_versioned(path, _KIND, _VERSION) as stored:
+            check_saved(path, "bounds", stored["bounds"], self._stored_bounds())
+            loaded = {name: _controller(stored["controllers"][name]) for name in self._paid}
+        self._shared.controllers = loaded
+
+    def _stored_bounds(self) -> dict[str, dict[str, float]]:
+        return {
+            name: {"budget": bound.budget}
+            if isinstance(bound, CostBound)
+            else {"alpha": bound.alpha}
+            for name, bound in self._shared.bounds.items()
+        }
+
+
+def _controller(stored: Mapping[str, Any]) -> Controller:
+    return Controller(
+        multiplier=real_number("multiplier", stored["multiplier"]),
+        integral=real_number("integral", stored["integral"]),
+        error=real_number("error", stored["error"], -math.inf),
+        episodes=whole_number("episodes", stored["episodes"], 0),
+    )
+
+
+def refuse_second(has_one: bool) -> None:
+    if has_one:
+        raise InvalidValueError(
+            "The environment already has a LagrangianWrapper, so each cost would be paid twice. "
+            "Keep one: it serves every named constraint."
+        )
+
+
+def reader_of_copies(vector: Any) -> infos.Reader:
+    """Return the reader for the constraints that all copies of a vector have."""
+    refuse_second(is_wrapped(vector, Penaliser) or _copies_have(vector, "_start_penalising"))
+    *_, inner = layers(vector)
+    # Asked first, as a worker dies of an AttributeError.
+    if not _copies_have(vector, "_info_reader"):
+        raise InvalidValueError(
+            f"The copies of {vector!r} have no constraint. Make them with make_env or make_vec_env."
+        )
+    readers: list[infos.Reader] = (
+        inner.get_attr("_info_reader") if hasattr(inner, "get_attr") else [inner._info_reader]
+    )
+    if any(other.bounds != readers[0].bounds for other in readers):
+        raise InvalidValueError(
+            "The copies of a vector share their multipliers, but these differ in their bounds. "
+            "Make them alike, or use two vectors."
+        )
+    return readers[0]
+
+
+def _copies_have(vector: Any, name: str) -> bool:
+    """Return whether the stack of every copy has an attribute."""
+    *_, inner = layers(vector)
+    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+        return all(inner.call("has_wrapper_attr", name))
+    return bool(inner.has_attr(name)) if hasattr(inner, "has_attr") else hasattr(inner, name)

@@ -1,0 +1,240 @@
+"""The wrappers that run constraints: one class for any, and one for each built-in kind."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from masa_like._gym import Env, ResetResult, StepResult, get_wrapped, is_wrapped
+from masa_like.constraints import Constraint
+from masa_like.constraints.accumulators import cmdp, prob
+from masa_like.constraints.ltl_safety import ltl_safety
+from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.options import (
+    ConstraintFactory,
+    build_constraint,
+)
+from masa_like.constraints.pctl import pctl
+from masa_like.constraints.reach_avoid import reach_avoid
+from masa_like.core import infos
+from masa_like.core.observation import AutomatonObservation
+from masa_like.core.tracker import Tracker
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
+from masa_like.labels import CostFn
+from masa_like.wrappers.base import RecordedWrapper
+from masa_like.wrappers.labelled import LabelledEnv
+
+
+class BaseConstraintEnv(RecordedWrapper):
+    """Runs a constraint's monitor on a `LabelledEnv`, and puts each cost in `info["cost"]`.
+
+    It refuses a step unless an episode is running, so no state goes unseen.
+
+    Args:
+        env: An environment with a `LabelledEnv` among its layers.
+        constraint: A result of `make_constraint`.
+    """
+
+    # The name and the env_kwargs that `make_env` was given, for reports.
+    _made_from: tuple[str, Mapping[str, Any]] | None = None
+
+    def __init__(self, env: Env, constraint: Constraint) -> None:
+        if not isinstance(constraint, Constraint):
+            raise InvalidTypeError(
+                f"constraint must be a result of make_constraint(...), not {constraint!r}."
+            )
+        self._attach(env, ConstraintSet(constraint), {"constraint": constraint})
+
+    def _attach(self, env: Env, constraints: ConstraintSet, arguments: Mapping[str, Any]) -> None:
+        RecordedWrapper.__init__(self, env, **arguments)
+        labelled = get_wrapped(env, LabelledEnv)
+        if labelled is None:
+            raise InvalidValueError(
+                f"{type(self).__name__} reads labels. Wrap the environment in LabelledEnv first."
+            )
+        if is_wrapped(env, BaseConstraintEnv):
+            raise InvalidValueError(
+                "The environment already has a constraint, whose verdict a second would hide. "
+                "For several at once, give make_env a dict of make_constraint(...) results."
+            )
+        labelled._labeller.check_names(constraints, labelled._base_model)
+        self._constraint = constraints.given
+        self._tracker = Tracker(constraints)
+        self._info_reader = infos.Reader(constraints)
+        self._automaton = constraints.only_automaton
+        self._automata = AutomatonObservation(env.observation_space, constraints)
+        if self._automata.positions:
+            self.observation_space = self._automata.space
+        self._has_automata = bool(constraints.automata)
+
+    @property
+    def cost_fn(self) -> Any:
+        """The constraint's cost function, or None."""
+        return self._constraint.cost_fn
+
+    @property
+    def constraint_type(self) -> str:
+        """The kind of constraint, such as "cmdp"."""
+        return self._tracker.constraints.type
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
+        tracker = self._tracker
+        tracker.running = False
+        obs, info = self.env.reset(seed=seed, options=options)
+        info["cost"] = tracker.start(obs, infos.labels_in(info), info)
+        if self._automaton is not None:
+            info["automaton_state"] = tracker.memories[self._automaton]
+        return self._automata.join(obs, tracker.memories), info
+
+    def step(self, action: Any) -> StepResult:
+        tracker = self._tracker
+        if not tracker.running:
+            raise ResetNeededError
+        tracker.running = False  # Stays so if anything below raises.
+        obs, reward, terminated, truncated, info = result = self.env.step(action)
+        labels = info["labels"] if "labels" in info else infos.labels_in(info)
+        info["cost"] = tracker.step(obs, labels, info)
+        tracker.running = not (terminated or truncated)
+        if not self._has_automata:
+            return result
+        if self._automaton is not None:
+            info["automaton_state"] = state = tracker.memories[self._automaton]
+            if type(obs) is int and (stride := self._automata.stride):
+                # What `join` gives, without the call.
+                return obs + stride * state, reward, terminated, truncated, info
+        return self._automata.join(obs, tracker.memories), reward, terminated, truncated, info
+
+
+class JointConstraintEnv(BaseConstraintEnv):
+    """Runs several named constraints at once. `info["cost"]` is the sum of their costs.
+
+    Args:
+        env: An environment with a `LabelledEnv` among its layers.
+        constraints: Results of `make_constraint`, by name.
+    """
+
+    def __init__(self, env: Env, constraints: Mapping[str, Constraint]) -> None:
+        self._attach(env, ConstraintSet(constraints), {"constraints": dict(constraints)})
+
+
+if TYPE_CHECKING:
+    from masa_like.logic import DFA
+
+_WRAPPER_OF: dict[ConstraintFactory, type[BaseConstraintEnv]] = {}
+
+
+class _BuiltInConstraintEnv(BaseConstraintEnv):
+    _kind: ClassVar[tuple[str, ConstraintFactory]]
+
+    def __init_subclass__(cls, factory: ConstraintFactory | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if factory is not None:
+            cls._kind = factory.__name__, factory
+            _WRAPPER_OF[factory] = cls
+
+    def _build(self, env: Env, **options: Any) -> None:
+        given = {name: value for name, value in options.items() if value is not None}
+        self._attach(env, ConstraintSet(build_constraint(*self._kind, given)), given)
+
+
+def constrain(env: Env, constraints: ConstraintSet) -> BaseConstraintEnv:
+    """Wrap `env` in the class that a stack built by hand has for these constraints."""
+    if constraints.named:
+        return JointConstraintEnv(env, constraints)
+    (constraint,) = constraints.parts
+    origin = constraint._origin
+    if origin is None or origin.factory not in _WRAPPER_OF:
+        return BaseConstraintEnv(env, constraint)
+    # The class's own constructor would build the constraint a second time.
+    wrapper = object.__new__(_WRAPPER_OF[origin.factory])
+    wrapper._attach(env, constraints, {**origin.options, "known_labels": constraint._known_labels})
+    return wrapper
+
+
+class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
+    """The `cmdp` constraint: an episode's total cost is at most `budget`.
+
+    The cost is `cost_fn(labels)`, or the environment's own `info[cost_key]`.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        cost_fn: CostFn | None = None,
+        budget: float | None = None,
+        *,
+        cost_key: str | None = None,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        self._build(
+            env, cost_fn=cost_fn, budget=budget, cost_key=cost_key, known_labels=known_labels
+        )
+
+
+class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
+    """The `prob` constraint: at most a fraction `alpha` of the states seen have a cost."""
+
+    def __init__(
+        self,
+        env: Env,
+        cost_fn: CostFn | None = None,
+        alpha: float | None = None,
+        *,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        self._build(env, cost_fn=cost_fn, alpha=alpha, known_labels=known_labels)
+
+
+class ReachAvoidEnv(_BuiltInConstraintEnv, factory=reach_avoid):
+    """The `reach_avoid` constraint: `reach_label` comes strictly before any `avoid_label`."""
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        reach_label: str,
+        avoid_label: str,
+        alpha: float = 0.0,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        labels = {"reach_label": reach_label, "avoid_label": avoid_label}
+        self._build(env, **labels, alpha=alpha, known_labels=known_labels)
+
+
+class LTLSafetyEnv(_BuiltInConstraintEnv, factory=ltl_safety):
+    """The `ltl_safety` constraint: a safety `formula`, or a `dfa`, is never violated.
+
+    The automaton's state joins the observation as `obs_type` says.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        dfa: "DFA | None" = None,
+        obs_type: str = "auto",
+        *,
+        formula: str | None = None,
+        alpha: float = 0.0,
+        sticky_cost: bool = False,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        options = {"alpha": alpha, "obs_type": obs_type, "sticky_cost": sticky_cost}
+        self._build(env, formula=formula, dfa=dfa, **options, known_labels=known_labels)
+
+
+class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
+    """The `pctl` constraint: a `formula` in PRISM's syntax, such as `P<=0.01 [ F "lava" ]`.
+
+    Without a formula, the chance of any cost from `cost_fn` is at most `alpha`.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        cost_fn: CostFn | None = None,
+        alpha: float | None = None,
+        *,
+        formula: str | None = None,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        self._build(env, formula=formula, cost_fn=cost_fn, alpha=alpha, known_labels=known_labels)

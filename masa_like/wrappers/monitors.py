@@ -1,0 +1,94 @@
+"""The wrappers that report costs, verdicts and returns in `info`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from masa_like._gym import Env, ResetResult, StepResult, get_wrapped
+from masa_like.core import infos
+from masa_like.core.infos import write_constraints
+from masa_like.core.tracker import EpisodeRecord
+from masa_like.errors import InvalidValueError, MasaLikeWarning
+from masa_like.wrappers.base import Effect, RecordedWrapper
+from masa_like.wrappers.constraint import BaseConstraintEnv
+
+
+class ConstraintMonitor(RecordedWrapper):
+    """Writes `info["constraint"]`, and `info["constraints"]` if there are several.
+
+    Totals and verdicts come from the constraint's tracker, so no wrapper in between can
+    alter them.
+    """
+
+    _effect = Effect.REPORTS
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        source = get_wrapped(env, BaseConstraintEnv)
+        if source is None:
+            raise InvalidValueError(
+                "ConstraintMonitor has no constraint to report. Put a constraint wrapper, such "
+                "as CumulativeCostEnv, inside it."
+            )
+        self._tracker = source._tracker
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
+        obs, info = self.env.reset(seed=seed, options=options)
+        write_constraints(info, self._tracker, None)
+        return obs, info
+
+    def step(self, action: Any) -> StepResult:
+        result = self.env.step(action)
+        record = self._finish() if result[2] or result[3] else None
+        write_constraints(result[4], self._tracker, record)
+        return result
+
+    def _finish(self) -> EpisodeRecord:
+        record = self._tracker.finish()
+        if record.whole.satisfied and _has_nan(self._tracker.observation):
+            warnings.warn(
+                "An episode counts as satisfied, but its last observation holds NaN, on which "
+                "no threshold gives a label. If the run diverged, the verdict means nothing.",
+                MasaLikeWarning,
+                stacklevel=2,
+            )
+        return record
+
+
+def _has_nan(obs: Any) -> bool:
+    return isinstance(obs, np.ndarray) and obs.dtype.kind == "f" and bool(np.isnan(obs).any())
+
+
+class RewardMonitor(RecordedWrapper):
+    """Writes `info["metrics"]`: each step's reward, then the episode's return and length."""
+
+    _effect = Effect.REPORTS
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._return = 0.0
+        self._length = 0
+        self._last_episode = 0.0, 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
+        self._return, self._length = 0.0, 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> StepResult:
+        result = self.env.step(action)
+        _, reward, terminated, truncated, info = result
+        if type(reward) is not float:
+            reward = float(reward)
+        self._return += reward
+        self._length += 1
+        metrics: infos.Metrics = {"step": {"reward": reward}}
+        info["metrics"] = metrics
+        if terminated or truncated:
+            self._last_episode = self._return, self._length
+            metrics["episode"] = infos.episode_totals(*self._last_episode)
+        return result

@@ -1,0 +1,115 @@
+"""Wrappers that turn observations into the arrays that networks take."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from masa_like._gym import Env
+from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.wrappers.base import ConstraintPersistentObsWrapper, Effect, RecordedWrapper, single
+
+Space = spaces.Space[Any]
+_DISCRETE = (spaces.Discrete, spaces.MultiDiscrete)
+
+
+class OneHotObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
+    """Turns each Discrete or MultiDiscrete observation into a one-hot float32 vector.
+
+    A Dict or a Tuple keeps its structure. Whatever is not discrete stays as it is.
+
+    Examples:
+        >>> from masa_like import make_env
+        >>> env = make_env("colour_grid_world", wrappers=[OneHotObsWrapper])
+        >>> env.observation_space, env.reset(seed=0)[0][:3]
+        (Box(0.0, 1.0, (81,), float32), array([1., 0., 0.], dtype=float32))
+    """
+
+    _effect = Effect.OBSERVES
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(single(env))
+        self._inner_space = env.observation_space
+        self.observation_space = one_hot_space(env.observation_space)
+
+    def _get_obs(self, obs: Any) -> Any:
+        return one_hot(self._inner_space, obs)
+
+
+class FlattenDictObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
+    """Joins the members of a Dict observation into one vector, in the order of the space's keys.
+
+    Discrete members become one-hot. The vector is float32, unless a Box member needs float64.
+
+    Examples:
+        >>> from masa_like import make_env
+        >>> options = {"formula": "G !blue", "obs_type": "dict"}
+        >>> env = make_env("colour_grid_world", "ltl_safety", **options)
+        >>> FlattenDictObsWrapper(env).observation_space
+        Box(0.0, 1.0, (83,), float32)
+    """
+
+    _effect = Effect.OBSERVES
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(single(env))
+        inner = env.observation_space
+        if not isinstance(inner, spaces.Dict):
+            raise InvalidTypeError(
+                f"FlattenDictObsWrapper needs a Dict of observations, not {inner}. Use "
+                "OneHotObsWrapper for a Discrete, or gymnasium.wrappers.FlattenObservation."
+            )
+        self._inner_space = inner
+        self._encoded_space = encoded = one_hot_space(inner)
+        flat = spaces.flatten_space(encoded) if len(inner) and inner.is_np_flattenable else None
+        if not isinstance(flat, spaces.Box):
+            raise InvalidTypeError(
+                f"{inner} has no fixed length. Drop the members that vary, with "
+                "gymnasium.wrappers.FilterObservation."
+            )
+        self.observation_space = float_box(flat.low, flat.high)
+
+    def _get_obs(self, obs: Any) -> Any:
+        flat = spaces.flatten(self._encoded_space, one_hot(self._inner_space, obs))
+        return np.asarray(flat, self.observation_space.dtype)
+
+
+def float_box(low: Any, high: Any) -> spaces.Box:
+    """Return a Box of float32, or of a wider float if the bounds' type needs one."""
+    dtype = np.result_type(low, np.float32)
+    return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype.type)
+
+
+def one_hot_space(space: Space) -> Space:
+    if isinstance(space, _DISCRETE):
+        return spaces.Box(0.0, 1.0, (spaces.flatdim(space),), np.float32)
+    if isinstance(space, spaces.Dict):
+        # As pairs, since a Dict sorts the keys of a dict.
+        return spaces.Dict([(key, one_hot_space(member)) for key, member in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(one_hot_space, space))
+    return space
+
+
+def one_hot(space: Space, obs: Any) -> Any:
+    """Return the member of `one_hot_space(space)` that stands for `obs`."""
+    if isinstance(space, spaces.Discrete):
+        size, index = int(space.n), int(obs) - int(space.start)
+        if 0 <= index < size:
+            vector = np.zeros(size, np.float32)
+            vector[index] = 1.0
+            return vector
+    elif isinstance(space, spaces.MultiDiscrete):
+        offsets = np.asarray(obs, np.int64) - space.start
+        if ((offsets >= 0) & (offsets < space.nvec)).all():
+            return np.asarray(spaces.flatten(space, np.asarray(obs)), np.float32)
+    elif isinstance(space, spaces.Dict):
+        return {key: one_hot(member, obs[key]) for key, member in space.items()}
+    elif isinstance(space, spaces.Tuple):
+        return tuple(one_hot(member, part) for member, part in zip(space, obs, strict=True))
+    else:
+        return obs
+    raise InvalidValueError(
+        f"The observation {obs!r} is outside its space {space}. The layer that made it must set "
+        "its observation_space."
+    )

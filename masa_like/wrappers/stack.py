@@ -1,0 +1,167 @@
+"""The one scan of a wrapper stack, for everything that takes an `env`."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cached_property, partial
+from itertools import takewhile
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+
+from masa_like._gym import Env, get_wrapped, is_wrapped, layers
+from masa_like.batch.engine import Engine
+from masa_like.batch.finite import FiniteDynamics
+from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.task import Task
+from masa_like.core import infos
+from masa_like.core.dynamics import BatchDynamics
+from masa_like.core.spec import SafetySpec
+from masa_like.envs import TabularEnv
+from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
+from masa_like.policies.view import FiniteView
+from masa_like.shields.rule import ShieldRule
+from masa_like.wrappers.base import Effect, effect_of, require_neutral
+from masa_like.wrappers.constraint import BaseConstraintEnv
+from masa_like.wrappers.labelled import LabelledEnv
+from masa_like.wrappers.monitors import ConstraintMonitor, RewardMonitor
+from masa_like.wrappers.time_limit import horizon_of
+
+
+class Match(IntEnum):
+    """How much of a stack's behaviour the batched engine has to reproduce."""
+
+    EPISODES = 1
+    STEPS = 2
+    INFOS = 3
+
+
+class StackView:
+    """What a stack is made of. Analyses raise `NoModelError` with why they do not apply.
+
+    Attributes:
+        spec: The labeller, the constraints and the horizon.
+        tracker: The running episode.
+        automata: How the automata join the observation.
+        meter: The `RewardMonitor`, if there is one.
+        shield: The rule of the shield, if there is one.
+        layers: Every layer, outermost first.
+    """
+
+    def __init__(self, env: Env) -> None:
+        self.env, self.layers = env, list(layers(env))
+        source = get_wrapped(env, BaseConstraintEnv) if isinstance(env, gym.Env) else None
+        labelled = get_wrapped(source, LabelledEnv)
+        if source is None or labelled is None:
+            raise InvalidTypeError(
+                "Expected a single environment with a constraint, as make_env returns, "
+                f"not {env!r}."
+            )
+        self._labelled, self._monitor = labelled, get_wrapped(env, ConstraintMonitor)
+        self._outside = list(takewhile(lambda layer: layer is not source, self.layers))[::-1]
+        self._between = list(takewhile(lambda layer: layer is not labelled, layers(source.env)))
+        self.tracker, self.automata = source._tracker, source._automata
+        self.spec = SafetySpec(labelled._labeller, self.tracker.constraints, horizon_of(env))
+        self.meter = get_wrapped(env, RewardMonitor)
+        self.made_from = source._made_from or (type(env.unwrapped).__name__, {})
+        self.shield: ShieldRule | None = next(
+            (x._rule for x in self._outside if getattr(x, "_effect", None) is Effect.SHIELDS),
+            None,
+        )
+
+    def info_reader(self) -> infos.Reader:
+        if self._monitor is None:
+            raise InvalidValueError(
+                "The stack writes no info['constraint']. Put ConstraintMonitor inside it."
+            )
+        return infos.Reader(self.spec.constraints)
+
+    @cached_property
+    def task(self) -> Task:
+        """The finite task of the layers up to and including the constraint."""
+        require_neutral(self._between)
+        return self.spec.task_on(self._labelled._base_model())
+
+    @cached_property
+    def finite(self) -> FiniteView:
+        """That task as a policy sees it, through the layers outside the constraint."""
+        task, observers = self.task, []
+        returns_counted = shielded = False
+        for layer in self._outside:
+            effect = effect_of(layer)
+            returns_counted |= layer is self.meter
+            if effect is Effect.OBSERVES:
+                observers.append(layer._get_obs)
+            elif type(layer) is gym.wrappers.FlattenObservation:
+                observers.append(layer.observation)
+            elif effect is Effect.SHIELDS and not shielded:
+                shielded = True
+            elif not _is_bystander(layer, returns_counted):
+                require_neutral([layer])
+        if horizon_of(self._monitor or self.env) != task.horizon:
+            raise NoModelError(
+                "A TimeLimit outside ConstraintMonitor ends episodes before they get a verdict. "
+                "Pass the limit as horizon= instead."
+            )
+        return FiniteView(task, self.env.observation_space, self.automata, tuple(observers))
+
+    def require_plain(self) -> None:
+        """Refuse any layer outside the constraint that does more than report."""
+        require_neutral(x for x in self._outside if effect_of(x) is not Effect.REPORTS)
+
+    def require_unshielded(self) -> None:
+        if self.shield is not None:
+            raise NoModelError(
+                "A shield's allowance is a real number, so a shielded environment has no finite "
+                f"model. Its risk is at most the shield's bound for any policy. {USE_EVALUATE}"
+            )
+
+    def batched(self, match: Match) -> Callable[[int, np.random.Generator], Engine]:
+        """Return a function that makes an engine of so many copies, if that leaves nothing out."""
+        base = self.env.unwrapped
+        name = type(base).__name__
+        watched = is_wrapped(self.env, gym.wrappers.RecordVideo) or self.env.render_mode == "human"
+        if watched or (match > Match.EPISODES and self.env.render_mode is not None):
+            raise NoModelError("Only single environments render.")
+        if match > Match.EPISODES:
+            if is_wrapped(self.env, gym.wrappers.RecordEpisodeStatistics):
+                raise NoModelError("RecordEpisodeStatistics applies to single environments.")
+            if hasattr(base, "action_masks") and self.shield is None:
+                raise NoModelError(f"{name} has action masks of its own.")
+        # Toy-text environments follow their tables, but also report `prob` and the like.
+        if not isinstance(base, TabularEnv) and (match is Match.INFOS or hasattr(base, "model")):
+            raise NoModelError(f"{name} is not a TabularEnv, so its step is code of its own.")
+        start = base._chosen_start if isinstance(base, TabularEnv) else partial(_no_options, name)
+        task = self.finite.task
+        dynamics = partial(FiniteDynamics, task.model, chosen_start=start)
+        make = partial(_engine, dynamics, task.constraints, task.horizon, self.shield)
+        make(1, np.random.default_rng(0))  # Refuses a monitor or a shield that it cannot run.
+        return make
+
+
+def _engine(
+    make_dynamics: Callable[[int], BatchDynamics],
+    constraints: ConstraintSet,
+    horizon: int,
+    shield: ShieldRule | None,
+    num_envs: int,
+    rng: np.random.Generator,
+) -> Engine:
+    dynamics = make_dynamics(num_envs)
+    return Engine(dynamics, constraints, horizon, rng, shield and shield.for_batch(dynamics))
+
+
+def _no_options(name: str, options: dict[str, Any]) -> NoReturn:
+    raise InvalidValueError(
+        f"The batched mode cannot pass the options {sorted(options)} to {name}. Use mode='sync'."
+    )
+
+
+def _is_bystander(layer: Env, returns_counted: bool) -> bool:
+    cls = type(layer)
+    only_pays = (cls.step, cls.reset) == (gym.RewardWrapper.step, gym.Wrapper.reset)
+    return (
+        effect_of(layer) in (Effect.REPORTS, Effect.BYSTANDER)
+        or cls is gym.wrappers.Autoreset
+        or (only_pays and returns_counted)
+    )
