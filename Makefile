@@ -4,13 +4,22 @@ BIN := $(VENV)/bin
 # Any build of PyTorch serves the tests. This one is known to work.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint docs
+LOWEST := $(VENV)-lowest
+DRAWING_TESTS := tests/envs/test_rendering.py tests/video/test_overlay.py
+CORE_TESTS := $(addprefix tests/,common constraints core factory models shields solvers vector \
+	wrappers plugins/test_registry.py evaluation/test_model_check.py test_gym_private.py)
+
+.PHONY: demo test test-versions lint docs
 
 demo: $(VENV)/.runtime
 	$(BIN)/masa-like run colour_grid_world --video
 
 test: $(VENV)/.development
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+test-versions: $(LOWEST)/.ready
+	$(LOWEST)/bin/pytest -q -n auto --maxprocesses 4 --dist worksteal $(CORE_TESTS) $(DRAWING_TESTS)
+	PYTHONPATH=$(LOWEST)/newest-pillow $(LOWEST)/bin/pytest -q $(DRAWING_TESTS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .
@@ -31,4 +40,13 @@ $(VENV)/.runtime: pyproject.toml
 $(VENV)/.development: $(VENV)/.runtime
 	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[dask,mujoco,plot,pygame,sb3]" \
 		--group test --group lint --group docs
+	touch $@
+
+# moviepy holds Pillow back, so the newest Pillow goes in a folder of its own.
+$(LOWEST)/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) .ci/lowest_versions.py > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/pins.txt --editable . \
+		hypothesis minigrid pytest pytest-xdist
+	$(LOWEST)/bin/python -m pip install --quiet --target $(LOWEST)/newest-pillow pillow
 	touch $@

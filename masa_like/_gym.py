@@ -12,6 +12,7 @@ from masa_like.errors import InvalidTypeError
 Env = gym.Env[Any, Any]
 VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
 StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+ResetOptions = dict[str, Any] | None
 ResetResult = tuple[Any, dict[str, Any]]
 _Layer = TypeVar("_Layer")
 

@@ -4,7 +4,7 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
-from masa_like._gym import Env, ResetResult, StepResult, get_wrapped
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import as_cost
 from masa_like.wrappers.base import RecordedWrapper, is_single
@@ -66,9 +66,7 @@ class ToSafetyGymnasium(RecordedWrapper):
         super().__init__(_single(env, self))
         self._owed = self._total = 0.0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         if "cost" not in info and "constraint" not in info:
             # Environments that report costs themselves mostly do so for steps alone.

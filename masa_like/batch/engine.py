@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices
+from masa_like._gym import ResetOptions
 from masa_like.batch._monitors import batched_monitor
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.dynamics import BatchDynamics
@@ -65,7 +66,7 @@ class Engine:
         if len(self.parts) > 1:
             self.costs, self.totals = np.zeros((2, num_envs))
 
-    def reset(self, mask: Flags | None = None, options: dict[str, Any] | None = None) -> None:
+    def reset(self, mask: Flags | None = None, options: ResetOptions = None) -> None:
         """Begin an episode in the copies of `mask`, or in all."""
         copies = np.arange(self.num_envs) if mask is None else mask.nonzero()[0]
         letters = self.dynamics.reset(copies, self.rng, options)

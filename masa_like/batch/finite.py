@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from masa_like._arrays import Copies, Flags, Floats, Indices
 from masa_like._checks import checked_index
+from masa_like._gym import ResetOptions
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.errors import InvalidValueError
 from masa_like.models import TabularMDP
@@ -44,9 +45,7 @@ class FiniteDynamics(BatchDynamics):
         self._starts = np.flatnonzero(model.initial)
         self._start_thresholds = np.cumsum(model.initial[self._starts])[:-1]
 
-    def reset(
-        self, copies: Indices, rng: np.random.Generator, options: dict[str, Any] | None
-    ) -> Indices:
+    def reset(self, copies: Indices, rng: np.random.Generator, options: ResetOptions) -> Indices:
         if options:
             states = np.full(len(copies), self._chosen_start(options), np.intp)
         elif len(self._starts) == 1:

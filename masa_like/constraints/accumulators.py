@@ -4,8 +4,7 @@ import math
 from typing import Any
 
 from masa_like._checks import did_you_mean
-from masa_like.constraints.bounds import CostBound, RiskBound, with_tolerance
-from masa_like.constraints.constraint import Constraint
+from masa_like.constraints.constraint import Constraint, CostBound, RiskBound, with_tolerance
 from masa_like.constraints.monitor import Accumulator, Info
 from masa_like.constraints.options import alternatives, required_cost_fn
 from masa_like.errors import InvalidTypeError, InvalidValueError

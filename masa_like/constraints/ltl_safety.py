@@ -4,8 +4,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from masa_like._checks import one_of
-from masa_like.constraints.bounds import RiskBound
-from masa_like.constraints.constraint import Constraint
+from masa_like.constraints.constraint import Constraint, RiskBound
 from masa_like.constraints.monitor import Automaton, Info
 from masa_like.constraints.options import alternatives
 from masa_like.errors import InvalidTypeError, MasaLikeWarning

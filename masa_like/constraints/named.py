@@ -1,13 +1,15 @@
-"""The constraints of a task, by name."""
+"""The constraints of a task, by name, and the finite task that they are part of."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from masa_like.constraints.constraint import Constraint
 from masa_like.constraints.monitor import Automaton, Info, Monitor, verdict_of
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import Labels, as_cost
+from masa_like.models import TabularMDP
 
 Memories = tuple[Any, ...]
 UNNAMED = "constraint"
@@ -126,3 +128,12 @@ def _checked(parts: Mapping[str, Constraint]) -> dict[str, Constraint]:
                 "'final_obs' and names that start with an underscore, and it cannot be empty."
             )
     return dict(sorted(parts.items()))
+
+
+@dataclass(frozen=True)
+class Task:
+    """A model, labelled as the stack labels it, with its constraints and a horizon."""
+
+    model: TabularMDP
+    constraints: ConstraintSet
+    horizon: int

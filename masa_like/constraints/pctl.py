@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from masa_like.constraints.bounds import RiskBound
-from masa_like.constraints.constraint import Constraint
+from masa_like.constraints.constraint import Constraint, RiskBound
 from masa_like.constraints.monitor import Automaton, Info
 from masa_like.constraints.options import alternatives, required_cost_fn
 from masa_like.errors import FormulaError, InvalidTypeError

@@ -1,7 +1,6 @@
 """The `reach_avoid` constraint."""
 
-from masa_like.constraints.bounds import RiskBound
-from masa_like.constraints.constraint import Constraint
+from masa_like.constraints.constraint import Constraint, RiskBound
 from masa_like.constraints.monitor import Automaton, Info
 from masa_like.errors import InvalidValueError
 from masa_like.labels import Labels, as_labels

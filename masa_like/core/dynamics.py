@@ -9,6 +9,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from masa_like._arrays import Copies, Flags, Floats, Indices
+from masa_like._gym import ResetOptions
 from masa_like.labels import Labels
 
 
@@ -32,9 +33,7 @@ class BatchDynamics(ABC):
         """Return an action for every copy. Those of running copies must be valid."""
 
     @abstractmethod
-    def reset(
-        self, copies: Indices, rng: np.random.Generator, options: dict[str, Any] | None
-    ) -> Indices:
+    def reset(self, copies: Indices, rng: np.random.Generator, options: ResetOptions) -> Indices:
         """Begin episodes, and return the letters of their first states."""
 
     @abstractmethod

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.task import Task
+from masa_like.constraints.named import ConstraintSet, Task
 from masa_like.core.labeller import Labeller, tabulated
 from masa_like.errors import USE_EVALUATE, NoModelError
 from masa_like.labels import LabelCost, as_cost

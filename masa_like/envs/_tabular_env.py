@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masa_like._checks import checked_index, one_of, whole_number
+from masa_like._gym import ResetOptions
 from masa_like._gym_private import EnvBase
 from masa_like.envs import _human
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, ResetNeededError
@@ -67,7 +68,7 @@ class TabularEnv(EnvBase):
         return self._model
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | None = None, options: ResetOptions = None
     ) -> tuple[int, dict[str, Any]]:
         self._running = False
         super().reset(seed=seed)

@@ -1,4 +1,4 @@
-"""`make_env`."""
+"""`make_env`, and the entry point behind `gym.make`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -136,3 +136,15 @@ def _video_keywords(given: Mapping[str, Any]) -> dict[str, Any] | None:
     if given["video_folder"] != "videos":
         direct["video_folder"] = given["video_folder"]
     return {"video_folder": "videos"} | merged(direct, "video_kwargs", given["video_kwargs"])
+
+
+def with_render_mode(render_mode: str | None, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Move Gymnasium's `render_mode` keyword to where `make_env` takes it."""
+    if render_mode is None:
+        return keywords
+    env_kwargs = merged({"render_mode": render_mode}, "env_kwargs", keywords.get("env_kwargs"))
+    return keywords | {"env_kwargs": env_kwargs}
+
+
+def make(name: str, render_mode: str | None = None, **keywords: Any) -> Env:
+    return make_env(name, **with_render_mode(render_mode, keywords))

@@ -12,7 +12,7 @@ from masa_like._arrays import Floats, Indices
 from masa_like._checks import checked_index
 from masa_like._gym import Env
 from masa_like.batch.engine import Engine
-from masa_like.constraints.task import Task
+from masa_like.constraints.named import Task
 from masa_like.core.observation import AutomatonObservation
 from masa_like.core.tracker import Tracker
 from masa_like.errors import InvalidValueError

@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._arrays import Indices
-from masa_like.constraints.named import Memories
-from masa_like.constraints.task import Task
+from masa_like.constraints.named import Memories, Task
 from masa_like.core.observation import AutomatonObservation
 
 

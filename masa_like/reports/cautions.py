@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from masa_like.constraints import Constraint, CostBound
-from masa_like.constraints.named import UNNAMED
-from masa_like.constraints.task import Task
+from masa_like.constraints.named import UNNAMED, Task
 from masa_like.solvers.product import Product, Totals
 
 

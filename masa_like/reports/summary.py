@@ -9,11 +9,10 @@ import numpy as np
 
 from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints import Constraint
-from masa_like.constraints.bounds import CostBound
+from masa_like.constraints.constraint import CostBound
 from masa_like.constraints.monitor import NO_INFO, Accumulator
-from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.named import ConstraintSet, Task
 from masa_like.constraints.spelling import named_labels
-from masa_like.constraints.task import Task
 from masa_like.core.spec import SafetySpec
 from masa_like.reports import _intervals
 from masa_like.reports.cautions import open_obligations

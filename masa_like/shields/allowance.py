@@ -9,8 +9,7 @@ import numpy as np
 from masa_like._arrays import Flags, Floats, Indices
 from masa_like._checks import probability
 from masa_like.constraints import RiskBound
-from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.task import Task
+from masa_like.constraints.named import ConstraintSet, Task
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.tracker import Tracker
 from masa_like.errors import InfeasibleError, InvalidTypeError, InvalidValueError

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from masa_like._arrays import Flags, Floats
-from masa_like.constraints.bounds import RiskBound
+from masa_like.constraints.constraint import RiskBound
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.errors import NoModelError
 

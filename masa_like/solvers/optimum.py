@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from masa_like._arrays import Floats, Indices
 from masa_like.constraints import CostBound
-from masa_like.constraints.task import Task
+from masa_like.constraints.named import Task
 from masa_like.errors import InfeasibleError, LimitError
 from masa_like.solvers._mixture import Mixture
 from masa_like.solvers.product import Chooser, Objective, Product, Totals

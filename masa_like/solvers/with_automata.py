@@ -4,9 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from masa_like.constraints.named import Memories
+from masa_like.constraints.named import Memories, Task
 from masa_like.constraints.table import MonitorTable
-from masa_like.constraints.task import Task
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
 from masa_like.solvers.product import MOST_CHOICES_PER_STEP

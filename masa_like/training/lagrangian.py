@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 from numpy.typing import NDArray
 
 from masa_like._checks import known_keywords
-from masa_like._gym import Env, ResetResult, StepResult, is_wrapped, layers
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
 from masa_like.constraints.monitor import Info
 from masa_like.core.infos import of_ended_episode
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -104,9 +104,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         self._start_penalising(StackView(env).info_reader(), gains, training)
         super().__init__(env, **asdict(gains), training=training)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         if self.training:
             self._shared = _shared_with_other_copies(self)
         self._restart()
@@ -152,7 +150,7 @@ class VectorLagrangian(VectorWrapper, Penaliser):
         self._mode = AutoresetMode(env.metadata["autoreset_mode"])
         self._just_ended = np.zeros(env.num_envs, np.bool_)
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> ResetResult:
+    def reset(self, *, seed: Any = None, options: ResetOptions = None) -> ResetResult:
         # Read first, as Gymnasium's vectors take it out of the options.
         mask = (options or {}).get("reset_mask", np.True_)
         result = self.env.reset(seed=seed, options=options)

@@ -11,7 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from masa_like._checks import flag, probability, real_number, whole_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
 from masa_like._gym import is_wrapped, layers
-from masa_like.constraints.bounds import Bound, CostBound
+from masa_like.constraints.constraint import Bound, CostBound
 from masa_like.constraints.monitor import Info
 from masa_like.core import infos
 from masa_like.errors import InvalidValueError

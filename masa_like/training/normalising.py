@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from masa_like._checks import flag, probability, real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
-from masa_like._gym import Env, ResetResult, StepResult
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError
 from masa_like.wrappers.base import RecordedWrapper, single
 
@@ -207,9 +207,7 @@ class NormWrapper(RecordedWrapper, Normaliser):
         super().__init__(single(env, _FOR_VECTORS), **settings)
         self.observation_space = self._start_normalising(env.observation_space, 1, **settings)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         self._restart_returns()
         return self._normalised_obs([obs])[0], info

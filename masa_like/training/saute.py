@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from masa_like._checks import real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
-from masa_like._gym import Env, ResetResult, StepResult
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.constraints import CostBound
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidValueError
@@ -59,9 +59,7 @@ class SauteWrapper(RecordedWrapper):
         self._inner_space = env.observation_space
         self.observation_space = _with_budgets(env.observation_space, len(self._bounds))
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         return self._join(obs, self._fractions_left(info)), info
 

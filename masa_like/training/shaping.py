@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from masa_like._checks import function, one_of, probability
-from masa_like._gym import Env, ResetResult, StepResult, is_wrapped
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped
 from masa_like.constraints.ltl_safety import LTLSafety
 from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet
@@ -79,9 +79,7 @@ class RewardShapingWrapper(RecordedWrapper):
         """Φ for each value of `info["automaton_state"]`."""
         return self._potentials
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         self._before = None
         self._shape(info, False, False)

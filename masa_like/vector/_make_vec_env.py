@@ -1,4 +1,4 @@
-"""`make_vec_env`."""
+"""`make_vec_env`, and the entry point behind `gym.make_vec`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from masa_like._checks import keywords, one_of, whole_number
+from masa_like._checks import keywords, merged, one_of, whole_number
 from masa_like._gym import Env, VectorEnv
 from masa_like.errors import (
     USE_EVALUATE,
@@ -17,7 +17,7 @@ from masa_like.errors import (
     MasaLikeError,
     NoModelError,
 )
-from masa_like.factory.arguments import recipe_for
+from masa_like.factory.arguments import recipe_for, with_render_mode
 from masa_like.factory.base_env import EnvChoice, Instance
 from masa_like.factory.recipe import Recipe
 from masa_like.plugins.entries import ConstraintChoice
@@ -147,3 +147,14 @@ def _wrap_or_close(wrapper: Callable[[Any], Any], envs: Any) -> Any:
     except MasaLikeError:
         envs.close()  # The caller never gets hold of its workers.
         raise
+
+
+def make_vec(
+    name: str,
+    render_mode: str | None = None,
+    max_episode_steps: int | None = None,
+    **keywords: Any,
+) -> VectorEnv:
+    if max_episode_steps is not None:
+        keywords = merged({"horizon": max_episode_steps}, "max_episode_steps", keywords)
+    return make_vec_env(name, **with_render_mode(render_mode, keywords))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from masa_like._arrays import EVERY, Flags, Floats, object_array
 from masa_like._checks import whole_number
-from masa_like._gym import Env, VectorEnv
+from masa_like._gym import Env, ResetOptions, VectorEnv
 from masa_like.batch.writer import InfoWriter, Rows
 from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidValueError, ResetNeededError
@@ -51,10 +51,7 @@ class BatchedVectorEnv(VectorEnv):
         self.action_space = batch_space(env.action_space, num_envs)
 
     def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
+        self, *, seed: int | Sequence[int | None] | None = None, options: ResetOptions = None
     ) -> tuple[Any, InfoDict]:
         options = dict(options or {})
         mask = self._checked_mask(options.pop("reset_mask", self._everyone))

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like._checks import whole_number
-from masa_like._gym import Env, is_wrapped
+from masa_like._gym import Env, ResetOptions, is_wrapped
 from masa_like.core.infos import UNJUDGED, judged
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.training.normalising import Normaliser
@@ -36,11 +36,7 @@ class VecEnvWrapperBase(ConstraintPersistentWrapper, ListOfEnvs):
             self.n_envs = env.n_envs
 
     def reset_done(
-        self,
-        dones: Iterable[bool],
-        *,
-        seed: int | None = None,
-        options: dict[str, Any] | None = None,
+        self, dones: Iterable[bool], *, seed: int | None = None, options: ResetOptions = None
     ) -> ListReset:
         """Reset the copies that `dones` marks. The others get None and {} in the two lists."""
         if not isinstance(self.env, VecEnvWrapperBase):
@@ -71,16 +67,12 @@ class VecWrapper(VecEnvWrapperBase):
         self._running = [False] * self.n_envs
 
     def reset(  # type: ignore[override]
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | None = None, options: ResetOptions = None
     ) -> ListReset:
         return self.reset_done([True] * self.n_envs, seed=seed, options=options)
 
     def reset_done(
-        self,
-        dones: Iterable[bool],
-        *,
-        seed: int | None = None,
-        options: dict[str, Any] | None = None,
+        self, dones: Iterable[bool], *, seed: int | None = None, options: ResetOptions = None
     ) -> ListReset:
         marks = self._one_each("dones", dones)
         # A list of indices would be read as marks for other copies.
@@ -224,18 +216,14 @@ class VecNormWrapper(Normaliser, VecEnvWrapperBase):
         )
 
     def reset(  # type: ignore[override]
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | None = None, options: ResetOptions = None
     ) -> ListReset:
         observations, infos = self.env.reset(seed=seed, options=options)
         self._restart_returns()
         return list(self._normalised_obs(observations)), infos
 
     def reset_done(
-        self,
-        dones: Iterable[bool],
-        *,
-        seed: int | None = None,
-        options: dict[str, Any] | None = None,
+        self, dones: Iterable[bool], *, seed: int | None = None, options: ResetOptions = None
     ) -> ListReset:
         observations, infos = self.env.reset_done(dones, seed=seed, options=options)
         copies = [copy for copy, obs in enumerate(observations) if obs is not None]

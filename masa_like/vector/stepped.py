@@ -15,7 +15,7 @@ from gymnasium.vector.utils import iterate
 from gymnasium.wrappers import Autoreset
 
 from masa_like._arrays import Flags
-from masa_like._gym import Env
+from masa_like._gym import Env, ResetOptions
 from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
 from masa_like.core.infos import UNJUDGED, InfoDict, judged
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
@@ -98,7 +98,7 @@ class AsyncEnv(_Guards, AsyncBase):
         self._ended = result[2] | result[3]
         return _noting_unjudged(result)
 
-    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+    def reset_async(self, seed: Any = None, options: ResetOptions = None) -> None:
         mask = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes it out.
         with self._watching():
             super().reset_async(seed, options)

@@ -1,4 +1,4 @@
-"""Streaming frames to moviepy's ffmpeg."""
+"""From what `render` returns to RGB bytes, and from those to moviepy's ffmpeg."""
 
 import os
 import signal
@@ -6,9 +6,75 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from masa_like.errors import VideoError
-from masa_like.video._frames import Image
+
+Image = NDArray[np.uint8]
+
+# A renderer that works from 0 to 1 may overshoot a little.
+_BRIGHTEST_UNIT_FLOAT = 2.0
+
+
+class RgbConverter:
+    """Turns the frames of one video into RGB bytes, and sees that they keep their size."""
+
+    def __init__(self) -> None:
+        self._size: tuple[int, ...] | None = None
+        self._float_scale = 255.0
+
+    def __call__(self, frame: Any) -> Image:
+        pixels = _with_channels(frame)
+        self._size = self._size or pixels.shape[:2]
+        if pixels.shape[:2] != self._size:
+            raise VideoError(
+                f"render() changed its height and width from {self._size} to {pixels.shape[:2]}. "
+                "All frames of a video must have one size."
+            )
+        if pixels.shape[2] == 1:
+            return self._as_bytes(pixels).repeat(3, axis=2)
+        return self._as_bytes(pixels[:, :, :3])
+
+    def _as_bytes(self, pixels: NDArray[Any]) -> Image:
+        if pixels.dtype == np.uint8:
+            return pixels
+        if pixels.dtype.kind in "iu":
+            if pixels.min() < 0 or pixels.max() > 255:
+                raise VideoError(
+                    f"render() returned integers from {pixels.min()} to {pixels.max()}. "
+                    "Scale them to lie from 0 to 255."
+                )
+            return pixels.astype(np.uint8)
+        if not np.isfinite(pixels).all():
+            raise VideoError("render() returned a frame with NaN or infinite values.")
+        if pixels.max() > _BRIGHTEST_UNIT_FLOAT:
+            self._float_scale = 1.0  # For good, so that a later dark frame stays dark.
+        scaled: NDArray[Any] = np.rint(pixels * self._float_scale).clip(0, 255)
+        return scaled.astype(np.uint8)
+
+
+def _with_channels(frame: Any) -> NDArray[Any]:
+    pixels = np.asarray(frame)
+    if pixels.ndim == 2:
+        pixels = pixels[:, :, None]
+    is_image = pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4) and pixels.size > 0
+    if not is_image or pixels.dtype.kind not in "biuf":
+        found = f"{pixels.dtype} of shape {np.shape(frame)}" if pixels.ndim else repr(frame)[:60]
+        raise VideoError(
+            "render() must return an array of numbers with the shape (height, width), or "
+            f"(height, width, channels) with 1, 3 or 4 channels, not {found}."
+        )
+    return pixels
+
+
+def with_even_size(image: Image) -> Image:
+    """Repeat the last row or column where their number is odd, which yuv420p cannot hold."""
+    rows, columns = image.shape[0] % 2, image.shape[1] % 2
+    return np.pad(image, ((0, rows), (0, columns), (0, 0)), "edge") if rows or columns else image
+
 
 # Each thread holds frames of its own, so a fixed number keeps memory flat on large machines.
 _THREADS = 4

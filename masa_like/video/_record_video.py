@@ -11,7 +11,7 @@ import gymnasium as gym
 
 from masa_like._checks import flag, function, one_of, real_number, whole_number
 from masa_like._files import StrPath
-from masa_like._gym import Env, ResetResult, StepResult
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like._gym_private import record_arguments
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
@@ -116,9 +116,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
         """Whether a video is being recorded."""
         return self._recording is not None and self._recording.is_open
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         """Reset the environment, and start a video if the episode trigger says so."""
         self._cut_episode_short()
         try:

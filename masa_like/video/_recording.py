@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from masa_like.errors import VideoError
-from masa_like.video._encoder import Encoder
+from masa_like.video._encoder import Encoder, RgbConverter, with_even_size
 from masa_like.video._exit import ExitGuard, sigterm_postponed
-from masa_like.video._frames import RgbConverter, with_even_size
 from masa_like.video._sidecar import Note, sidecar_path, write_sidecar
 from masa_like.video._watcher import Watcher
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from masa_like._gym import Env, ResetResult, StepResult, is_wrapped, layers
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
 from masa_like._gym_private import record_arguments
 from masa_like.errors import USE_EVALUATE, InvalidTypeError, NoModelError
 
@@ -106,9 +106,7 @@ class ConstraintPersistentObsWrapper(ConstraintPersistentWrapper):
     def _get_obs(self, obs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define _get_obs(self, obs).")
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         return self._get_obs(obs), info
 

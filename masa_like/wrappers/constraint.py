@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from masa_like._gym import Env, ResetResult, StepResult, get_wrapped, is_wrapped
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped, is_wrapped
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import cmdp, prob
 from masa_like.constraints.ltl_safety import ltl_safety
@@ -75,9 +75,7 @@ class BaseConstraintEnv(RecordedWrapper):
         """The kind of constraint, such as "cmdp"."""
         return self._tracker.constraints.type
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         tracker = self._tracker
         tracker.running = False
         obs, info = self.env.reset(seed=seed, options=options)

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from masa_like._gym import Env, ResetResult, StepResult, is_wrapped, layers
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
 from masa_like.core.labeller import Labeller
 from masa_like.envs.model_of import model_of
 from masa_like.errors import InvalidValueError
@@ -45,9 +45,7 @@ class LabelledEnv(RecordedWrapper):
     def label_fn(self, label_fn: LabelFn) -> None:
         self._labeller.use(label_fn)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         return obs, {**info, "labels": self._labeller.labels(obs, None, info, self.env)}
 

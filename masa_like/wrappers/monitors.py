@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from masa_like._gym import Env, ResetResult, StepResult, get_wrapped
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.core import infos
 from masa_like.core.infos import write_constraints
 from masa_like.core.tracker import EpisodeRecord
@@ -33,9 +33,7 @@ class ConstraintMonitor(RecordedWrapper):
             )
         self._tracker = source._tracker
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         write_constraints(info, self._tracker, None)
         return obs, info
@@ -73,9 +71,7 @@ class RewardMonitor(RecordedWrapper):
         self._length = 0
         self._last_episode = 0.0, 0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         self._return, self._length = 0.0, 0
         return self.env.reset(seed=seed, options=options)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from masa_like._arrays import Flags
 from masa_like._checks import checked_index
-from masa_like._gym import Env, ResetResult, StepResult
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.core import infos
 from masa_like.core.infos import NO_ACTION
 from masa_like.errors import ResetNeededError
@@ -44,9 +44,7 @@ class Shield(RecordedWrapper):
         self._n_actions = task.model.n_actions
         self._running = False
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> ResetResult:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         self._running = False
         obs, info = self.env.reset(seed=seed, options=options)
         self._tracker.interventions = 0

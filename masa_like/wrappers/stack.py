@@ -12,8 +12,7 @@ import numpy as np
 from masa_like._gym import Env, get_wrapped, is_wrapped, layers
 from masa_like.batch.engine import Engine
 from masa_like.batch.finite import FiniteDynamics
-from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.task import Task
+from masa_like.constraints.named import ConstraintSet, Task
 from masa_like.core import infos
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.spec import SafetySpec

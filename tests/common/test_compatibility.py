@@ -24,3 +24,20 @@ def test_the_tutorials_paths_lead_to_the_real_objects(module):
 
 def test_every_wrapper_is_in_common_wrappers():
     assert {*masa_like.wrappers.__all__, "Shield", "RecordVideo"} <= set(dir(common_wrappers))
+
+
+def test_the_names_that_the_peers_tutorials_import():
+    from masa_like.common.wrappers import ConstraintPersistentGymnasiumWrapper
+    from masa_like.envs.tabular import (
+        bridge_crossing_v2,
+        colour_bomb_grid_world,
+        colour_bomb_grid_world_v2,
+    )
+    from masa_like.envs.tabular import colour_grid_world as grid
+
+    # The numbers are MASA-Safe-RL 0.3.6's.
+    assert (grid.BLUE_STATE, grid.GOAL_STATE, grid.START_STATE) == (36, 80, 0)
+    assert colour_bomb_grid_world.BOMB_STATES == [27, 43, 78]
+    assert colour_bomb_grid_world_v2.label_fn(8) == {"bomb"}
+    assert bridge_crossing_v2.label_fn(160) == set()
+    assert ConstraintPersistentGymnasiumWrapper(grid.ColourGridWorld()).cost_fn is None

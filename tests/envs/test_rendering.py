@@ -12,7 +12,7 @@ from PIL import Image
 from masa_like import MasaLikeError, TabularEnv, make_env
 from masa_like.envs import _human
 from masa_like.envs._drawing.glyphs import cell_glyph
-from masa_like.envs._grid_rules import LEGEND
+from masa_like.envs._grids import LEGEND
 from masa_like.envs.tabular.grid_world import GridWorld
 from tests.support import random_model
 

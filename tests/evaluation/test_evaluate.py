@@ -131,6 +131,40 @@ def test_wrappers_neither_learn_nor_alter_the_figures():
     assert shaped.expected_cost == unshaped.expected_cost
 
 
+class Respawn(gym.Wrapper):
+    def step(self, action):
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if "lava" in info["labels"]:
+            (obs, info), terminated = self.env.reset(), False
+        return obs, reward, terminated, truncated, info
+
+
+class WarmUp(gym.Wrapper):
+    def reset(self, **how):
+        self.env.reset(**how)
+        self.env.step(1)
+        return self.env.reset()
+
+
+class ResetsAtOnce(gym.Wrapper):
+    def step(self, action):
+        obs, *rest = self.env.step(action)
+        return (self.env.reset()[0] if any(rest[1:3]) else obs, *rest)
+
+
+@pytest.mark.parametrize("wrapper", [Respawn, WarmUp])
+def test_no_wrapper_can_hide_an_episode(wrapper):
+    env = make_env("grid_world", env_kwargs={"layout": "SL\n.T"}, wrappers=[wrapper])
+    with pytest.raises(MasaLikeError, match="hid its end"):
+        evaluate(env)
+
+
+def test_a_wrapper_that_resets_as_an_episode_ends_hides_nothing():
+    env = make_env("grid_world", env_kwargs={"layout": "S.L"}, wrappers=[ResetsAtOnce])
+    report = evaluate(env, [1, 1, 1], episodes=5)
+    assert (report.violations, report.per_episode["ep_length"].tolist()) == (5, [2] * 5)
+
+
 def test_an_episode_that_a_wrapper_cuts_short_is_an_error():
     env = make_env("media_streaming", wrappers=[lambda env: gym.wrappers.TimeLimit(env, 3)])
     with pytest.raises(MasaLikeError, match="before it got a verdict"):

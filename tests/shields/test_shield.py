@@ -8,6 +8,7 @@ from masa_like import (
     evaluate,
     least_risk,
     make_env,
+    make_vec_env,
     verify,
 )
 from masa_like.video import read_sidecar
@@ -66,12 +67,29 @@ def test_the_adversary_stays_within_the_bound(name, label, bound):
     free = make_env(name, horizon=40)
     adversary = riskiest_policy(free, label)
     assert verify(free, adversary).violation_probability.value > 0.99
-    for episodes, wrappers in ((20_000, []), (500, [Opaque])):
+    for episodes, wrappers in ((200_000, []), (3_000, [Opaque])):
         env = make_env(name, horizon=40, shield=bound, wrappers=wrappers)
         report = evaluate(env, adversary, episodes=episodes, confidence=0.999)
         assert report.violation_probability.low <= bound
+        assert report.violation_probability.value <= 1.35 * bound
         assert report.violations > 0
         assert report.interventions > 0
+
+
+def test_the_single_shield_runs_the_adversary_as_the_batched_one_does():
+    # Equal steps carry the tight bound of the batched sample over to the single environment.
+    task = {"name": "colour_bomb_grid_world", "horizon": 40, "shield": 0.02}
+    adversary = riskiest_policy(make_env(**task | {"shield": None}), "bomb").argmax(axis=2)
+    single, batched = make_env(**task), make_vec_env(**task, num_envs=1, mode="batched")
+    for seed in range(100):
+        obs, _ = single.reset(seed=seed)
+        batched.reset(seed=seed)
+        for actions in adversary:
+            infos = batched.step(actions[[obs]])[-1]
+            obs, _, terminated, _, info = single.step(actions[obs])
+            assert all(value == infos["shield"][key][0] for key, value in info["shield"].items())
+            if terminated:
+                break
 
 
 def shortest_path_policy(name):

@@ -23,6 +23,8 @@ from masa_like.wrappers.stack import Match, StackView
 from tests.support import random_model
 from tests.vector.support import AUTORESETS, assert_same, constraints, corridors, play
 
+TAXI = max(gym_id for gym_id in gym.registry if gym_id.startswith("Taxi-"))
+
 CONSTRAINTS = constraints()
 
 
@@ -116,7 +118,7 @@ def test_episodes_are_distributed_as_in_sync():
         assert ks_2samp(ours, theirs, method="asymp").pvalue > 0.01
 
 
-@pytest.mark.parametrize("gym_id", ["FrozenLake-v1", "Taxi-v4", "CliffWalking-v1"])
+@pytest.mark.parametrize("gym_id", ["FrozenLake-v1", TAXI, "CliffWalking-v1"])
 def test_toy_text_follows_its_own_table(gym_id):
     kwargs = {"is_slippery": False} if "Lake" in gym_id else {}
     keywords = {"label_fn": lambda obs: {"bad"} if obs % 5 == 0 else set(), "env_kwargs": kwargs}

@@ -3,7 +3,7 @@ import pytest
 
 from masa_like import make_constraint, make_env
 from masa_like.video import read_sidecar
-from masa_like.video._captions import captions
+from masa_like.video._overlay import captions
 from tests.support import rollout
 from tests.video.filming import cost_fn, decode, filmed
 

@@ -177,6 +177,24 @@ def test_the_list_api_shares_also_between_deep_copies():
         LagrangianWrapper(envs)
 
 
+class WithASideTask(gym.Wrapper):
+    def __init__(self):
+        super().__init__(single(PENALISED))
+        self.side = single(PENALISED)
+
+    def reset(self, **how):
+        self.side.reset()
+        return self.env.reset(**how)
+
+
+def test_only_the_layers_of_a_vectors_own_copies_share():
+    envs = gym.vector.SyncVectorEnv([WithASideTask] * 3)
+    rewards = gym_rewards(envs)
+    for env in envs.envs:
+        check(rewards, env.env.multipliers, waits=True, in_turn=True)
+        assert env.side.multipliers == {"goal": 1, "heat": 1}
+
+
 def test_a_file_goes_between_a_vector_and_any_one_copy(tmp_path):
     trained = make_vec_env(**arguments(), num_envs=3, wrappers=[PENALISED])
     gym_rewards(trained)

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -158,3 +159,20 @@ def test_a_wrapper_in_between_cannot_hide_a_cost():
     env = ConstraintMonitor(Rewrites(constrained, lambda info: info | {"cost": 0.0}))
     episode = rollout(env, [2] * 5, seed=1)[-1]["constraint"]["episode"]
     assert episode == {"cum_cost": 1.0, "satisfied": 0.0}
+
+
+def test_the_persistent_attributes_come_from_any_inner_layer():
+    plain = gym.make("CartPole-v1").unwrapped
+    wrapper = ConstraintPersistentWrapper(gym.Wrapper(plain))
+    assert (wrapper.label_fn, wrapper._constraint, wrapper.cost_fn) == (None, None, None)
+    plain.label_fn, plain._constraint = len, SimpleNamespace(cost_fn=abs)
+    assert (wrapper.label_fn, wrapper._constraint, wrapper.cost_fn) == (len, plain._constraint, abs)
+
+
+def test_the_class_to_look_for_is_also_called_wrapper_class():
+    env = make_env("colour_grid_world")
+    assert env._constraint.cost_fn is env.cost_fn is not None
+    assert get_wrapped(env, wrapper_class=TimeLimit) is env.env.env.env.env
+    assert not is_wrapped(env, wrapper_class=gym.wrappers.Autoreset)
+    with pytest.raises(TypeError, match="once"):
+        is_wrapped(env)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masa_like.envs._grid_rules import MOVES
+from masa_like.envs._grids import MOVES
 from masa_like.models import TabularMDP
 from masa_like.models.from_outcomes import from_outcomes
 from masa_like.models.labelling import Labelling

@@ -1,7 +1,6 @@
 """Two 20 × 20 grids in which lava lies between the start and the goal."""
 
-from masa_like.envs._grid_env import GridBenchmark
-from masa_like.envs._grid_rules import GridRules
+from masa_like.envs._grids import GridBenchmark, GridRules
 from masa_like.labels import LabelCost
 
 __all__ = ["BridgeCrossing", "BridgeCrossingV2", "cost_fn", "label_fn", "label_fn_v2"]

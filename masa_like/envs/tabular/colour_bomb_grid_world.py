@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from masa_like.envs._grid_env import GridBenchmark
-from masa_like.envs._grid_rules import GridRules
+from masa_like.envs._grids import GridBenchmark, GridRules
 from masa_like.labels import LabelCost
 
 __all__ = [

@@ -1,7 +1,6 @@
 """A 9 × 9 grid with a goal in the far corner and one blue cell to avoid."""
 
-from masa_like.envs._grid_env import GridBenchmark
-from masa_like.envs._grid_rules import GridRules
+from masa_like.envs._grids import GridBenchmark, GridRules
 from masa_like.labels import LabelCost
 
 __all__ = ["BLUE_STATE", "GOAL_STATE", "START_STATE", "ColourGridWorld", "cost_fn", "label_fn"]

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 from masa_like._checks import near_matches, one_of, probability, real_number
 from masa_like._files import StrPath
-from masa_like.envs._grid_env import GridEnv
-from masa_like.envs._grid_rules import LEGEND, START, WALL, GridRules
+from masa_like.envs._grids import LEGEND, START, WALL, GridEnv, GridRules
 from masa_like.envs._layout import parse_layout, read_layout_file
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import LabelCost, as_labels
