@@ -38,7 +38,7 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.development: $(VENV)/.runtime
-	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[dask,mujoco,plot,pygame,sb3]" \
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[dask,fast,logs,mujoco,multiagent,plot,pygame,sb3]" \
 		--group test --group lint --group docs
 	touch $@
 

@@ -36,6 +36,23 @@ def one_of(what: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
+def scalar(value: Any) -> Any:
+    """Return the Python number in a NumPy scalar, or in an array or tensor of one element."""
+    shape = getattr(value, "shape", None)
+    return value.item() if shape is not None and math.prod(shape) == 1 else value
+
+
+def as_reward(value: Any) -> float:
+    try:
+        return float(scalar(value))
+    except (TypeError, ValueError) as error:
+        raise InvalidTypeError(f"A reward must be a single number, not {value!r}.") from error
+
+
+def as_seed(value: object) -> int | None:
+    return None if value is None else whole_number("seed", scalar(value), 0)
+
+
 def whole_number(what: str, value: object, least: int = 1) -> int:
     message = f"{what} must be a whole number, at least {least}, not {value!r}."
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -110,7 +127,7 @@ def known_keywords(
 def checked_index(what: str, value: Any, count: int) -> int:
     """Return `value` as an int from 0 to `count` - 1."""
     try:
-        index = operator.index(value)
+        index = operator.index(scalar(value))
     except TypeError:
         index = -1
     if not 0 <= index < count:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
+from masa_like._checks import scalar
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
 __all__ = ["CostFn", "LabelCost", "LabelFn", "Labels"]
@@ -35,7 +34,7 @@ def as_labels(value: Any, what: str = "The result of label_fn") -> Labels:
 
 def as_cost(value: Any, what: str = "The result of cost_fn") -> float:
     if type(value) is not float:
-        if not isinstance(value, int | np.bool_ | Real):
+        if not isinstance(value := scalar(value), Real):
             raise InvalidTypeError(
                 f"{what} is {type(value).__name__} {value!r}, but a cost must be a single number."
             )

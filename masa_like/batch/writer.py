@@ -85,7 +85,9 @@ class InfoWriter:
         if engine.shield is not None:
             proposed, executed = engine.proposed[copies], engine.executed[copies]
             left = engine.shield.risk_left[copies]
-            shield = infos.shield_info(proposed, executed, executed != proposed, left)
+            shield = infos.shield_info(
+                proposed, executed, executed != proposed, left, engine.shield.certified[copies]
+            )
             batch |= rows.masked(shield=rows.group(shield))
         return batch
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 from masa_like._checks import function, keywords, known_keywords, parameters
 from masa_like.constraints.constraint import Constraint, Origin
-from masa_like.errors import InvalidTypeError
+from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import CostFn, Labels, as_labels
 
 ConstraintFactory = Callable[..., Constraint]
@@ -52,13 +52,15 @@ def build_constraint(
     Args:
         kind: The registered name.
         factory: Makes the constraint from keywords.
-        options: What the user gave. `known_labels` is an option of every kind.
+        options: What the user gave. `known_labels` and `agents` are options of every kind.
         defaults: Used where the factory takes them, and no given option is their alternative.
         also_suggest: More names to offer for a misspelt option.
     """
     given = dict(options)
-    known_labels = given.pop("known_labels", None)
-    known_keywords(f"The {kind!r} constraint", factory, given, ["known_labels", *also_suggest])
+    known_labels, agents = given.pop("known_labels", None), given.pop("agents", None)
+    known_keywords(
+        f"The {kind!r} constraint", factory, given, ["agents", "known_labels", *also_suggest]
+    )
     given = {name: value for name, value in given.items() if (name, value) != ("cost_fn", None)}
     chosen = _usable_defaults(factory, given, defaults or {}) | given
     for parameter in parameters(factory) or ():
@@ -70,7 +72,9 @@ def build_constraint(
         raise InvalidTypeError(
             f"The factory of {kind!r} must return a Constraint(monitor, bound), not {constraint!r}."
         )
-    constraint = replace(constraint, type=kind, _origin=Origin(factory, chosen))
+    constraint = replace(
+        constraint, type=kind, _origin=Origin(factory, chosen), _agents=_group(agents)
+    )
     return with_known_labels(constraint, known_labels)
 
 
@@ -78,7 +82,7 @@ def with_cost_fn(constraint: Constraint, cost_fn: CostFn) -> Constraint:
     """Complete a constraint that was made without a cost function."""
     if constraint._origin is None or not awaits_cost_fn(constraint):
         return constraint
-    options = {**constraint._origin.options, "cost_fn": cost_fn}
+    options = {**constraint._origin.options, "cost_fn": cost_fn, "agents": constraint._agents}
     completed = build_constraint(constraint.type, constraint._origin.factory, options)
     return with_known_labels(completed, constraint._known_labels)
 
@@ -88,6 +92,16 @@ def with_known_labels(constraint: Constraint, labels: Iterable[str] | None) -> C
         return constraint
     known = as_labels(labels, "known_labels") | (constraint._known_labels or frozenset())
     return replace(constraint, _known_labels=known)
+
+
+def _group(agents: Any) -> tuple[Any, ...] | None:
+    if agents is None:
+        return None
+    if isinstance(agents, str) or not isinstance(agents, Iterable):
+        raise InvalidTypeError(f"agents must be a list of agents' names, not {agents!r}.")
+    if not (group := tuple(dict.fromkeys(agents))):
+        raise InvalidValueError("agents is empty, but a group needs at least one member.")
+    return group
 
 
 def _usable_defaults(

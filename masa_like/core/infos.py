@@ -48,6 +48,7 @@ class ShieldInfo(TypedDict):
     executed: Any
     intervened: bool
     risk_left: float
+    certified: bool
 
 
 class FinishedEpisode(Totals):
@@ -73,9 +74,15 @@ def episode_totals(total_reward: Any, length: Any) -> Totals:
     return {"ep_reward": total_reward, "ep_length": length}
 
 
-def shield_info(proposed: Any, executed: Any, intervened: Any, risk_left: Any) -> ShieldInfo:
+def shield_info(
+    proposed: Any, executed: Any, intervened: Any, risk_left: Any, certified: Any
+) -> ShieldInfo:
     return ShieldInfo(
-        proposed=proposed, executed=executed, intervened=intervened, risk_left=risk_left
+        proposed=proposed,
+        executed=executed,
+        intervened=intervened,
+        risk_left=risk_left,
+        certified=certified,
     )
 
 

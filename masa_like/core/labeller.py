@@ -105,6 +105,11 @@ class Labeller:
             self.known |= known
 
 
+def needs_label_fn(constraints: ConstraintSet, signals: Mapping[str, Any]) -> bool:
+    """Return whether the constraints read a label that only a `label_fn` can give."""
+    return constraints.monitor.reads_labels
+
+
 def tabulated(
     what: str, function: Callable[[Any], Any], inputs: Sequence[Any], read: Callable[[Any], _Result]
 ) -> list[_Result]:

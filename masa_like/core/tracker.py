@@ -1,7 +1,7 @@
 """One running episode, and the record that it ends in."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from masa_like.constraints.monitor import Info, Monitor, verdict_of
@@ -59,6 +59,7 @@ class Tracker:
         interventions: How many actions a shield has replaced, or None without a shield.
         started: How many episodes have begun.
         eventful_before: How many of those before the current one took a step or had a cost.
+        observer: If set, it is called with the tracker and the labels after each state.
         record: The last finished episode. `finished` is its number, counted as `started` is.
 
     Examples:
@@ -80,6 +81,7 @@ class Tracker:
         self.interventions: int | None = None
         self.started = self.finished = self.eventful_before = 0
         self.record: EpisodeRecord | None = None
+        self.observer: Callable[[Tracker, Labels], None] | None = None
         self._clear()
 
     @property
@@ -95,6 +97,8 @@ class Tracker:
         self.observation, self._labels, self._seen = obs, labels, set(labels)
         self.memories[:], costs = self.constraints.monitor.step_each(None, labels, info)
         self._charge(costs)
+        if self.observer is not None:
+            self.observer(self, labels)
         self.running = True
         return self.cost
 
@@ -108,12 +112,15 @@ class Tracker:
         memories, only = self.memories, self._only
         if only is None:
             memories[:], costs = self.constraints.monitor.step_each(tuple(memories), labels, info)
-            return self._charge(costs)
-        # With one monitor, a free step after a free step leaves every cost as it is.
-        memories[0], cost = only.step(memories[0], labels, info)
-        if type(cost) is float and cost == self.cost == 0.0:
-            return 0.0
-        return self._charge([as_cost(cost, "The monitor's cost")])
+            self._charge(costs)
+        else:
+            memories[0], cost = only.step(memories[0], labels, info)
+            # A free step after a free step leaves every cost as it is.
+            if not (type(cost) is float and cost == self.cost == 0.0):
+                self._charge([as_cost(cost, "The monitor's cost")])
+        if self.observer is not None:
+            self.observer(self, labels)
+        return self.cost
 
     def finish(self, total_reward: float = math.nan) -> EpisodeRecord:
         """Judge the episode as ending in its last state."""
@@ -136,7 +143,7 @@ class Tracker:
         if self.interventions is not None:
             self.interventions = 0
 
-    def _charge(self, costs: list[float]) -> float:
+    def _charge(self, costs: list[float]) -> None:
         self.costs = costs
         for at, cost in enumerate(costs):
             self.totals[at] += cost
@@ -144,7 +151,6 @@ class Tracker:
                 self._most_costly[at] = cost
         self.cost = cost = math.fsum(costs)
         self.total += cost
-        return cost
 
 
 def _outcome(monitor: Monitor[Any], memory: Any, total: float) -> Outcome:

@@ -22,9 +22,11 @@ def make_env(
     *,
     label_fn: LabelFn | None = None,
     cost_fn: CostFn | None = None,
+    signals: Mapping[str, Callable[..., Any] | str] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     constraint_kwargs: Mapping[str, Any] | None = None,
-    shield: float | bool | None = None,
+    shield: Any = None,
+    shield_kwargs: Mapping[str, Any] | None = None,
     wrappers: Iterable[Callable[[Env], Env]] = (),
     record_video: bool = False,
     record_video_episode_trigger: Callable[[int], bool] | None = None,
@@ -45,10 +47,13 @@ def make_env(
         label_fn: From an observation to an iterable of strings. It also gets `action`, `info`
             and `env`, if it has parameters of those names.
         cost_fn: From a set of labels to a finite cost, at least 0.
+        signals: Names for the numbers that formulas compare. Each maps to an expression, such
+            as "obs[2]", or to a function with the parameters of a `label_fn`.
         env_kwargs: Keywords for the environment, such as `render_mode`.
         constraint_kwargs: Options of the constraint, as a dict.
         shield: A bound on the chance that an episode ends unsatisfied, which then holds for any
-            policy. True takes the constraint's `alpha`.
+            policy. True takes the constraint's `alpha`. It may also be an `ActionFilter`.
+        shield_kwargs: More keywords for `Shield`, such as `backup` and `penalty`.
         wrappers: Functions from an environment to an environment, applied in order.
         record_video: Whether to record. The other video arguments apply only then.
         record_video_episode_trigger: From an episode's number to whether it is recorded.
@@ -70,9 +75,11 @@ def make_env(
         horizon=horizon,
         label_fn=label_fn,
         cost_fn=cost_fn,
+        signals=signals,
         env_kwargs=env_kwargs,
         constraint_kwargs=constraint_kwargs,
         shield=shield,
+        shield_kwargs=shield_kwargs,
         wrappers=wrappers,
         record_video=record_video,
         record_video_episode_trigger=record_video_episode_trigger,
@@ -105,6 +112,8 @@ def _recipe(*more_keywords: str, **given: Any) -> Recipe:
     )
     for name in options.keys() & {"layout", "layout_file", "render_mode", "slip_prob"}:
         raise InvalidTypeError(f"Pass {name} in env_kwargs={{{name!r}: ...}}.")
+    if given["shield_kwargs"] and (given["shield"] is None or given["shield"] is False):
+        raise InvalidTypeError("shield_kwargs would have no effect without shield=.")
     return Recipe(
         entry=entry,
         horizon=None if horizon is None else whole_number("horizon", horizon),
@@ -114,6 +123,8 @@ def _recipe(*more_keywords: str, **given: Any) -> Recipe:
         label_fn=None if label_fn is None else function("label_fn", label_fn),
         env_kwargs=merged({}, "env_kwargs", given["env_kwargs"]),
         shield=None if given["shield"] is False else given["shield"],
+        shield_kwargs=merged({}, "shield_kwargs", given["shield_kwargs"]),
+        signals=merged({}, "signals", given["signals"]),
         wrappers=_wrappers(given["wrappers"]),
         video=_video_keywords(given),
     )

@@ -1,7 +1,7 @@
 """The arguments of `make_env`, checked and looked up, from which stacks are assembled."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +9,7 @@ import gymnasium as gym
 from masa_like._checks import keywords, known_keywords, parameters
 from masa_like._gym import Env, layers
 from masa_like.constraints.named import ConstraintSet
+from masa_like.core.labeller import needs_label_fn
 from masa_like.errors import InvalidTypeError
 from masa_like.factory.base_env import make_base, settle_horizon
 from masa_like.labels import LabelFn, no_labels
@@ -26,25 +27,30 @@ class Recipe:
     entry: EnvEntry
     constraints: ConstraintSet
     horizon: int | None
-    label_fn: LabelFn | None
+    label_fn: LabelFn | None = None
+    signals: Mapping[str, Any] = field(default_factory=dict)
     env_kwargs: Mapping[str, Any]
-    shield: float | bool | None
-    wrappers: tuple[Callable[[Env], Env], ...]
+    shield: Any = None
+    shield_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: tuple[Callable[[Env], Env], ...] = ()
     # The keywords of RecordVideo, or None if nothing is recorded.
-    video: Mapping[str, Any] | None
+    video: Mapping[str, Any] | None = None
 
     def build(self) -> Env:
         base = make_base(self.entry, self._base_kwargs())
         if self.video is not None and base.render_mode is None:
             _select_rgb_array(base)
         env: Env = TimeLimit(base, settle_horizon(base, self.horizon, self.entry, self.env_kwargs))
-        constrained = constrain(LabelledEnv(env, self._label_fn(base)), self.constraints)
+        signals: dict[str, Any] = {"signals": self.signals} if self.signals else {}
+        constrained = constrain(LabelledEnv(env, self._label_fn(base), **signals), self.constraints)
         constrained._made_from = self.entry.name, self.env_kwargs
         env = RewardMonitor(ConstraintMonitor(constrained))
         if self.shield is not None:
-            from masa_like.wrappers.shield import Shield
+            from masa_like.wrappers.shield import shielded
 
-            env = Shield(env, self.shield)
+            env = shielded(
+                env, self.shield, self.shield_kwargs, self.entry.backup, self.entry.shield_rule
+            )
         for wrapper in self.wrappers:
             env = wrapper(env)
             if not isinstance(env, gym.Env):
@@ -80,7 +86,7 @@ class Recipe:
         )
         if isinstance(model, TabularMDP) and model.label_names and shows_states:
             return model._labelling
-        if not self.constraints.monitor.reads_labels:
+        if not needs_label_fn(self.constraints, self.signals):
             return no_labels
         raise InvalidTypeError(
             f"{self.entry.name} has no labels of its own. Pass label_fn=, a function from an "

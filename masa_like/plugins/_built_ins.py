@@ -89,6 +89,7 @@ def _register_continuous(register: Callable[..., None]) -> None:
             cost_fn=f"masa_like.envs.continuous.{name}:cost_fn",
             horizon=horizon,
             constraint=_budget(0.0),
+            backup="masa_like.envs.continuous.cartpole:backup" if name == "cartpole" else None,
             summary=summary,
         )
     module = "masa_like.envs.continuous.velocity"

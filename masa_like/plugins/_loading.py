@@ -11,7 +11,7 @@ import pluggy
 
 from masa_like._checks import did_you_mean, known_keywords
 from masa_like.errors import MasaLikeWarning, PluginError
-from masa_like.plugins import _built_ins, _hooks
+from masa_like.plugins import _built_ins, _games, _hooks, _navigation
 from masa_like.plugins.entries import Entry, EnvEntry, Lazy
 from masa_like.plugins.gym_ids import register_gym_id
 from masa_like.plugins.registry import BUILT_IN, CONSTRAINTS, ENVIRONMENTS, Registry
@@ -40,9 +40,12 @@ class Loader:
         self._lock = RLock()
         self._waiting: list[Any] | None = None
         self._loading = False
-        self._manager.register(_built_ins)
+        built_ins = _built_ins, _navigation, _games
+        for plugin in built_ins:
+            self._manager.register(plugin)
         for hook in _HOOKS:
-            self._call(hook, _built_ins, BUILT_IN)
+            for plugin in built_ins:
+                self._call(hook, plugin, BUILT_IN)
 
     def load_installed(self) -> None:
         with self._lock:

@@ -45,11 +45,13 @@ class EnvEntry(Entry):
     cost_fn: Lazy | None = None
     horizon: int | None = None
     constraint: ConstraintChoice | None = None
+    backup: Lazy | None = None
+    shield_rule: Lazy | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for what, target in (("label_fn", self.label_fn), ("cost_fn", self.cost_fn)):
-            if target is not None:
+        for what in ("label_fn", "cost_fn", "backup", "shield_rule"):
+            if (target := getattr(self, what)) is not None:
                 _check_lazy(what, target)
         if self.horizon is not None:
             whole_number("horizon", self.horizon)

@@ -24,6 +24,8 @@ def register_env(
     cost_fn: Lazy | None = None,
     horizon: int | None = None,
     constraint: ConstraintChoice | None = None,
+    backup: Lazy | None = None,
+    shield_rule: Lazy | None = None,
     summary: str = "",
 ) -> None:
     """Give an environment a name for `make_env`. The same module may register a name again.
@@ -35,6 +37,8 @@ def register_env(
         cost_fn: The cost function, likewise.
         horizon: The usual step limit.
         constraint: The usual constraint: a name, a `make_constraint` result, or a dict of those.
+        backup: The policy that a shield falls back on; may be lazy.
+        shield_rule: Makes the environment's own shield rule, for the constraints that it covers.
         summary: One line for `masa-like list`.
 
     Raises:
@@ -42,6 +46,7 @@ def register_env(
     """
     load_plugins()
     defaults = {"label_fn": label_fn, "cost_fn": cost_fn, "constraint": constraint}
+    defaults |= {"backup": backup, "shield_rule": shield_rule}
     add(EnvEntry(_caller(), name, factory, summary, horizon=horizon, **defaults))  # type: ignore[arg-type]
 
 

@@ -36,6 +36,7 @@ class Allowance(ShieldRule):
         self.bound, self._table, self._tracker = bound, risk_table(task), tracker
         self._leeway = ROUNDING * bound.alpha
         self.risk_left = np.full(count, self._table.allowance(bound))
+        self.certified = np.ones(count, np.bool_)
         self._guarded = np.zeros(count, np.bool_)
         self._steps, self._memories, self._nodes = np.zeros((3, count), np.intp)
 

@@ -18,10 +18,14 @@ class ShieldRule(ABC):
     Attributes:
         bound: The bound on the risk that the rule keeps.
         risk_left: Each copy's allowance.
+        certified: For each copy, whether a guarantee covers its last step.
+        penalty: What an intervention takes from the learner's reward.
     """
 
     bound: RiskBound
     risk_left: Floats
+    certified: Flags
+    penalty = 0.0
 
     @abstractmethod
     def start(self, copies: Any, states: Any, chosen: bool) -> None:

@@ -115,11 +115,7 @@ def _stack(subject: Subject) -> Env | None:
         entry=entry,
         constraints=chosen,
         horizon=min(subject.horizon, own_limit or subject.horizon),
-        label_fn=None,
         env_kwargs=subject.env_kwargs,
-        shield=None,
-        wrappers=(),
-        video=None,
     )
     env = recipe.build()
     if not subject.is_instance:

@@ -55,6 +55,8 @@ class BaseConstraintEnv(RecordedWrapper):
                 "The environment already has a constraint, whose verdict a second would hide. "
                 "For several at once, give make_env a dict of make_constraint(...) results."
             )
+        if any(part._agents for part in constraints.parts):
+            raise InvalidTypeError("agents= is for several agents. Use make_marl_env.")
         labelled._labeller.check_names(constraints, labelled._base_model)
         self._constraint = constraints.given
         self._tracker = Tracker(constraints)

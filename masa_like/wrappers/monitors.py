@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from masa_like._checks import as_reward
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.core import infos
 from masa_like.core.infos import write_constraints
@@ -79,7 +80,7 @@ class RewardMonitor(RecordedWrapper):
         result = self.env.step(action)
         _, reward, terminated, truncated, info = result
         if type(reward) is not float:
-            reward = float(reward)
+            reward = as_reward(reward)
         self._return += reward
         self._length += 1
         metrics: infos.Metrics = {"step": {"reward": reward}}

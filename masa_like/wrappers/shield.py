@@ -1,11 +1,12 @@
 """The shield of a single environment."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from masa_like._arrays import Flags
-from masa_like._checks import checked_index
+from masa_like._checks import checked_index, known_keywords
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.core import infos
 from masa_like.core.infos import NO_ACTION
@@ -73,4 +74,12 @@ class Shield(RecordedWrapper):
 
     def _report(self, proposed: int, executed: int) -> infos.ShieldInfo:
         left = float(self._rule.risk_left[0])
-        return infos.shield_info(proposed, executed, executed != proposed, left)
+        return infos.shield_info(
+            proposed, executed, executed != proposed, left, bool(self._rule.certified[0])
+        )
+
+
+def shielded(env: Env, shield: Any, options: Mapping[str, Any], backup: Any, rule: Any) -> Shield:
+    """Add `make_env`'s shield. `backup` and `rule` are the registry entry's, and may be lazy."""
+    known_keywords("shield_kwargs", Shield, options)
+    return Shield(env, shield, **options)

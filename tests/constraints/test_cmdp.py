@@ -50,7 +50,7 @@ def test_any_positive_cost_is_a_violation():
 
 @pytest.mark.parametrize("at_reset", [True, False])
 @pytest.mark.parametrize(
-    "cost", [float("nan"), float("inf"), -0.1, np.array([0.0]), np.array(0.0), None, "0", 1j]
+    "cost", [float("nan"), float("inf"), -0.1, np.zeros(2), np.zeros(0), None, "0", 1j]
 )
 def test_what_is_not_a_cost_is_refused(cost, at_reset):
     with pytest.raises(MasaLikeError, match=r"cost_fn .* a cost must be"):
@@ -69,3 +69,9 @@ def test_a_cost_key_that_a_step_lacks_is_an_error():
     base = Scripted(infos=[{}, {"cost": 0}, {"costs": 1}])
     with pytest.raises(MasaLikeError, match=r"'cost' is absent.*Did you mean 'costs'"):
         rollout(make_env(base, "cmdp", 2, cost_key="cost", budget=1), [0, 0])
+
+
+@pytest.mark.parametrize("cost", [np.array(0.5), np.array([[0.5]]), np.float32(0.5)])
+def test_a_cost_may_be_any_array_of_one_element(cost):
+    total = with_costs([cost, cost], 9)[-1]["constraint"]["episode"]["cum_cost"]
+    assert (total, type(total)) == (1.0, float)

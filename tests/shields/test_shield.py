@@ -127,8 +127,20 @@ def test_a_bound_of_zero_allows_only_surely_safe_actions():
     env.reset(seed=0)
     assert env.action_masks().tolist() == [True, False, True, True, True]
     blocked, passed = (info["shield"] for info in rollout(env, [1, 2])[1:])
-    assert blocked == {"proposed": 1, "executed": 0, "intervened": True, "risk_left": 0.0}
-    assert passed == {"proposed": 2, "executed": 2, "intervened": False, "risk_left": 0.0}
+    assert blocked == {
+        "proposed": 1,
+        "executed": 0,
+        "intervened": True,
+        "risk_left": 0.0,
+        "certified": True,
+    }
+    assert passed == {
+        "proposed": 2,
+        "executed": 2,
+        "intervened": False,
+        "risk_left": 0.0,
+        "certified": True,
+    }
 
 
 def test_a_budget_of_whole_numbers_can_be_spent_but_not_overspent():
