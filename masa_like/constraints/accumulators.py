@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from masa_like._checks import did_you_mean
+from masa_like._checks import did_you_mean, real_number
 from masa_like.constraints.constraint import Constraint, CostBound, RiskBound, with_tolerance
 from masa_like.constraints.monitor import Accumulator, Info
 from masa_like.constraints.options import alternatives, required_cost_fn
@@ -14,8 +14,10 @@ from masa_like.labels import CostFn, LabelCost, Labels, as_cost
 class TotalCost(Accumulator[float]):
     """Remembers the total cost, which must stay within a budget."""
 
-    def __init__(self, cost_fn: CostFn | None, budget: float) -> None:
-        self.cost_fn = cost_fn
+    def __init__(
+        self, cost_fn: CostFn | None, budget: float, max_step_cost: float | None = None
+    ) -> None:
+        self.cost_fn, self.max_step_cost = cost_fn, max_step_cost
         self._limit = with_tolerance(budget)
         self._charged = cost_fn.labels if type(cost_fn) is LabelCost else None
 
@@ -31,8 +33,18 @@ class TotalCost(Accumulator[float]):
             return memory, 0.0
         cost = self.cost_fn(labels)
         if type(cost) is not float or cost != 0.0:
-            cost = as_cost(cost)
+            cost = self._within_limit(as_cost(cost))
         return memory + cost, cost
+
+    def _within_limit(self, cost: float) -> float:
+        most = self.max_step_cost
+        # The margin admits a cost that was rounded to single precision.
+        if most is not None and cost > most * (1.0 + 1e-7):
+            raise InvalidValueError(
+                f"A step costs {cost}, but max_step_cost is {most}. Raise max_step_cost to the "
+                "greatest cost that a step can have, or leave it out."
+            )
+        return cost
 
     def satisfied(self, memory: float) -> bool:
         return memory <= self._limit
@@ -47,8 +59,8 @@ class TotalReportedCost(TotalCost):
     reads_labels = False
     reads_info = True
 
-    def __init__(self, cost_key: str, budget: float) -> None:
-        super().__init__(None, budget)
+    def __init__(self, cost_key: str, budget: float, max_step_cost: float | None = None) -> None:
+        super().__init__(None, budget, max_step_cost)
         self._key = cost_key
         self._source = f"info[{cost_key!r}]"
 
@@ -63,7 +75,7 @@ class TotalReportedCost(TotalCost):
                 f"cost_key {self._key!r} is absent from this step's info. The environment must "
                 f"report it on every step, also when it is 0.{did_you_mean(self._key, keys)}"
             )
-        cost = as_cost(info[self._key], self._source)
+        cost = self._within_limit(as_cost(info[self._key], self._source))
         return self.add(memory, cost), cost
 
 
@@ -98,17 +110,22 @@ class UnsafeFraction(Accumulator[tuple[int, int]]):
 
 @alternatives({"cost_fn"}, {"cost_key"})
 def cmdp(
-    *, budget: float, cost_fn: CostFn | None = None, cost_key: str | None = None
+    *,
+    budget: float,
+    cost_fn: CostFn | None = None,
+    cost_key: str | None = None,
+    max_step_cost: float | None = None,
 ) -> Constraint:
     """The total cost stays within a budget (Altman, 1999)."""
     bound = CostBound(budget)
+    most = None if max_step_cost is None else real_number("max_step_cost", max_step_cost)
     if cost_key is None:
-        return Constraint(TotalCost(required_cost_fn(cost_fn), bound.budget), bound)
+        return Constraint(TotalCost(required_cost_fn(cost_fn), bound.budget, most), bound)
     if cost_fn is not None:
         raise InvalidTypeError("Give cost_fn or cost_key, not both.")
     if not isinstance(cost_key, str):
         raise InvalidTypeError(f"cost_key must be a key of info, as a str, not {cost_key!r}.")
-    return Constraint(TotalReportedCost(cost_key, bound.budget), bound)
+    return Constraint(TotalReportedCost(cost_key, bound.budget, most), bound)
 
 
 def prob(*, alpha: float, cost_fn: CostFn | None = None) -> Constraint:

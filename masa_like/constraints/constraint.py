@@ -91,6 +91,8 @@ class Constraint:
     type: str = "custom"
     _known_labels: Labels | None = field(default=None, repr=False, kw_only=True)
     _agents: tuple[str, ...] | None = field(default=None, repr=False, kw_only=True)
+    # Warnings that were given when it was made, for reports to repeat.
+    _doubts: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     _origin: Origin | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:

@@ -102,8 +102,7 @@ def ltl_safety(
         if dfa is not None:
             raise InvalidTypeError("Give formula or dfa, not both.")
         monitor = LTLSafety(compile_ltl(formula), obs_type, sticky_cost)
-        _warn_of_a_forgotten_always(formula)
-        return Constraint(monitor, bound)
+        return _doubted(monitor, bound, _forgotten_always(formula))
     if dfa is None:
         raise InvalidTypeError(
             "The 'ltl_safety' constraint needs formula=, such as 'G !lava', or dfa=."
@@ -111,24 +110,28 @@ def ltl_safety(
     monitor = LTLSafety(dfa, obs_type, sticky_cost)
     reachable = monitor.machine.reachable([monitor.initial()])
     if dfa._formula is None and monitor.machine.violations.isdisjoint(reachable):
-        warnings.warn(
+        doubt = (
             "No edges lead from the automaton's initial state to an accepting (violation) state, "
-            "so every episode will satisfy it. Add all edges before making the constraint.",
-            MasaLikeWarning,
-            stacklevel=2,
+            "so every episode will satisfy it. Add all edges before making the constraint."
         )
+        return _doubted(monitor, bound, [doubt])
     return Constraint(monitor, bound)
 
 
-def _warn_of_a_forgotten_always(text: str) -> None:
+def _forgotten_always(text: str) -> list[str]:
     from masa_like.logic.parser import parse_ltl
     from masa_like.logic.syntax import labels_of_the_present
 
-    if labels := labels_of_the_present(parse_ltl(text)):
-        warnings.warn(
-            f"The formula tests {', '.join(map(repr, sorted(labels)))} outside any G, and so at "
-            "the reset alone. For a rule that applies at every step, write G(...) around all of "
-            "it. If you mean the reset, write G[0:0](...).",
-            MasaLikeWarning,
-            stacklevel=3,
-        )
+    if not (labels := labels_of_the_present(parse_ltl(text))):
+        return []
+    return [
+        f"The formula tests {', '.join(map(repr, sorted(labels)))} outside any G, and so at "
+        "the reset alone. For a rule that applies at every step, write G(...) around all of "
+        "it. If you mean the reset, write G[0:0](...)."
+    ]
+
+
+def _doubted(monitor: LTLSafety, bound: RiskBound, doubts: list[str]) -> Constraint:
+    for doubt in doubts:
+        warnings.warn(doubt, MasaLikeWarning, stacklevel=3)
+    return Constraint(monitor, bound, _doubts=tuple(doubts))

@@ -48,6 +48,9 @@ class Monitor(ABC, Generic[Memory]):
     reads_info: bool = False
     """Set this if `step` reads `info`. A model has no `info`, so exact analysis then refuses."""
 
+    max_step_cost: float | None = None
+    """The greatest cost of one state, if the monitor declares it and raises on a greater one."""
+
     @abstractmethod
     def initial(self) -> Memory:
         """Return the memory before anything is seen."""

@@ -164,11 +164,11 @@ class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
         budget: float | None = None,
         *,
         cost_key: str | None = None,
+        max_step_cost: float | None = None,
         known_labels: Iterable[str] | None = None,
     ) -> None:
-        self._build(
-            env, cost_fn=cost_fn, budget=budget, cost_key=cost_key, known_labels=known_labels
-        )
+        costs = {"cost_fn": cost_fn, "cost_key": cost_key, "max_step_cost": max_step_cost}
+        self._build(env, **costs, budget=budget, known_labels=known_labels)
 
 
 class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
