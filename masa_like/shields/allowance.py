@@ -33,17 +33,17 @@ class Allowance(ShieldRule):
     def __init__(
         self, task: Task, bound: RiskBound, count: int = 1, tracker: Tracker | None = None
     ) -> None:
-        self.bound, self._table, self._tracker = bound, risk_table(task), tracker
+        super().__init__(bound, count)
+        self._bound, self._table, self._tracker = bound, risk_table(task), tracker
         self._leeway = ROUNDING * bound.alpha
         self.risk_left = np.full(count, self._table.allowance(bound))
-        self.certified = np.ones(count, np.bool_)
         self._guarded = np.zeros(count, np.bool_)
         self._steps, self._memories, self._nodes = np.zeros((3, count), np.intp)
 
     def start(self, copies: Any, states: Any, chosen: bool) -> None:
         # A start that was chosen, not drawn, must keep the bound on its own.
         start = int(np.ravel(states)[0]) if chosen else None
-        self.risk_left[copies] = self._table.allowance(self.bound, start)
+        self.risk_left[copies] = self._table.allowance(self._bound, start)
         self._guarded[copies], self._steps[copies], self._memories[copies] = True, -1, 0
         self.arrive(copies, states)
 
@@ -57,6 +57,8 @@ class Allowance(ShieldRule):
 
     def arrive(self, copies: Any, states: Any) -> None:
         table = self._table
+        if self._tracker is not None:
+            states = int(states)
         self._steps[copies] = steps = self._steps[copies] + 1
         if self._tracker is None:
             self._memories[copies] = memories = table.follow(steps, self._memories[copies], states)
@@ -76,7 +78,7 @@ class Allowance(ShieldRule):
         return allowed
 
     def for_batch(self, dynamics: BatchDynamics) -> "Allowance":
-        return Allowance(self._table.task, self.bound, len(dynamics.states))
+        return Allowance(self._table.task, self._bound, len(dynamics.states))
 
 
 class RiskTable:
@@ -167,7 +169,9 @@ def shield_bound(shield: object, constraints: ConstraintSet) -> RiskBound:
     """Read `make_env`'s `shield` argument. True takes the tightest `alpha` of the constraint."""
     if shield is not True:
         if not isinstance(shield, Real):
-            raise InvalidTypeError(f"shield must be True or a probability, not {shield!r}.")
+            raise InvalidTypeError(
+                f"shield must be True or a probability, or an ActionFilter, not {shield!r}."
+            )
         return RiskBound(probability("shield", shield))
     bounds = []
     for part in constraints.parts:

@@ -1,85 +1,125 @@
-"""The shield of a single environment."""
+"""The shield of a single environment, and the choice of its rule."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from masa_like._arrays import Flags
-from masa_like._checks import checked_index, known_keywords
+from masa_like._checks import as_reward, known_keywords, real_number
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
+from masa_like.constraints import RiskBound
 from masa_like.core import infos
-from masa_like.core.infos import NO_ACTION
-from masa_like.errors import ResetNeededError
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
+from masa_like.shields.action_filter import ActionFilter, Filtering, named_function
+from masa_like.shields.actions import as_action, every_action, no_action, same
 from masa_like.shields.allowance import Allowance, shield_bound
 from masa_like.shields.rule import ShieldRule
 from masa_like.wrappers.base import Effect, RecordedWrapper
 from masa_like.wrappers.stack import StackView
 
+RuleMaker = Callable[[StackView, RiskBound], ShieldRule | None]
+
 
 class Shield(RecordedWrapper):
-    """Replaces an action by the safest one where the bound could not be kept otherwise.
+    """Passes an action if, after it, a backup policy still keeps the bound. Else the backup acts.
 
-    An episode starts with an allowance: the bound minus the least risk of any policy. Each action
-    is charged the risk that it adds over the safest one, and passes if the allowance covers that.
     So, whatever the policy, an episode ends unsatisfied with probability at most the bound.
 
     Args:
-        env: A stack with a constraint, on an environment with a finite model.
-        bound: The probability, or True for the constraint's own `alpha`.
+        env: A stack with a constraint.
+        bound: The probability, True for the constraint's own `alpha`, or an `ActionFilter`.
+        penalty: Taken from the reward at each intervention. `info["metrics"]` does not show it.
+        rule: `rule(stack, bound)` returns the task's own `ShieldRule`, or None where it does not
+            cover the constraints. `make_env` passes the registry's.
+        default_backup: The task's own backup, for where there is no finite model and no `backup`.
+            It sees observations without an automaton's state. `make_env` passes the registry's.
 
     Raises:
-        InfeasibleError: If the bound is below the least risk.
+        InfeasibleError: If the backup itself does not keep the bound.
     """
 
     _effect = Effect.SHIELDS
 
-    def __init__(self, env: Env, bound: float | bool) -> None:
-        super().__init__(env, bound=bound)
+    def __init__(
+        self,
+        env: Env,
+        bound: float | bool | ActionFilter,
+        *,
+        penalty: float = 0.0,
+        rule: RuleMaker | str | None = None,
+        default_backup: Any = None,
+    ) -> None:
+        more = {"penalty": penalty or None, "rule": rule, "default_backup": default_backup}
+        super().__init__(env, bound=bound, **{k: v for k, v in more.items() if v is not None})
         stack = StackView(env)
-        task, self._tracker = stack.task, stack.tracker
-        stack.require_plain()
-        self._rule: ShieldRule = Allowance(
-            task, shield_bound(bound, task.constraints), tracker=self._tracker
-        )
-        self._n_actions = task.model.n_actions
+        penalty = real_number("penalty", penalty)
+        if penalty and stack.meter is None:
+            raise InvalidValueError(
+                "Put RewardMonitor inside a shield with a penalty, so that returns leave it out."
+            )
+        self._rule = _choose_rule(stack, bound, rule)
+        self._rule.penalty = penalty
+        self._tracker, self._actions = stack.tracker, env.action_space
         self._running = False
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         self._running = False
         obs, info = self.env.reset(seed=seed, options=options)
         self._tracker.interventions = 0
-        self._rule.start(0, int(self._tracker.observation), chosen=bool(options))
+        self._rule.observation = obs
+        self._rule.start(0, self._tracker.observation, chosen=bool(options))
         self._running = True
-        info["shield"] = self._report(NO_ACTION, NO_ACTION)
+        info["shield"] = self._report(no_action(self._actions), no_action(self._actions), False)
         return obs, info
 
     def step(self, action: Any) -> StepResult:
         if not self._running:
             raise ResetNeededError
         self._running = False
-        tracker, proposed = self._tracker, checked_index("action", action, self._n_actions)
-        executed = int(self._rule.filter(0, proposed))
-        tracker.interventions = (tracker.interventions or 0) + (executed != proposed)
-        result = self.env.step(executed)
-        if not (result[2] or result[3]):
-            self._rule.arrive(0, int(tracker.observation))
+        rule, tracker, proposed = self._rule, self._tracker, as_action(self._actions, action)
+        executed = as_action(self._actions, rule.filter(0, proposed), "shield's action")
+        intervened = not same(proposed, executed)
+        tracker.interventions = (tracker.interventions or 0) + intervened
+        # A copy, as some environments clip an action in place.
+        result = self.env.step(executed if type(executed) is int else deepcopy(executed))
+        rule.confirm(result)
+        obs, reward, terminated, truncated, info = result
+        if not (terminated or truncated):
+            rule.observation = obs
+            rule.arrive(0, tracker.observation)
             self._running = True
-        result[4]["shield"] = self._report(proposed, executed)
+        info["shield"] = self._report(proposed, executed, intervened)
+        if rule.penalty:
+            return obs, as_reward(reward) - rule.penalty * intervened, terminated, truncated, info
         return result
 
     def action_masks(self) -> Flags:
         """Return which actions would pass untouched now. Between episodes, all are True."""
-        return self._rule.mask(0) if self._running else np.ones(self._n_actions, np.bool_)
+        count = len(every_action(self._actions))
+        return self._rule.mask(0) if self._running else np.ones(count, np.bool_)
 
-    def _report(self, proposed: int, executed: int) -> infos.ShieldInfo:
-        left = float(self._rule.risk_left[0])
-        return infos.shield_info(
-            proposed, executed, executed != proposed, left, bool(self._rule.certified[0])
-        )
+    def _report(self, proposed: Any, executed: Any, intervened: bool) -> infos.ShieldInfo:
+        left, certified = float(self._rule.risk_left[0]), bool(self._rule.certified[0])
+        return infos.shield_info(proposed, executed, intervened, left, certified)
+
+
+def _choose_rule(stack: StackView, given: Any, own_rule: RuleMaker | str | None) -> ShieldRule:
+    if isinstance(given, ActionFilter):
+        return Filtering(given, stack.env.action_space)
+    bound = shield_bound(given, stack.spec.constraints)
+    stack.require_plain()
+    if own_rule is not None:
+        made = named_function("shield_rule", own_rule)(stack, bound)
+        if isinstance(made, ShieldRule):
+            return made
+        if made is not None:
+            raise InvalidTypeError(f"shield_rule must return a ShieldRule or None, not {made!r}.")
+    return Allowance(stack.task, bound, tracker=stack.tracker)
 
 
 def shielded(env: Env, shield: Any, options: Mapping[str, Any], backup: Any, rule: Any) -> Shield:
     """Add `make_env`'s shield. `backup` and `rule` are the registry entry's, and may be lazy."""
     known_keywords("shield_kwargs", Shield, options)
-    return Shield(env, shield, **options)
+    return Shield(env, shield, **{"default_backup": backup, "rule": rule, **options})

@@ -1,0 +1,63 @@
+"""A user's own filter, counted and shown as a shield."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from masa_like._arrays import Flags
+from masa_like._checks import function
+from masa_like._imports import load_reference
+from masa_like.shields.actions import as_action, every_action
+from masa_like.shields.rule import ShieldRule
+
+
+def named_function(what: str, target: Any) -> Callable[..., Any]:
+    """Return `target`, or the function that it names as "module:name"."""
+    return function(what, load_reference(target) if isinstance(target, str) else target)
+
+
+@dataclass(frozen=True)
+class ActionFilter:
+    """A value for `shield=` that runs your own rule, such as a barrier filter. It has no guarantee.
+
+    Args:
+        fn: `fn(obs, action)` returns the action to run. It may be given as "module:name".
+
+    Examples:
+        >>> from masa_like import make_env
+        >>> env = make_env("cartpole", shield=ActionFilter(lambda obs, action: 1))
+        >>> _ = env.reset(seed=0)
+        >>> shield = env.step(0)[4]["shield"]
+        >>> shield["executed"], shield["intervened"], shield["certified"]
+        (1, True, False)
+    """
+
+    fn: Callable[[Any, Any], Any] | str
+
+    def __post_init__(self) -> None:
+        named_function("ActionFilter's fn", self.fn)
+
+
+class Filtering(ShieldRule):
+    """Runs an `ActionFilter` in one environment."""
+
+    caveat = "An ActionFilter gives no guarantee, so no step is certified."
+    summary = "ActionFilter"
+
+    def __init__(self, given: ActionFilter, actions: spaces.Space[Any]) -> None:
+        super().__init__(None)
+        self._fn, self._actions = named_function("ActionFilter's fn", given.fn), actions
+
+    def filter(self, copies: Any, proposed: Any) -> Any:
+        # A filter that edits its argument in place must still count as intervening.
+        answer = self._fn(self.observation, deepcopy(proposed))
+        return as_action(self._actions, answer, "ActionFilter's action")
+
+    def mask(self, copies: Any) -> Flags:
+        return np.array(
+            [self.filter(0, action) == action for action in every_action(self._actions)]
+        )
