@@ -92,7 +92,7 @@ class GridRules:
         return "".join(self.rows) * max(len(self.targets), 1)
 
     def _on(self, characters: str) -> NDArray[np.bool_]:
-        codes = np.frombuffer(self._cells.encode("utf-32-le"), "<u4")
+        codes = np.frombuffer(self._cells.encode("utf-32-le", "surrogatepass"), "<u4")
         return np.isin(codes, [ord(character) for character in characters])
 
     def _meaning(self, wanted: str) -> NDArray[np.bool_]:

@@ -149,7 +149,7 @@ def test_a_bad_file_is_named(tmp_path, data, message):
     [
         ({"layout": None}, "exactly one"),
         ({"layout_file": "map.txt"}, "exactly one"),
-        ({"layout": ["S.", ".T"]}, "must be a str"),
+        ({"layout": {"S.", ".T"}}, "must be a str"),
         ({"legend": {"lava": "~"}}, "one visible character"),
         ({"legend": {"~": ["a", "b"]}}, "to a label"),
         ({"rewards": {"gaol": 1}}, "Did you mean 'goal'"),

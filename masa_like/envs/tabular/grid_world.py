@@ -1,19 +1,20 @@
 """A grid world from your own text map."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
+
+from numpy.typing import NDArray
 
 from masa_like._checks import near_matches, one_of, probability, real_number
 from masa_like._files import StrPath
 from masa_like.envs._grids import LEGEND, START, WALL, GridEnv, GridRules
-from masa_like.envs._layout import parse_layout, read_layout_file
+from masa_like.envs._layout import Legend as _Legend
+from masa_like.envs._layout import as_character, join_rows, parse_layout, read_layout_file
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import LabelCost, as_labels
 
 __all__ = ["GridWorld", "cost_fn"]
-
-_Legend = Mapping[str, str | None]
 
 cost_fn = LabelCost("lava", "bomb")
 
@@ -25,7 +26,7 @@ class GridWorld(GridEnv):
     by label or by character.
 
     Args:
-        layout: The map, a line for each row.
+        layout: The map, as text with a line for each row, or as a list or array of rows.
         layout_file: A file that holds the map, in place of `layout`.
         legend: Characters to add or redefine. Each maps to its label, to "wall", or to None for
             floor. Episodes begin on the label "start".
@@ -49,7 +50,7 @@ class GridWorld(GridEnv):
 
     def __init__(
         self,
-        layout: str | None = None,
+        layout: str | Sequence[Any] | NDArray[Any] | None = None,
         *,
         layout_file: StrPath | None = None,
         legend: _Legend | None = None,
@@ -59,8 +60,9 @@ class GridWorld(GridEnv):
         render_mode: str | None = None,
         render_window_size: int = 512,
     ) -> None:
-        legend = _full_legend(legend)
-        rows = _rows(layout, layout_file, legend)
+        chosen = _own_legend(legend)
+        legend = {**LEGEND, **chosen}
+        rows = _rows(layout, layout_file, legend, chosen)
         rules = GridRules(
             rows,
             slip=probability("slip_prob", slip_prob),
@@ -78,42 +80,45 @@ def _as_dict(what: str, value: Any, example: str) -> dict[Any, Any]:
     return dict(value or {})
 
 
-def _full_legend(legend: _Legend | None) -> _Legend:
-    changes = _as_dict("legend", legend, "{'~': 'water'}")
-    for character, meaning in changes.items():
-        if not isinstance(character, str) or len(character) != 1 or character.isspace():
+def _own_legend(legend: _Legend | None) -> _Legend:
+    changes: dict[str, str | None] = {}
+    for key, meaning in _as_dict("legend", legend, "{'~': 'water'}").items():
+        character = as_character(key)
+        if not isinstance(character, str) or len(character) != 1 or character in "\r\n\ufeff":
             raise InvalidValueError(
-                f"Each key of legend must be one visible character, not {character!r}."
+                "Each key of legend must be one visible character, a space or a digit, "
+                f"not {key!a}."
             )
+        if character in changes:
+            raise InvalidValueError(f"legend names {character!r} twice.")
+        changes[character] = meaning
         if meaning is not None and not (isinstance(meaning, str) and meaning):
             raise InvalidTypeError(
                 f"legend must map {character!r} to a label, to 'wall' or to None, not {meaning!r}."
             )
-    return {**LEGEND, **changes}
+    return changes
 
 
-def _rows(layout: str | None, path: StrPath | None, legend: _Legend) -> tuple[str, ...]:
+def _rows(
+    layout: object, path: StrPath | None, legend: _Legend, chosen: Collection[str]
+) -> tuple[str, ...]:
     if (layout is None) == (path is None):
         raise InvalidTypeError(
             "grid_world takes exactly one of layout (a map as text) and layout_file (its path), "
             "as in env_kwargs={'layout': 'S.L.T'}."
         )
     if path is not None:
-        return parse_layout(read_layout_file(path), legend, str(path))
-    if not isinstance(layout, str):
-        raise InvalidTypeError(
-            f"layout must be a str with a line for each row, not a {type(layout).__name__}. "
-            "Pass a path as layout_file=."
-        )
-    return parse_layout(layout, legend)
+        return parse_layout(read_layout_file(path), legend, chosen, str(path))
+    return parse_layout(layout if isinstance(layout, str) else join_rows(layout), legend, chosen)
 
 
 def _labelled(label: str, legend: _Legend) -> str:
     return "".join(character for character, meaning in legend.items() if meaning == label)
 
 
-def _characters(what: str, name: str, legend: _Legend) -> str:
+def _characters(what: str, given: object, legend: _Legend) -> str:
     """Return the characters of the cells that a label or a character names."""
+    name: Any = as_character(given)
     one_of(f"cell in {what}:", name, {*legend, *filter(None, legend.values())})
     characters = _labelled(name, legend) or name
     if legend[characters[0]] == WALL:
