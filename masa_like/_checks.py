@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+from masa_like._imports import load_reference
 from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
 
 _MOST_LISTED = 25
@@ -84,8 +85,11 @@ def flag(what: str, value: object) -> bool:
 
 
 def function(what: str, value: object) -> Callable[..., Any]:
+    """Return a function that was given as it is, or as "module:name"."""
+    if isinstance(value, str) and ":" in value:
+        value = load_reference(value)
     if not callable(value):
-        raise InvalidTypeError(f"{what} must be a function, not {value!r}.")
+        raise InvalidTypeError(f'{what} must be a function or a "module:name", not {value!r}.')
     return value
 
 
@@ -106,21 +110,24 @@ def keywords(target: Callable[..., Any]) -> list[str]:
     ]
 
 
+def unexpected(keyword: str) -> str:
+    """Return Python's own words for an unknown keyword, on which TorchRL retries without it."""
+    return f" (Got an unexpected keyword argument {keyword!r}.)"
+
+
 def known_keywords(
     what: str, target: Callable[..., Any], given: Iterable[str], also_suggest: Iterable[str] = ()
 ) -> None:
     """Refuse any of the keywords `given` that `target` does not take."""
-    declared = parameters(target)
-    if declared is None or any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared):
-        return
     accepted = keywords(target)
     for name in given:
-        if name not in accepted:
+        if not takes_keyword(target, name):
             matches = near_matches(str(name), {*accepted, *also_suggest} - {name})
             raise InvalidTypeError(
                 f"Unknown keyword {name!r}."
                 + (did_you_mean(name, matches) if matches else "")
                 + f" {what} takes: {', '.join(accepted) or 'no keywords'}."
+                + unexpected(name)
             )
 
 
@@ -145,3 +152,9 @@ def merged(direct: Mapping[str, Any], what: str, more: Mapping[str, Any] | None)
     for name in direct.keys() & (more or {}).keys():
         raise InvalidTypeError(f"{name} is given twice: on its own, and in {what}.")
     return {**direct, **(more or {})}
+
+
+def takes_keyword(target: Callable[..., Any], name: str) -> bool:
+    declared = parameters(target)
+    takes_any = declared is None or any(each.kind is each.VAR_KEYWORD for each in declared)
+    return takes_any or name in keywords(target)

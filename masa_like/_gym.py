@@ -1,8 +1,9 @@
 """Gymnasium's types as this package uses them, and ways to look through a stack."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Any, SupportsFloat, TypeVar
 
 import gymnasium as gym
@@ -56,13 +57,20 @@ def is_wrapped(env: Any, cls: type | None = None, *, wrapper_class: type | None 
 
 
 @contextmanager
-def watching_steps(layer: Any, watch: Callable[..., Any]) -> Iterator[None]:
-    """Within the block, `layer.step(action)` calls `watch(real_step, action)`."""
-    own_step = vars(layer).get("step")
-    vars(layer)["step"] = partial(watch, layer.step)
+def watching(layer: Any, method: str, watch: Callable[..., Any]) -> Iterator[None]:
+    """Within the block, a call of the layer's method goes to `watch(real_method, ...)`."""
+    own = vars(layer).get(method)
+    real = getattr(layer, method)
+    vars(layer)[method] = update_wrapper(partial(watch, real), real)
     try:
         yield
     finally:
-        del vars(layer)["step"]
-        if own_step is not None:
-            vars(layer)["step"] = own_step
+        del vars(layer)[method]
+        if own is not None:
+            vars(layer)[method] = own
+
+
+def is_multiagent(env: object) -> bool:
+    """Return whether `env` is PettingZoo's. Nothing is, unless that library is already loaded."""
+    zoo = sys.modules.get("pettingzoo")
+    return zoo is not None and isinstance(env, zoo.ParallelEnv | zoo.AECEnv)

@@ -100,3 +100,7 @@ class WorkerError(MasaLikeError, RuntimeError):
 
 
 USE_EVALUATE = "Use evaluate() to estimate the figures from episodes."
+
+
+class FixedSettingError(InvalidValueError, AttributeError):
+    """Part of a task was assigned after the stack was made."""

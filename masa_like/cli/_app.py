@@ -1,9 +1,14 @@
 """The commands together, and what becomes of an error."""
 
+import os
 import re
+import signal
 import sys
+import threading
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Annotated, Any
 
@@ -79,9 +84,9 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit with its code."""
     # As with `python -m`, a "module:name" may point into the working folder.
-    if "" not in sys.path:
-        sys.path.append("")
-    with warnings.catch_warnings():
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    with warnings.catch_warnings(), _sigterm_as_ctrl_c():
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="masa-like")
@@ -94,9 +99,21 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(Exit.CRASH)
 
 
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """A job scheduler stops a command by SIGTERM, and its finished work must be kept then too."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            restore.callback(signal.signal, signal.SIGTERM, before)
+        yield
+
+
 def _with_flags(message: str) -> str:
     """Spell the keywords that a message recommends as this program's options."""
-    keywords = r"\b(alpha|budget|constraint|cost_fn|formula|horizon|label_fn)=(?![\w'\"{])"
+    keywords = (
+        r"\b(alpha|budget|constraint|cost_fn|cost_when|formula|horizon|label_fn)=(?![\w'\"{])"
+    )
     return re.sub(keywords, lambda found: "--" + found[1].replace("_", "-"), message)
 
 

@@ -1,6 +1,6 @@
 """The commands that show what is registered, check an environment, and explain a formula."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -39,7 +39,7 @@ def _listed(entry: Entry, **more: Any) -> dict[str, Any]:
 def _usual(choice: ConstraintChoice | None) -> Any:
     if isinstance(choice, Constraint):
         return f"{choice.type}: {choice.bound}"
-    if choice is None or isinstance(choice, str):
+    if not isinstance(choice, Mapping):
         return choice
     return {name: _usual(part) for name, part in choice.items()}
 

@@ -1,5 +1,6 @@
 """The commands whose exit code is a verdict."""
 
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -17,8 +18,10 @@ from masa_like.cli._setup import (
     Setup,
     ShieldBound,
     load_policy,
+    make_task,
     takes_setup,
 )
+from masa_like.cli._workers import Scheduler, Workers, executor_for
 from masa_like.errors import InfeasibleError
 
 if TYPE_CHECKING:
@@ -42,12 +45,14 @@ def evaluate(
     episodes: Episodes = 1000,
     seed: Seed = 0,
     confidence: Annotated[float, Option(help="The confidence of each interval.")] = 0.95,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     save: SaveTo = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge a policy from episodes. Ctrl-C keeps those that have finished."""
-    with setup.make(shield) as env:
-        report = sampled(env, policy, episodes, seed, confidence)
+    with setup.make(shield) as env, executor_for(workers, scheduler) as executor:
+        report = sampled(env, policy, episodes, seed, confidence, executor)
     _conclude(report, save, as_json)
 
 
@@ -74,7 +79,7 @@ def solve(
     """Find the best return that meets the bound. Exits with 1 if no policy does."""
     from masa_like import evaluation
 
-    with setup.make() as env:
+    with make_task(setup.task() | {"shield": None, "shield_kwargs": None}) as env:
         try:
             solution = evaluation.solve(env)
         except InfeasibleError as error:
@@ -95,13 +100,20 @@ def solve(
     raise typer.Exit(Exit[report.verdict.upper()])
 
 
-def sampled(env: Env, policy: str, episodes: int, seed: int, confidence: float) -> "Report":
+def sampled(
+    env: Env,
+    policy: str,
+    episodes: int,
+    seed: int,
+    confidence: float,
+    executor: Executor | None = None,
+) -> "Report":
     """Return the report of the episodes that finish before any Ctrl-C."""
     from masa_like.evaluation.sampled import Evaluation
 
     evaluation = Evaluation(env, load_policy(policy, env), episodes, seed, confidence)
     try:
-        evaluation.run()
+        evaluation.run(executor)
     except KeyboardInterrupt:
         if not evaluation.samples:
             typer.echo("Interrupted before any episode finished.", err=True)

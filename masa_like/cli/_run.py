@@ -35,21 +35,22 @@ def run(
     """Roll out episodes, and show each one's cost and verdict. Exits with 0 whatever they are."""
     if keep != "all" and not video:
         raise InvalidTypeError("--keep would have no effect without --video.")
+    name = setup.task()["name"]
     with setup.make(
         shield,
         record_video=video,
         record_video_episode_trigger=_every_episode,
         video_folder=video_folder,
-        video_kwargs={"overlay": True, "keep": keep, "name_prefix": Path(setup.name).name},
+        video_kwargs={"overlay": True, "keep": keep, "name_prefix": Path(name).name},
     ) as env:
         report = sampled(env, policy, episodes, seed, 0.95)
     videos = [str(path) for path in env.get_wrapper_attr("video_paths")] if video else []
-    columns = {name: each.tolist() for name, each in report.per_episode.items() if name != "seed"}
+    columns = {key: each.tolist() for key, each in report.per_episode.items() if key != "seed"}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if as_json:
         print_json({"episodes": rows, "videos": videos, "partial": report.partial})
     else:
-        typer.echo(f"{setup.name}, horizon {report.horizon}, {report.type}: {report.bound}\n")
+        typer.echo(f"{name}, horizon {report.horizon}, {report.type}: {report.bound}\n")
         print_table(
             ["episode", *map(_heading, columns)],
             ([number, *map(_cell, row.items())] for number, row in enumerate(rows)),

@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -15,9 +15,9 @@ from typer import Argument, Option
 from masa_like._checks import did_you_mean, merged
 from masa_like._gym import Env
 from masa_like._imports import load_reference
+from masa_like.cli._config import ConfigFile, read_task
 from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError, UnknownNameError
-from masa_like.factory import make_constraint, make_env
-from masa_like.labels import LabelCost
+from masa_like.factory import make_env
 
 PolicyName = Annotated[
     str, Option("--policy", help='uniform, optimal, a "module:name", or an array saved as .npy.')
@@ -28,6 +28,9 @@ ShieldBound = Annotated[
 ]
 Episodes = Annotated[int, Option(help="How many episodes to run.")]
 Seed = Annotated[int, Option(help="The seed of the episodes.")]
+
+
+_COSTS = ("cost_fn", "cost_key", "cost_when")
 
 
 def _pairs_option(flag: str, what: str) -> Any:
@@ -42,60 +45,110 @@ EnvKwargs = Annotated[list[str] | None, _pairs_option("--env-kwarg", "The enviro
 
 @dataclass(frozen=True)
 class Setup:
-    name: EnvName
+    name: Annotated[
+        str | None, Argument(help="A registered environment or a Gymnasium id, unless in --config.")
+    ] = None
+    config: ConfigFile = None
     constraint: Annotated[
         str | None, Option(help="Its kind, if not the usual or what --formula or --budget imply.")
     ] = None
     horizon: Annotated[int | None, Option(help="The step limit.")] = None
-    formula: Annotated[str | None, Option(help="A safety formula, in LTL or PRISM syntax.")] = None
+    formula: Annotated[str | None, Option(help="A rule, in LTL or PRISM syntax.")] = None
     budget: Annotated[float | None, Option(help="A bound on the total cost.")] = None
     alpha: Annotated[float | None, Option(help="A bound on the violation probability.")] = None
+    signal: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=TEXT", help="Name a number, as in tilt=obs[2]. Repeatable."),
+    ] = None
     label_fn: LabelFnName = None
     cost_fn: CostFnName = None
     cost_label: Annotated[list[str] | None, Option(help="A label that costs 1. Repeatable.")] = None
+    cost_when: Annotated[str | None, Option(help="A condition that costs 1.")] = None
     option: Annotated[list[str] | None, _pairs_option("--option", "A constraint's option.")] = None
     env_kwarg: EnvKwargs = None
+    shield_kwarg: Annotated[
+        list[str] | None, _pairs_option("--shield-kwarg", "A shield's option, such as backup.")
+    ] = None
+
+    def task(self, shield: str | None = None) -> dict[str, Any]:
+        """Return the keywords of `make_env` as plain data. Flags override the config file."""
+        task = self.rules(shield)
+        if "name" not in task:
+            raise InvalidTypeError("Name an environment, or give a --config file that has name.")
+        return task
+
+    def rules(self, shield: str | None = None) -> dict[str, Any]:
+        """Return what `task` does, though it may lack an environment."""
+        flags = {"name": self.name, "constraint": self.constraint, "horizon": self.horizon}
+        flags |= {"label_fn": self.label_fn}
+        tables = {
+            "signals": pairs("--signal", self.signal, str),
+            "env_kwargs": pairs("--env-kwarg", self.env_kwarg),
+            "shield_kwargs": pairs("--shield-kwarg", self.shield_kwarg),
+        }
+        task, options = read_task(self.config)
+        task |= _given(flags | {"shield": _shield(shield)})
+        for key, table in tables.items():
+            if table:
+                task[key] = merged({}, key, task.get(key)) | table
+        return task | _constraint(task.get("constraint"), options, self._options())
 
     def make(self, shield: str | None = None, **keywords: Any) -> Env:
-        constraint, options = self._constraint()
-        return make_env(
-            self.name,
-            constraint,
-            self.horizon,
-            label_fn=loaded(self.label_fn),
-            env_kwargs=pairs("--env-kwarg", self.env_kwarg),
-            constraint_kwargs=options,
-            shield=_shield(shield),
-            **keywords,
-        )
+        return make_task(self.task(shield) | keywords)
 
-    def _constraint(self) -> tuple[Any, dict[str, Any]]:
-        flags = {"formula": self.formula, "budget": self.budget, "alpha": self.alpha}
-        given = {k: v for k, v in (flags | {"cost_fn": self._cost_fn()}).items() if v is not None}
-        options = merged(given, "--option", pairs("--option", self.option))
-        if self.constraint is not None:
-            return self.constraint, options
-        if "formula" not in options:
-            return ("cmdp" if "budget" in options else None), options
-        kind = "pctl" if re.match(r"\s*P(min|max)?\s*[<>=≤≥]", str(self.formula)) else "ltl_safety"
-        if "budget" not in options:
-            if "cost_fn" in options:
-                raise InvalidTypeError("Beside --formula, a cost counts only with --budget.")
-            return kind, options
-        of_budget = {k: options.pop(k) for k in ("budget", "cost_fn", "cost_key") if k in options}
-        budget, formula = make_constraint("cmdp", **of_budget), make_constraint(kind, **options)
-        return {"budget": budget, "formula": formula}, {}
-
-    def _cost_fn(self) -> Any:
+    def _options(self) -> dict[str, Any]:
         if self.cost_fn is not None and self.cost_label:
             raise InvalidTypeError("Give --cost-fn or --cost-label, not both.")
-        return LabelCost(*self.cost_label) if self.cost_label else loaded(self.cost_fn)
+        flags = {"formula": self.formula, "budget": self.budget, "alpha": self.alpha}
+        costs = {"cost_fn": self.cost_label or self.cost_fn, "cost_when": self.cost_when}
+        return merged(_given(flags | costs), "--option", pairs("--option", self.option))
+
+
+def make_task(task: Mapping[str, Any]) -> Env:
+    return make_env(**task)
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _constraint(choice: Any, stored: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the constraint with its options, of which the flags override the stored ones."""
+    if isinstance(choice, Mapping):
+        named = dict(choice)
+        for key in list(flags):
+            having = [
+                name for name, part in named.items() if isinstance(part, dict) and key in part
+            ]
+            if len(having) > 1:
+                raise InvalidTypeError(f"The constraints {having} each have {key}. Edit the file.")
+            for name in having:
+                named[name] = named[name] | {key: flags.pop(key)}
+        return {"constraint": named, "constraint_kwargs": stored | flags}
+    if flags.keys() & _COSTS:
+        stored = {key: value for key, value in stored.items() if key not in _COSTS}
+    options = stored | flags
+    if choice is None and "formula" in options:
+        is_prism = re.match(r"\s*P(min|max)?\s*[<>=≤≥].*\[", str(options["formula"]), re.DOTALL)
+        choice = "pctl" if is_prism else "ltl_safety"
+        if "budget" in options:
+            own = {k: options.pop(k) for k in ("budget", "max_step_cost", *_COSTS) if k in options}
+            rules = {"budget": {"type": "cmdp", **own}, "formula": {"type": choice, **options}}
+            return {"constraint": rules}
+        if options.keys() & {"cost_fn", "cost_when"}:
+            raise InvalidTypeError("Beside --formula, a cost counts only with --budget.")
+    elif choice is None and "budget" in options:
+        choice = "cmdp"
+    return {"constraint": choice, "constraint_kwargs": options}
 
 
 def takes_setup(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of `Setup` in place of the command's first parameter."""
     shared = list(inspect.signature(Setup).parameters.values())
-    own = list(inspect.signature(command).parameters.values())[1:]
+    own = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for each in list(inspect.signature(command).parameters.values())[1:]
+    ]
 
     @wraps(command)
     def with_setup(**given: Any) -> None:
@@ -140,13 +193,15 @@ def _shield(text: str | None) -> float | bool | None:
         raise InvalidValueError(f"--shield takes a probability or 'alpha', not {text!r}.") from None
 
 
-def pairs(flag: str, texts: list[str] | None) -> dict[str, Any]:
+def pairs(
+    flag: str, texts: list[str] | None, read_value: Callable[[str], Any] | None = None
+) -> dict[str, Any]:
     read: dict[str, Any] = {}
     for text in texts or ():
         key, equals, value = text.partition("=")
         if not key or not equals:
             raise InvalidValueError(f"{flag} takes KEY=VALUE, not {text!r}.")
-        read = merged(read, flag, {key: _value(value)})
+        read = merged(read, flag, {key: (read_value or _value)(value)})
     return read
 
 

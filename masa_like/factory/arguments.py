@@ -1,18 +1,24 @@
 """`make_env`, and the entry point behind `gym.make`."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import gymnasium as gym
+
 from masa_like._checks import flag, function, keywords, merged, whole_number
 from masa_like._files import StrPath
-from masa_like._gym import Env
-from masa_like.errors import InvalidTypeError
+from masa_like._gym import Env, layers
+from masa_like.errors import InvalidTypeError, MasaLikeWarning
 from masa_like.factory.base_env import EnvChoice, entry_for
 from masa_like.factory.constraints import choose_constraint
+from masa_like.factory.plain_data import read_constraint, read_options
 from masa_like.factory.recipe import Recipe
 from masa_like.labels import CostFn, LabelFn
 from masa_like.plugins import load_plugins
-from masa_like.plugins.entries import ConstraintChoice
+from masa_like.plugins.entries import ConstraintChoice, resolve
+from masa_like.wrappers.base import ConstraintPersistentWrapper
+from masa_like.wrappers.time_limit import horizon_of
 
 
 def make_env(
@@ -20,14 +26,14 @@ def make_env(
     constraint: ConstraintChoice | None = None,
     horizon: int | None = None,
     *,
-    label_fn: LabelFn | None = None,
-    cost_fn: CostFn | None = None,
+    label_fn: LabelFn | str | None = None,
+    cost_fn: CostFn | str | list[str] | None = None,
     signals: Mapping[str, Callable[..., Any] | str] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     constraint_kwargs: Mapping[str, Any] | None = None,
     shield: Any = None,
     shield_kwargs: Mapping[str, Any] | None = None,
-    wrappers: Iterable[Callable[[Env], Env]] = (),
+    wrappers: Iterable[Callable[[Env], Env] | str] = (),
     record_video: bool = False,
     record_video_episode_trigger: Callable[[int], bool] | None = None,
     video_folder: StrPath = "videos",
@@ -39,6 +45,9 @@ def make_env(
     The stack, innermost first, is the environment, `TimeLimit`, `LabelledEnv`, the constraint's
     wrapper, `ConstraintMonitor` and `RewardMonitor`; then, if asked for, the shield, `wrappers`
     and `RecordVideo`. What is left out comes from the environment's registry entry.
+
+    Any function may be given as "module:name", and any constraint as a dict such as
+    `{"type": "cmdp", "budget": 3}`.
 
     Args:
         name: A registry name, a Gymnasium id, an environment, or a function that makes one.
@@ -118,7 +127,10 @@ def _recipe(*more_keywords: str, **given: Any) -> Recipe:
         entry=entry,
         horizon=None if horizon is None else whole_number("horizon", horizon),
         constraints=choose_constraint(
-            given["constraint"], options, entry, [*keywords(make_env), *more_keywords]
+            read_constraint(given["constraint"]),
+            read_options(options),
+            entry,
+            [*keywords(make_env), *more_keywords],
         ),
         label_fn=None if label_fn is None else function("label_fn", label_fn),
         env_kwargs=merged({}, "env_kwargs", given["env_kwargs"]),
@@ -135,7 +147,7 @@ def _if_given(**values: Any) -> dict[str, Any]:
 
 
 def _wrappers(wrappers: Any) -> tuple[Callable[[Env], Env], ...]:
-    if not isinstance(wrappers, Iterable):
+    if isinstance(wrappers, str) or not isinstance(wrappers, Iterable):
         raise InvalidTypeError(f"wrappers must be a list, such as [{wrappers!r}].")
     return tuple(function("Each of wrappers", wrapper) for wrapper in wrappers)
 
@@ -149,13 +161,34 @@ def _video_keywords(given: Mapping[str, Any]) -> dict[str, Any] | None:
     return {"video_folder": "videos"} | merged(direct, "video_kwargs", given["video_kwargs"])
 
 
-def with_render_mode(render_mode: str | None, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Move Gymnasium's `render_mode` keyword to where `make_env` takes it."""
-    if render_mode is None:
+def with_render_mode(mode: str | None, keywords: dict[str, Any], name: str = "") -> dict[str, Any]:
+    """Move `render_mode` to `env_kwargs`, with the wrapper that `gym.make` would add."""
+    if mode is None:
         return keywords
-    env_kwargs = merged({"render_mode": render_mode}, "env_kwargs", keywords.get("env_kwargs"))
-    return keywords | {"env_kwargs": env_kwargs}
+    metadata = getattr(resolve("factory", entry_for(name).factory), "metadata", {}) if name else {}
+    added: list[Any] = []
+    if mode.endswith("_list"):
+        mode, added = mode.removesuffix("_list"), [gym.wrappers.RenderCollection]
+    elif mode == "human" and mode not in metadata.get("render_modes", [mode]):
+        mode, added = "rgb_array", [gym.wrappers.HumanRendering]
+    env_kwargs = merged({"render_mode": mode}, "env_kwargs", keywords.get("env_kwargs"))
+    wrappers = [*_wrappers(keywords.get("wrappers", ())), *added]
+    return keywords | {"env_kwargs": env_kwargs, "wrappers": wrappers}
 
 
-def make(name: str, render_mode: str | None = None, **keywords: Any) -> Env:
-    return make_env(name, **with_render_mode(render_mode, keywords))
+def make(
+    name: str, render_mode: str | None = None, spec_horizon: int | None = None, **keywords: Any
+) -> Env:
+    """`spec_horizon` is the `max_episode_steps` of the spec that is being made again."""
+    env = make_env(name, **with_render_mode(render_mode, keywords, name))
+    if spec_horizon is not None and spec_horizon < (horizon_of(env) or 0):
+        warnings.warn(
+            f"gym.make cuts episodes at the spec's max_episode_steps={spec_horizon}, before the "
+            "horizon and so without a verdict. Use spec.make(horizon=...).",
+            MasaLikeWarning,
+            stacklevel=3,
+        )
+    for layer in layers(env):
+        if isinstance(layer, ConstraintPersistentWrapper):
+            layer._made_by_id = True
+    return env

@@ -6,16 +6,16 @@ from typing import Any
 
 import gymnasium as gym
 
-from masa_like._checks import keywords, known_keywords, parameters
+from masa_like._checks import known_keywords, takes_keyword
 from masa_like._gym import Env, layers
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.labeller import needs_label_fn
 from masa_like.errors import InvalidTypeError
-from masa_like.factory.base_env import make_base, settle_horizon
+from masa_like.factory.base_env import make_base, with_time_limit
 from masa_like.labels import LabelFn, no_labels
 from masa_like.models import TabularMDP
 from masa_like.plugins.entries import EnvEntry, resolve
-from masa_like.wrappers import ConstraintMonitor, LabelledEnv, RewardMonitor, TimeLimit
+from masa_like.wrappers import ConstraintMonitor, LabelledEnv, RewardMonitor
 from masa_like.wrappers.base import Effect, effect_of
 from masa_like.wrappers.constraint import constrain
 
@@ -40,7 +40,7 @@ class Recipe:
         base = make_base(self.entry, self._base_kwargs())
         if self.video is not None and base.render_mode is None:
             _select_rgb_array(base)
-        env: Env = TimeLimit(base, settle_horizon(base, self.horizon, self.entry, self.env_kwargs))
+        env: Env = with_time_limit(base, self.horizon, self.entry, self.env_kwargs)
         signals: dict[str, Any] = {"signals": self.signals} if self.signals else {}
         constrained = constrain(LabelledEnv(env, self._label_fn(base), **signals), self.constraints)
         constrained._made_from = self.entry.name, self.env_kwargs
@@ -69,8 +69,7 @@ class Recipe:
         if self.video is None or self.env_kwargs.get("render_mode") is not None:
             return self.env_kwargs
         factory = resolve("factory", self.entry.factory)
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters(factory) or ())
-        if takes_any or "render_mode" in keywords(factory):
+        if takes_keyword(factory, "render_mode"):
             return {**self.env_kwargs, "render_mode": "rgb_array"}
         return self.env_kwargs
 

@@ -4,19 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from masa_like._checks import function, whole_number
-from masa_like._imports import load_reference
+from masa_like._checks import flag, function, whole_number
 from masa_like.constraints import Constraint
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
 Lazy = Callable[..., Any] | str
 """A callable, or a "module:name" that is imported when it is first needed."""
 
-ConstraintChoice = str | Constraint | Mapping[str, Constraint]
+ConstraintChoice = str | Constraint | Mapping[str, Any]
 
 
 def resolve(what: str, target: Lazy) -> Callable[..., Any]:
-    return function(what, load_reference(target) if isinstance(target, str) else target)
+    return function(what, target)
 
 
 def _check_lazy(what: str, target: object) -> None:
@@ -47,6 +46,7 @@ class EnvEntry(Entry):
     constraint: ConstraintChoice | None = None
     backup: Lazy | None = None
     shield_rule: Lazy | None = None
+    multiagent: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,7 +55,8 @@ class EnvEntry(Entry):
                 _check_lazy(what, target)
         if self.horizon is not None:
             whole_number("horizon", self.horizon)
-        if self.constraint is not None:
+        flag("multiagent", self.multiagent)
+        if self.constraint is not None and not isinstance(self.constraint, Mapping):
             check_constraint_choice(self.constraint)
 
 
@@ -63,6 +64,6 @@ def check_constraint_choice(choice: object) -> None:
     parts = choice.values() if isinstance(choice, Mapping) else [choice]
     if not isinstance(choice, str) and not all(isinstance(part, Constraint) for part in parts):
         raise InvalidTypeError(
-            "constraint must be a name, a result of make_constraint(name, **options), or a dict "
-            f"of such results, not {choice!r}."
+            "constraint must be a name, a result of make_constraint(name, **options), a dict such "
+            f"as {{'type': 'cmdp', 'budget': 3}}, or a dict of those by name, not {choice!r}."
         )

@@ -26,6 +26,7 @@ def register_env(
     constraint: ConstraintChoice | None = None,
     backup: Lazy | None = None,
     shield_rule: Lazy | None = None,
+    multiagent: bool = False,
     summary: str = "",
 ) -> None:
     """Give an environment a name for `make_env`. The same module may register a name again.
@@ -39,15 +40,28 @@ def register_env(
         constraint: The usual constraint: a name, a `make_constraint` result, or a dict of those.
         backup: The policy that a shield falls back on; may be lazy.
         shield_rule: Makes the environment's own shield rule, for the constraints that it covers.
+        multiagent: Whether it is a PettingZoo environment, for `make_marl_env`.
         summary: One line for `masa-like list`.
 
     Raises:
         PluginError: If another provider has the name.
     """
     load_plugins()
-    defaults = {"label_fn": label_fn, "cost_fn": cost_fn, "constraint": constraint}
-    defaults |= {"backup": backup, "shield_rule": shield_rule}
-    add(EnvEntry(_caller(), name, factory, summary, horizon=horizon, **defaults))  # type: ignore[arg-type]
+    add(
+        EnvEntry(
+            _caller(),
+            name,
+            factory,
+            summary,
+            label_fn=label_fn,
+            cost_fn=cost_fn,
+            horizon=horizon,
+            constraint=constraint,
+            backup=backup,
+            shield_rule=shield_rule,
+            multiagent=multiagent,
+        )
+    )
 
 
 def register_constraint(name: str, factory: Lazy, *, summary: str = "") -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from masa_like._gym import layers, watching_steps
+from masa_like._gym import layers, watching
 from masa_like.errors import InvalidTypeError
 
 _WIDEST_CELL = 60
@@ -144,10 +144,10 @@ def trace_step(env: Any, action: Any) -> Trace:
         >>> obs, reward, terminated, truncated, info = trace.result
     """
     steps: list[LayerStep] = []
-    with ExitStack() as watching:
+    with ExitStack() as watched:
         for depth, layer in enumerate(stack_of(env)):
             note = partial(_note_step, steps, type(layer).__name__, depth)
-            watching.enter_context(watching_steps(layer, note))
+            watched.enter_context(watching(layer, "step", note))
         result = env.step(action)
     return Trace(result, tuple(step for step in steps if step.result))
 

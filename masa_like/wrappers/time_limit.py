@@ -1,18 +1,34 @@
 """The horizon."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import fields
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
-from masa_like._checks import whole_number
-from masa_like._gym import Env, StepResult, is_wrapped, layers, watching_steps
+from masa_like._checks import as_seed, takes_keyword, whole_number
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers, watching
 from masa_like._gym_private import TimeLimitBase, step_limit
 from masa_like.errors import InvalidTypeError, MasaLikeWarning
 from masa_like.wrappers.base import ConstraintPersistentWrapper, Effect
 from masa_like.wrappers.monitors import ConstraintMonitor
+
+_OLD_RESET = (
+    "An environment's reset must take seed= and options=, and return the observation and a dict "
+    "of info. The old Gym's did not."
+)
+
+
+class StackSpec(EnvSpec):
+    """The spec of one of our ids, whose entry point makes the whole stack with its time limit."""
+
+    def make(self, **kwargs: Any) -> Env:
+        # Gymnasium would put a second limit outside, where it ends episodes without a verdict.
+        unlimited: dict[str, Any] = {"max_episode_steps": -1, "spec_horizon": None}
+        return gym.make(self, **unlimited | kwargs)
 
 
 class TimeLimit(ConstraintPersistentWrapper, TimeLimitBase):
@@ -48,30 +64,65 @@ class TimeLimit(ConstraintPersistentWrapper, TimeLimitBase):
             )
         return result
 
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
+        self._steps = 0
+        if self._counted:
+            return self.env.reset(seed=as_seed(seed), options=options)
+        result: ResetResult = self._checked(
+            "reset", _check_reset, seed=as_seed(seed), options=options
+        )
+        return result
+
     def _first_step(self, action: Any) -> Any:
-        """Count the values of a step. A wrapper inside may fail first on a wrong count."""
-        counts = []
-
-        def count(step: Callable[[Any], Any], action: Any) -> Any:
-            counts.append(len(result := step(action)))
-            return result
-
-        try:
-            with ExitStack() as watching:
-                for layer in layers(self.env):
-                    if isinstance(layer, gym.Wrapper):
-                        watching.enter_context(watching_steps(layer.env, count))
-                result = count(self.env.step, action)
-        except (ValueError, gym.error.Error):
-            _check_count(counts[-1] if counts else 5)
-            raise
-        _check_count(len(result))
+        result = self._checked("step", _check_step, action)
         self._counted = True
         return result
 
+    def _checked(self, method: str, check: Callable[[Any], None], *args: Any, **named: Any) -> Any:
+        """Check what a call returns, or else what a wrapper inside received before it failed."""
+        results = []
 
-def _check_count(count: int) -> None:
-    if count > 5:
+        def note(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
+            if not all(takes_keyword(call, name) for name in named):
+                raise InvalidTypeError(_OLD_RESET)
+            results.append(call(*args, **named))
+            return results[-1]
+
+        try:
+            with ExitStack() as watched:
+                for layer in layers(self.env):
+                    if isinstance(layer, gym.Wrapper):
+                        watched.enter_context(watching(layer.env, method, note))
+                note(getattr(self.env, method), *args, **named)
+        except (AssertionError, TypeError, ValueError, gym.error.Error):
+            if results:
+                check(results[-1])
+            raise
+        check(results[-1])
+        return results[-1]
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        spec = self.env.spec
+        if spec is None or not self._made_by_id:
+            return gym.wrappers.TimeLimit.spec.fget(self)  # type: ignore[attr-defined,no-any-return]
+        given: dict[str, Any] = {
+            each.name: getattr(spec, each.name) for each in fields(spec) if each.init
+        }
+        given["max_episode_steps"] = self._horizon
+        given["kwargs"] = spec.kwargs | {"spec_horizon": self._horizon}
+        return StackSpec(**given)
+
+
+def _check_reset(result: Any) -> None:
+    if not (
+        isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)
+    ):
+        raise InvalidTypeError(f"{_OLD_RESET} Its own returned a {type(result).__name__}.")
+
+
+def _check_step(result: Any) -> None:
+    if (count := len(result)) > 5:
         raise InvalidTypeError(
             "The environment's step returns more than five values. If it follows "
             "Safety-Gymnasium, wrap it in masa_like.adapters.FromSafetyGymnasium, and "

@@ -1,0 +1,88 @@
+"""`--config`: a task, and the options of commands, in a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+from masa_like._checks import did_you_mean, keywords, merged
+from masa_like.errors import FileFormatError, UnknownNameError
+from masa_like.factory import make_env
+from masa_like.factory.plain_data import is_constraint_data
+from masa_like.plugins.entries import resolve
+from masa_like.plugins.helpers import load_plugins
+from masa_like.plugins.registry import CONSTRAINTS
+
+# Keywords of `make_env` that commands set themselves.
+_NOT_OF_A_TASK = ("record_video", "record_video_episode_trigger", "video_folder", "video_kwargs")
+_TASK_KEYS = frozenset(keywords(make_env)) - {*_NOT_OF_A_TASK, "cost_fn"}
+
+
+def read_task(path: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a file's keywords of `make_env`, and apart from them its constraint's options."""
+    stored = {} if path is None else _read(path)
+    task = {key: value for key, value in stored.items() if key in _TASK_KEYS}
+    options = {key: value for key, value in stored.items() if key in _option_names()}
+    options = merged(options, "constraint_kwargs", task.pop("constraint_kwargs", None))
+    if is_constraint_data(task.get("constraint")):
+        options = merged(options, "the constraint", task["constraint"])
+        task["constraint"] = options.pop("type")
+    return task, options
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise FileFormatError(f"{path} is not TOML in UTF-8: {error}") from error
+
+
+def _option_names() -> set[str]:
+    load_plugins()
+    factories = (resolve("factory", kind.factory) for kind in CONSTRAINTS)
+    return {"agents", "cost_when", "known_labels"}.union(*map(keywords, factories))
+
+
+def _set_defaults(context: Context, path: Path | None) -> Path | None:
+    """Make the file's other keys the defaults of options. One file may serve every command."""
+    if path is None:
+        return None
+    commands: Any = context.find_root().command
+    flags = {
+        parameter.opts[0].removeprefix("--").replace("-", "_"): parameter.name
+        for command in commands.commands.values()
+        for parameter in command.params
+    }
+    of_task = _TASK_KEYS | _option_names()
+    # These flags give one entry of a table, and the file has the table.
+    known = (flags.keys() | of_task) - {
+        "config",
+        "cost_label",
+        "env_kwarg",
+        "option",
+        "shield_kwarg",
+        "signal",
+    }
+    stored = _read(path)
+    for key in stored.keys() - known:
+        raise UnknownNameError(f"{path} has the unknown key {key!r}.{did_you_mean(key, known)}")
+    context.default_map = {flags[key]: _as_typed(stored[key]) for key in stored.keys() - of_task}
+    return path
+
+
+def _as_typed(value: Any) -> Any:
+    """Give a list of numbers as an option such as --seeds has it."""
+    is_numbers = isinstance(value, list) and all(isinstance(each, int) for each in value)
+    return ",".join(map(str, value)) if is_numbers else value
+
+
+ConfigFile = Annotated[
+    Path | None,
+    Option(
+        is_eager=True,
+        callback=_set_defaults,
+        metavar="FILE.toml",
+        help="A task and options in a file. Flags override it.",
+    ),
+]
