@@ -1,10 +1,13 @@
 """`LagrangianWrapper` for a Stable-Baselines3 vector. Only imported once there is one."""
 
+import warnings
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
+from masa_like._gym import is_wrapped
+from masa_like.errors import MasaLikeWarning
 from masa_like.training.multipliers import Gains, Penaliser, reader_of_copies
 
 
@@ -13,7 +16,15 @@ class VecEnvLagrangian(VecEnvWrapper, Penaliser):
 
     def __init__(self, venv: VecEnv, gains: Gains, training: bool) -> None:
         super().__init__(venv)
-        self._start_penalising(reader_of_copies(venv), gains, training)
+        self._start_penalising(reader_of_copies(venv), gains, training, venv.num_envs)
+        if is_wrapped(venv, VecNormalize):
+            warnings.warn(
+                "LagrangianWrapper is outside VecNormalize. Off-policy learners, such as SAC and "
+                "DQN, store the rewards from inside VecNormalize, so they would see no penalty. "
+                "Write VecNormalize(LagrangianWrapper(venv)).",
+                MasaLikeWarning,
+                stacklevel=3,
+            )
 
     def reset(self) -> Any:
         self._restart()
@@ -26,7 +37,7 @@ class VecEnvLagrangian(VecEnvWrapper, Penaliser):
             name: tuple(map(np.array, zip(*(own[name] for own in each), strict=True)))
             for name in each[0]
         }
-        penalised = rewards - self._penalty(spending)
+        penalised = rewards - self._penalty(spending, rewards)
         if dones.any():
             self._finish(spending, dones)
         return obs, penalised.astype(np.result_type(rewards, np.float32)), dones, infos

@@ -4,7 +4,7 @@ import inspect
 import sys
 from abc import ABCMeta
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 from numpy.typing import NDArray
 
-from masa_like._checks import known_keywords
+from masa_like._checks import as_reward, known_keywords
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
 from masa_like.constraints.monitor import Info
 from masa_like.core.infos import of_ended_episode
@@ -44,6 +44,8 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
 
     Args:
         env: A stack as `make_env` returns, or a vector of them.
+        gains: "auto" needs no tuning: it takes its units from the bound, the rewards and the
+            number of copies, and aims at 90% of the bound. None uses the next four keywords.
         kp: The gain on the moving average of the error.
         ki: The gain on the sum of the errors of all episodes.
         kd: The gain on a rise of that moving average.
@@ -84,6 +86,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         self,
         env: Any,
         *,
+        gains: Literal["auto"] | None = None,
         kp: float = 0.3,
         ki: float = 0.001,
         kd: float = 0.0,
@@ -92,7 +95,8 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         max_multiplier: float | None = None,
         training: bool = True,
     ) -> None:
-        gains = Gains(
+        settings = Gains(
+            gains=gains,
             kp=kp,
             ki=ki,
             kd=kd,
@@ -101,8 +105,8 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
             max_multiplier=max_multiplier,
         )
         refuse_second(is_wrapped(env, Penaliser))
-        self._start_penalising(StackView(env).info_reader(), gains, training)
-        super().__init__(env, **asdict(gains), training=training)
+        self._start_penalising(StackView(env).info_reader(), settings, training)
+        super().__init__(env, **asdict(settings), training=training)
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         if self.training:
@@ -113,7 +117,8 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
     def step(self, action: Any) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         spending = self._spending(info, terminated or truncated)
-        reward = float(reward) - self._penalty(spending)
+        reward = as_reward(reward)
+        reward -= self._penalty(spending, reward)
         if terminated or truncated:
             self._finish(spending, True)
         return obs, reward, terminated, truncated, info
@@ -146,7 +151,7 @@ class VectorLagrangian(VectorWrapper, Penaliser):
 
     def __init__(self, env: Any, gains: Gains, training: bool) -> None:
         super().__init__(env)
-        self._start_penalising(reader_of_copies(env), gains, training)
+        self._start_penalising(reader_of_copies(env), gains, training, env.num_envs)
         self._mode = AutoresetMode(env.metadata["autoreset_mode"])
         self._just_ended = np.zeros(env.num_envs, np.bool_)
 
@@ -162,7 +167,7 @@ class VectorLagrangian(VectorWrapper, Penaliser):
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         ended = terminated | truncated
         spending = self._vector_spending(infos, ended)
-        rewards = rewards - self._penalty(spending)
+        rewards = rewards - self._penalty(spending, np.asarray(rewards))
         if ended.any():
             self._finish(spending, ended)
         self._just_ended = ended
@@ -207,6 +212,7 @@ def _shared_with_other_copies(wrapper: LagrangianWrapper) -> Multipliers:
     own, vector = wrapper._shared, _calling_vector(wrapper)
     shared = own if vector is None else _OF_VECTOR.setdefault(vector, own)
     if shared is not own:
+        shared.copies = len(vector.envs)
         if (shared.bounds, shared.gains) != (own.bounds, own.gains):
             raise InvalidValueError(
                 "The copies of a vector share their multipliers, but these differ in their bounds "

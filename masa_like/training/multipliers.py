@@ -1,41 +1,49 @@
 """Lagrange multipliers under PID control, and the penalties that follow from them."""
 
 import math
+import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from masa_like._checks import flag, probability, real_number, whole_number
+from masa_like._checks import flag, one_of, probability, real_number, whole_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
 from masa_like._gym import is_wrapped, layers
 from masa_like.constraints.constraint import Bound, CostBound
 from masa_like.constraints.monitor import Info
 from masa_like.core import infos
-from masa_like.errors import InvalidValueError
+from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning
+from masa_like.training._auto_gains import Gauge
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gains:
     """The settings of a controller. `LagrangianWrapper` describes them."""
 
-    kp: float
-    ki: float
-    kd: float
-    smoothing: float
-    initial_multiplier: float
-    max_multiplier: float | None
+    gains: str | None = None
+    kp: float = 0.3
+    ki: float = 0.001
+    kd: float = 0.0
+    smoothing: float = 0.95
+    initial_multiplier: float = 0.0
+    max_multiplier: float | None = None
 
     def __post_init__(self) -> None:
-        for name in (field.name for field in fields(self)):
+        fixed = ("kp", "ki", "kd", "smoothing")
+        for name in (*fixed, "initial_multiplier", "max_multiplier"):
             if name != "max_multiplier" or self.max_multiplier is not None:
                 object.__setattr__(self, name, real_number(name, getattr(self, name)))
         if probability("smoothing", self.smoothing) == 1.0:
             raise InvalidValueError("smoothing must be below 1, or no episode would count.")
         if self.limited(self.initial_multiplier) != self.initial_multiplier:
             raise InvalidValueError("initial_multiplier must not exceed max_multiplier.")
+        if self.gains is not None:
+            one_of("gains", self.gains, ["auto"])
+            if given := [name for name in fixed if getattr(self, name) != getattr(Gains, name)]:
+                raise InvalidTypeError(f"{given[0]} would have no effect with gains='auto'.")
 
     def limited(self, value: float) -> float:
         if self.max_multiplier is not None and value > self.max_multiplier:
@@ -81,26 +89,79 @@ Both are numbers for one environment, and arrays for a vector.
 """
 
 
-@dataclass
+# A multiplier has run away once it has risen in this many rounds in a row, beyond this many scales.
+_RUNAWAY_ROUNDS, _RUNAWAY_SCALES = 3, 30.0
+
+
 class Multipliers:
     """Everything that the copies of a vector share."""
 
-    bounds: Mapping[str, Bound]
-    gains: Gains
-    controllers: dict[str, Controller]
+    def __init__(self, bounds: Mapping[str, Bound], gains: Gains, copies: int) -> None:
+        self.bounds, self.gains, self.copies = bounds, gains, copies
+        start = gains.initial_multiplier
+        self.controllers = {name: Controller(multiplier=start, integral=start) for name in bounds}
+        self.gauges = {
+            name: Gauge(bound.budget, False)
+            if isinstance(bound, CostBound)
+            else Gauge(bound.alpha, True)
+            for name, bound in bounds.items()
+        }
+        # The multiplier at the end of each of the latest rounds that were far over the bound.
+        self._climbs: dict[str, list[float]] = {name: [] for name in bounds}
+        self._warned: set[str] = set()
+
+    def learn(self, name: str, outcomes: list[float]) -> None:
+        """Learn from episodes: their costs, or 1 for each that is unsatisfied and else 0."""
+        own, gauge, gains = self.controllers[name], self.gauges[name], self.gains
+        gauge.round.episodes += len(outcomes)
+        gauge.round.total += sum(outcomes)
+        mean = gauge.mean_of_round(self.copies)
+        if gains.gains is None:
+            for outcome in outcomes:
+                own.update(gains, outcome - gauge.bound)
+        else:
+            own.episodes += len(outcomes)
+            if mean is not None:
+                *terms, own.error = gauge.controlled(mean, own.integral, own.error)
+                own.multiplier, own.integral = map(gains.limited, terms)
+        if mean is not None and name not in self._warned and (why := self._runaway(name, mean)):
+            self._warned.add(name)
+            warnings.warn(
+                f"The multiplier of {name!r} has run away, to {own.multiplier:.3g}: the penalty "
+                f"drowns the rewards, and episodes still average {mean:.3g} against a bound of "
+                f"{gauge.bound:g}. {why}",
+                MasaLikeWarning,
+                stacklevel=4,
+            )
+
+    def _runaway(self, name: str, mean: float) -> str | None:
+        """Return what to do, if the round that just ended shows that the multiplier ran away."""
+        own, gauge, climb = self.controllers[name], self.gauges[name], self._climbs[name]
+        if self.gains.gains is not None:
+            # A bound of 0 asks for as high a price as there is.
+            if 0.0 < gauge.bound < mean and own.integral >= gauge.ceiling:
+                return "The bound may be out of this learner's reach."
+            return None
+        if mean <= gauge.bound or not 0.0 < _RUNAWAY_SCALES * gauge.greatest_scale < own.multiplier:
+            climb.clear()
+            return None
+        climb[:] = [*climb, own.multiplier][-_RUNAWAY_ROUNDS:]
+        if len(climb) == _RUNAWAY_ROUNDS and climb[-1] > climb[0]:
+            return "Pass gains='auto' to LagrangianWrapper, or lower kp and ki."
+        return None
 
 
 class Penaliser:
     """A base class that gives a wrapper its multipliers, `training`, `save` and `load`."""
 
-    def _start_penalising(self, reader: infos.Reader, gains: Gains, training: bool) -> None:
+    def _start_penalising(
+        self, reader: infos.Reader, gains: Gains, training: bool, copies: int = 1
+    ) -> None:
         self.training = flag("training", training)
         self._reader = reader
-        start = gains.initial_multiplier
-        controllers = {name: Controller(multiplier=start, integral=start) for name in reader.bounds}
-        self._shared = Multipliers(reader.bounds, gains, controllers)
+        self._shared = Multipliers(reader.bounds, gains, copies)
         # The cost of each running episode that rewards have already paid for.
-        self._paid: dict[str, Any] = dict.fromkeys(controllers, 0.0)
+        self._paid: dict[str, Any] = dict.fromkeys(reader.bounds, 0.0)
 
     @property
     def multipliers(self) -> dict[str, float]:
@@ -114,14 +175,20 @@ class Penaliser:
             for name in self._paid
         }
 
-    def _penalty(self, spending: Spending) -> Any:
-        """Return the price of the cost that is not yet paid for, which includes the reset's."""
-        penalty = 0.0
+    def _penalty(self, spending: Spending, rewards: Any) -> Any:
+        """Return the price of the cost that is not yet paid for, which includes the reset's.
+
+        `rewards` are the step's own: a float, or an array for a vector.
+        """
+        penalty, shared = 0.0, self._shared
         for name, (due, failed) in spending.items():
-            if not isinstance(self._shared.bounds[name], CostBound):
+            if not isinstance(shared.bounds[name], CostBound):
                 # Or else to fail for free, as by never reaching the goal, would look best.
                 due = due + (failed & (due == 0.0))
-            penalty += self._shared.controllers[name].multiplier * (due - self._paid[name])
+            costs = due - self._paid[name]
+            penalty += shared.controllers[name].multiplier * costs
+            if self.training:
+                shared.gauges[name].round.add_step(rewards, costs)
             self._paid[name] = due + 0.0  # A copy: an array may be the caller's.
         return penalty
 
@@ -131,13 +198,8 @@ class Penaliser:
         if not self.training:
             return
         for name, (cum_cost, failed) in spending.items():
-            bound = self._shared.bounds[name]
-            errors = (
-                cum_cost - bound.budget if isinstance(bound, CostBound) else failed - bound.alpha
-            )
-            update, gains = self._shared.controllers[name].update, self._shared.gains
-            for error in np.extract(ended, errors).tolist():
-                update(gains, error)
+            outcomes = cum_cost if isinstance(self._shared.bounds[name], CostBound) else failed
+            self._shared.learn(name, np.extract(ended, outcomes).astype(float).tolist())
 
     def _restart(self, copies: Any = True) -> None:
         """Begin a new episode in the copies of a boolean mask, or in all."""
