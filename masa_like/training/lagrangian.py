@@ -132,6 +132,10 @@ def _checked(*, training: bool, **gains: Any) -> tuple[Gains, bool]:
 
 
 def _vector_form(env: Any) -> Any:
+    # Games live in a higher layer, so they name their own form.
+    for layer in layers(env):
+        if (form := getattr(type(layer), "_lagrangian_form", None)) is not None:
+            return form()
     if isinstance(env, gym.vector.VectorEnv):
         return VectorLagrangian
     # Nothing is a VecEnv unless its slow library is already loaded.
@@ -142,7 +146,8 @@ def _vector_form(env: Any) -> Any:
         return VecEnvLagrangian
     raise InvalidTypeError(
         "LagrangianWrapper takes an environment, a Gymnasium VectorEnv or a Stable-Baselines3 "
-        f"VecEnv, not {env!r}. With VecWrapper, wrap each copy: they then share their multipliers."
+        f"VecEnv, or a result of make_marl_env, not {env!r}. With VecWrapper, wrap each copy: they "
+        "then share their multipliers."
     )
 
 
