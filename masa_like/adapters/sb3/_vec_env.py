@@ -1,14 +1,11 @@
 """A Gymnasium vector environment as a Stable-Baselines3 `VecEnv`."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.vector.utils import iterate
-from gymnasium.wrappers.vector import DictInfoToList
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import (
     VecEnvIndices,
@@ -17,14 +14,17 @@ from stable_baselines3.common.vec_env.base_vec_env import (
 )
 
 from masa_like._gym import is_wrapped, layers
-from masa_like.core.infos import UNJUDGED, totals_in
+from masa_like.adapters.sb3._copy_info import info_of, lazy_infos
+from masa_like.core.infos import UNJUDGED, InfoDict, totals_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.training.lagrangian import VectorLagrangian
 from masa_like.vector.batched import BatchedVectorEnv
+from masa_like.vector.rows import rows_of
 from masa_like.vector.stepped import AsyncEnv
 
 # Other classes may ignore `reset_mask`, and then cut every copy's episode short.
 _HEED_RESET_MASK = (AsyncEnv, BatchedVectorEnv, SyncVectorEnv, VectorLagrangian)
+_CUT = "TimeLimit.truncated"
 
 
 class SB3VecEnv(VecEnv):
@@ -37,6 +37,10 @@ class SB3VecEnv(VecEnv):
     Args:
         envs: A vector environment. Under Gymnasium's vector wrappers, it needs same-step
             autoreset.
+
+    Attributes:
+        step_infos: The last step's infos as `envs` gave them, with an array for each key. They
+            are much quicker to read than each copy's `info`.
 
     Examples:
         >>> from masa_like import make_vec_env
@@ -54,24 +58,26 @@ class SB3VecEnv(VecEnv):
                 "goes to Stable-Baselines3 as it is."
             )
         self._resets_itself = envs.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
-        if not (self._resets_itself or all(isinstance(x, _HEED_RESET_MASK) for x in layers(envs))):
+        is_known = all(isinstance(layer, _HEED_RESET_MASK) for layer in layers(envs))
+        if not (self._resets_itself or is_known):
             raise InvalidValueError(
                 f"{envs} may not be able to reset single copies. Make it with "
                 "autoreset_mode='same_step'."
             )
         # Named as in SB3's wrappers, which `get_wrapped` and `describe` look through.
         self.venv = envs
-        self._listed: Any = DictInfoToList(envs)
+        self.step_infos: InfoDict = {}
         self._base: Any = envs.unwrapped
         self._is_batched = isinstance(self._base, BatchedVectorEnv)
+        # Other classes may reuse the arrays of their infos, so these are read at once.
+        self._is_lazy = is_known and self._is_batched
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     def reset(self) -> VecEnvObs:
         if any(options != self._options[0] for options in self._options):
             raise InvalidValueError("A vector environment gives all copies the same reset options.")
-        obs, self.reset_infos = self._listed.reset(
-            seed=self._seeds[0], options=dict(self._options[0]) or None
-        )
+        obs, infos = self.venv.reset(seed=self._seeds[0], options=dict(self._options[0]) or None)
+        self.reset_infos = [info_of(infos, copy) for copy in range(self.num_envs)]
         self._reset_seeds()
         self._reset_options()
         return obs  # type: ignore[no-any-return]
@@ -80,28 +86,27 @@ class SB3VecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        obs, rewards, terminated, truncated, infos = self._listed.step(self._actions)
-        dones = terminated | truncated
-        ended = np.flatnonzero(dones)
-        if self._resets_itself:
-            for copy in ended:
-                self.reset_infos[copy] = first = infos[copy]
-                infos[copy] = first.pop("final_info", {})
-                infos[copy]["terminal_observation"] = first.pop("final_obs")
-                # These are of the ended episode. The first is RecordEpisodeStatistics's.
-                infos[copy] |= {key: first.pop(key) for key in first.keys() & {"episode", UNJUDGED}}
-        elif ended.size:
-            last = list(iterate(self.venv.observation_space, deepcopy(obs)))
-            obs, firsts = self._listed.reset(options={"reset_mask": dones.copy()})
-            for copy in ended:
-                self.reset_infos[copy] = firsts[copy]
-                infos[copy]["terminal_observation"] = last[copy]
-        for info, cut in zip(infos, (truncated & ~terminated).tolist(), strict=True):
-            info["TimeLimit.truncated"] = cut
-        for copy in ended:
-            if totals := totals_in(infos[copy]):
-                summary = {"r": float(totals["ep_reward"]), "l": int(totals["ep_length"])}
-                infos[copy].setdefault("episode", summary)
+        obs, rewards, terminated, truncated, batch = self.venv.step(self._actions)
+        self.step_infos, dones = batch, terminated | truncated
+        if self._is_lazy:
+            infos = lazy_infos(batch, self.num_envs, _CUT, False)
+        else:
+            infos = [info_of(batch, copy) | {_CUT: False} for copy in range(self.num_envs)]
+        if ended := dones.nonzero()[0].tolist():
+            if not self._resets_itself:
+                last = rows_of(self.venv.observation_space, obs, ended)
+                obs, firsts = self.venv.reset(options={"reset_mask": dones.copy()})
+            for at, copy in enumerate(ended):
+                info = info_of(batch, copy)
+                if self._resets_itself:
+                    info, first = _split(info)
+                else:
+                    info["terminal_observation"], first = last[at], info_of(firsts, copy)
+                info[_CUT] = not terminated[copy]
+                if totals := totals_in(info):
+                    summary = {"r": float(totals["ep_reward"]), "l": int(totals["ep_length"])}
+                    info.setdefault("episode", summary)
+                infos[copy], self.reset_infos[copy] = info, first
         return obs, rewards.astype(np.float32), dones, infos
 
     def close(self) -> None:
@@ -162,3 +167,13 @@ class SB3VecEnv(VecEnv):
             with self._base.env_fns[0]() as env:
                 found = is_wrapped(env, wrapper_class)
         return [found for _ in self._get_indices(indices)]
+
+
+def _split(info: InfoDict) -> tuple[InfoDict, InfoDict]:
+    """Return the last info of an episode and the first of the next, from a same-step autoreset."""
+    last = {"terminal_observation": info.pop("final_obs")}
+    if "final_info" not in info:  # FlatInfoWrapper puts the last step's in its place.
+        return info | last, {}
+    # These are of the ended episode. The first is RecordEpisodeStatistics's.
+    last |= {key: info.pop(key) for key in info.keys() & {"episode", UNJUDGED}}
+    return info.pop("final_info") | last, info
