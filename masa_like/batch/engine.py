@@ -1,5 +1,7 @@
 """Many copies of a task, stepped as arrays."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,9 @@ from masa_like._gym import ResetOptions
 from masa_like.batch._monitors import batched_monitor
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.dynamics import BatchDynamics
-from masa_like.core.infos import NO_ACTION
 from masa_like.core.observation import AutomatonObservation
 from masa_like.core.tracker import Outcome
+from masa_like.shields.actions import no_action
 from masa_like.shields.rule import ShieldRule
 
 
@@ -26,14 +28,15 @@ class Engine:
         running: Whether the copy is within an episode.
         letters: The state's index into `dynamics.letters`.
         terminated: Whether the state is terminal.
-        rewards: The last step's reward, or 0 after a reset.
+        rewards: The last step's reward without any penalty, or 0 after a reset.
         returns: The episode's reward so far.
         lengths: The episode's steps so far.
         costs: The last state's cost, summed over the constraints.
         totals: The episode's cost so far, summed likewise.
         parts: The `BatchedMonitor` of each constraint.
-        proposed: With a shield, the last action asked for, or -1 after a reset.
+        proposed: With a shield, the last action asked for, or `no_action` after a reset.
         executed: With a shield, the last action taken, likewise.
+        intervened: Whether those two differ.
         interventions: How often the shield replaced an action in the episode so far.
         letters_seen: For each letter, not copy, whether `reset` or `step` ever entered it.
 
@@ -58,9 +61,13 @@ class Engine:
             for part in constraints.parts
         ]
         self.letters_seen = np.zeros(len(dynamics.letters), np.bool_)
-        self.running, self.terminated = np.zeros((2, num_envs), np.bool_)
-        self.letters, self.lengths = np.zeros((2, num_envs), np.intp)
-        self.proposed, self.executed, self.interventions = np.zeros((3, num_envs), np.intp)
+        self.running, self.terminated, self.intervened = np.zeros((3, num_envs), np.bool_)
+        self.letters, self.lengths, self.interventions = np.zeros((3, num_envs), np.intp)
+        self._no_action = np.asarray(no_action(dynamics.action_space))
+        self.proposed, self.executed = np.zeros(
+            (2, num_envs, *self._no_action.shape), self._no_action.dtype
+        )
+        self._all = np.arange(num_envs)
         self.rewards, self.returns = np.zeros((2, num_envs))
         self.costs, self.totals = self.parts[0].costs, self.parts[0].totals
         if len(self.parts) > 1:
@@ -68,13 +75,13 @@ class Engine:
 
     def reset(self, mask: Flags | None = None, options: ResetOptions = None) -> None:
         """Begin an episode in the copies of `mask`, or in all."""
-        copies = np.arange(self.num_envs) if mask is None else mask.nonzero()[0]
+        copies = self._all if mask is None else mask.nonzero()[0]
         letters = self.dynamics.reset(copies, self.rng, options)
         if self.shield is not None:
             self.running[copies] = False  # Stays so if the shield refuses the start.
             self.shield.start(copies, self.dynamics.states[copies], chosen=bool(options))
-            self.proposed[copies] = self.executed[copies] = NO_ACTION
-            self.interventions[copies] = 0
+            self.proposed[copies] = self.executed[copies] = self._no_action
+            self.intervened[copies], self.interventions[copies] = False, 0
         self.rewards[copies] = self.returns[copies] = self.lengths[copies] = 0
         self._enter(copies, letters, first=True)
         self.running[copies], self.terminated[copies] = True, False
@@ -83,8 +90,10 @@ class Engine:
     def step(self, actions: ArrayLike) -> None:
         """Step the running copies. `actions` has an entry for the idle ones too, unread."""
         copies = EVERY if self.running.all() else self.running.nonzero()[0]
-        self._move(copies, self.dynamics.checked(actions, self.running)[copies])
-        self._note_letters(copies)
+        checked = self.dynamics.checked(actions, self.running)[copies]
+        if len(checked):
+            self._move(copies, checked)
+            self._note_letters(copies)
 
     def step_or_reset(self, actions: ArrayLike) -> None:
         """Step the running copies, and reset the idle ones."""
@@ -97,6 +106,12 @@ class Engine:
             self.step(actions)
         if n_idle:
             self.reset(idle)
+
+    def paid(self) -> Floats:
+        """Return what the last step pays the learners, in a new array."""
+        if self.shield is None or not self.shield.penalty:
+            return self.rewards.copy()
+        return self.rewards - self.shield.penalty * self.intervened
 
     def observations(self, copies: Copies = EVERY) -> Any:
         """Return what the agents see, in new arrays."""
@@ -120,18 +135,19 @@ class Engine:
     def _move(self, copies: Copies, actions: NDArray[Any]) -> None:
         dynamics, shield = self.dynamics, self.shield
         if shield is not None:
-            copies = np.arange(self.num_envs)[copies]
             self.proposed[copies] = proposed = actions
-            self.executed[copies] = actions = shield.filter(copies, proposed)
-            self.interventions[copies] += actions != proposed
+            self.executed[copies] = actions = shield.filter(self._all[copies], proposed)
+            self.intervened[copies] = replaced = _differ(actions, proposed)
+            self.interventions[copies] += replaced
         letters, rewards, terminated = dynamics.step(copies, actions, self.rng)
         self.rewards[copies], self.terminated[copies] = rewards, terminated
         self.returns[copies] += rewards
         self.lengths[copies] += 1
         self._enter(copies, letters, first=False)
         self.running[copies] = going_on = (self.lengths[copies] < self.horizon) & ~terminated
-        if shield is not None:
-            copies = np.extract(going_on, copies)  # type: ignore[arg-type]
+        # To pick out the states would take a tenth of a step, so only a rule that asks gets them.
+        if shield is not None and type(shield).arrive is not ShieldRule.arrive:
+            copies = self._all[copies][going_on]
             shield.arrive(copies, dynamics.states[copies])
 
     def _enter(self, copies: Copies, letters: Indices, first: bool) -> None:
@@ -144,6 +160,12 @@ class Engine:
     def _note_letters(self, copies: Copies) -> None:
         if not self.letters_seen.all():
             self.letters_seen[self.letters[copies]] = True
+
+
+def _differ(left: NDArray[Any], right: NDArray[Any]) -> Flags:
+    unequal: Flags = left != right
+    # NumPy's `any` is slow along a short last axis.
+    return unequal if unequal.ndim == 1 else reduce(or_, unequal.reshape(len(unequal), -1).T)
 
 
 def _rounded_once(costs: list[Floats]) -> Floats:

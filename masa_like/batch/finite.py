@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from masa_like._arrays import Copies, Flags, Floats, Indices
 from masa_like._checks import checked_index
 from masa_like._gym import ResetOptions
-from masa_like.core.dynamics import BatchDynamics
+from masa_like.core.dynamics import BatchDynamics, as_array
 from masa_like.errors import InvalidValueError
 from masa_like.models import TabularMDP
 
@@ -30,6 +30,7 @@ class FiniteDynamics(BatchDynamics):
         self.letters, self._letter_of = model._labelling.letters, model._labelling.letter_of
         self.states = np.zeros(num_envs, np.intp)
         self.observation_space = spaces.Discrete(model._n_observations)
+        self.action_space = spaces.Discrete(model.n_actions)
         self._observations, self._terminal = model._observations.astype(np.int64), model.terminal
         self._chosen_start = chosen_start
         offsets = model._offsets.astype(np.intp)
@@ -78,7 +79,9 @@ class FiniteDynamics(BatchDynamics):
         return self._observations.take(self.states[copies])
 
     def checked(self, actions: ArrayLike, running: Flags) -> Indices:
-        given = np.asarray(actions)
+        given = as_array(actions)
+        if given.shape == (len(running), 1):
+            given = given[:, 0]
         if given.shape != running.shape or given.dtype.kind not in "iu":
             raise InvalidValueError(
                 f"Give one whole number for each of the {len(running)} copies as actions, not "

@@ -28,7 +28,7 @@ class Rows:
             # Only a view can be of the engine's own arrays, which later steps overwrite.
             return values if values.base is None else values.copy()  # type: ignore[no-any-return]
         blank = np.empty if values.dtype == object else np.zeros
-        array = blank(len(self.mask), values.dtype)
+        array = blank((len(self.mask), *values.shape[1:]), values.dtype)
         array[self.copies] = values
         return array
 
@@ -86,7 +86,7 @@ class InfoWriter:
             proposed, executed = engine.proposed[copies], engine.executed[copies]
             left = engine.shield.risk_left[copies]
             shield = infos.shield_info(
-                proposed, executed, executed != proposed, left, engine.shield.certified[copies]
+                proposed, executed, engine.intervened[copies], left, engine.shield.certified[copies]
             )
             batch |= rows.masked(shield=rows.group(shield))
         return batch

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from masa_like._arrays import Copies, Flags, Floats, Indices
 from masa_like._gym import ResetOptions
-from masa_like.labels import Labels
+from masa_like.errors import InvalidValueError
+from masa_like.labels import LabelFn, Labels
 
 
 class BatchDynamics(ABC):
@@ -22,11 +23,13 @@ class BatchDynamics(ABC):
         letters: Those label sets.
         states: Each copy's state, which is what a shield's rule reads.
         observation_space: The space of one copy's observation.
+        action_space: The space of one copy's action.
     """
 
     letters: Sequence[Labels]
     states: NDArray[Any]
     observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
 
     @abstractmethod
     def checked(self, actions: ArrayLike, running: Flags) -> NDArray[Any]:
@@ -45,3 +48,30 @@ class BatchDynamics(ABC):
     @abstractmethod
     def observe(self, copies: Copies) -> NDArray[Any]:
         """Return the observations, in a new array."""
+
+
+class Simulator(ABC):
+    """An environment that has no finite model, but batched dynamics of its own."""
+
+    @property
+    @abstractmethod
+    def own_label_fn(self) -> LabelFn:
+        """The `label_fn` whose labels are the letters of those dynamics."""
+
+    @abstractmethod
+    def batch_dynamics(self, num_envs: int) -> BatchDynamics:
+        """Return new copies, or raise `NoModelError` if they might differ from this one."""
+
+
+def as_array(actions: Any) -> NDArray[Any]:
+    """Return a batch of actions as an array. It may be a tensor, or a list of arrays or tensors."""
+    if type(actions) is np.ndarray:
+        return actions
+    if hasattr(actions, "detach"):
+        actions = actions.detach().cpu()
+    elif isinstance(actions, list | tuple):
+        actions = [each.tolist() if hasattr(each, "tolist") else each for each in actions]
+    try:
+        return np.asarray(actions)
+    except (TypeError, ValueError) as error:
+        raise InvalidValueError(f"The actions do not make an array of numbers: {error}") from error

@@ -9,11 +9,12 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from masa_like._arrays import EVERY, Flags, Floats, object_array
-from masa_like._checks import whole_number
+from masa_like._checks import as_seed
 from masa_like._gym import Env, ResetOptions, VectorEnv
 from masa_like.batch.writer import InfoWriter, Rows
 from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidValueError, ResetNeededError
+from masa_like.shields.actions import every_action
 from masa_like.wrappers.stack import Match, StackView
 
 DISABLED_FIX = (
@@ -24,7 +25,7 @@ NO_MASKS = "There are no action masks without a shield. Pass shield= to make_vec
 
 
 class BatchedVectorEnv(VectorEnv):
-    """Steps every copy of a finite task as arrays. All draw from one random generator.
+    """Steps every copy of a task as arrays. All draw from one random generator.
 
     Args:
         env: One copy, as `make_env` builds it. It is never stepped, and is closed with this.
@@ -72,7 +73,7 @@ class BatchedVectorEnv(VectorEnv):
             engine.step(actions)
         else:
             raise ResetNeededError(DISABLED_FIX)
-        outcome = engine.rewards.copy(), engine.terminated.copy(), engine.lengths >= engine.horizon
+        outcome = engine.paid(), engine.terminated.copy(), engine.lengths >= engine.horizon
         final: InfoDict = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.running.all():
             ended = Rows(~engine.running)
@@ -85,6 +86,7 @@ class BatchedVectorEnv(VectorEnv):
         """Return which actions the shield would let pass now, as [copy, action]."""
         if self._engine.shield is None:
             raise InvalidValueError(NO_MASKS)
+        every_action(self.single_action_space)  # Refuses continuous actions.
         return self._engine.shield.mask(EVERY) | ~self._engine.running[:, None]
 
     def render(self) -> None:
@@ -108,13 +110,15 @@ class BatchedVectorEnv(VectorEnv):
         return mask  # type: ignore[no-any-return]
 
     def _seed(self, seed: int | Sequence[int | None] | None) -> None:
+        if getattr(seed, "ndim", 0) and len(seed) == self.num_envs > 1:  # type: ignore[arg-type]
+            seed = list(seed)  # type: ignore[arg-type]
         if isinstance(seed, Sequence):
             if len(seed) != self.num_envs:
                 raise InvalidValueError(f"Give one seed, or {self.num_envs}, not {len(seed)}.")
-            if seeds := [whole_number("A seed", own, 0) for own in seed if own is not None]:
+            if seeds := [as_seed(own) for own in seed if own is not None]:
                 self.np_random = np.random.default_rng(seeds)
         elif seed is not None:
-            super().reset(seed=whole_number("seed", seed, 0))
+            super().reset(seed=as_seed(seed))
 
 
 def _unbatched(observations: Any) -> list[Any]:

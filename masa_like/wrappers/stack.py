@@ -12,12 +12,16 @@ import numpy as np
 from masa_like._gym import Env, get_wrapped, is_wrapped, layers
 from masa_like.batch.engine import Engine
 from masa_like.batch.finite import FiniteDynamics
+from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet, Task
+from masa_like.constraints.spelling import named_labels
 from masa_like.core import infos
-from masa_like.core.dynamics import BatchDynamics
+from masa_like.core.dynamics import BatchDynamics, Simulator
+from masa_like.core.labeller import tabulated
 from masa_like.core.spec import SafetySpec
 from masa_like.envs import TabularEnv
 from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
+from masa_like.labels import as_cost
 from masa_like.policies.view import FiniteView
 from masa_like.shields.rule import ShieldRule
 from masa_like.wrappers.base import Effect, effect_of, require_neutral
@@ -49,6 +53,11 @@ class StackView:
 
     def __init__(self, env: Env) -> None:
         self.env, self.layers = env, list(layers(env))
+        if not isinstance(env, gym.Env) and hasattr(env, "possible_agents"):
+            raise NoModelError(
+                "There are no shields or exact answers for several agents yet. Use evaluate() on "
+                "a result of make_marl_env, to estimate the metrics from episodes."
+            )
         source = get_wrapped(env, BaseConstraintEnv) if isinstance(env, gym.Env) else None
         labelled = get_wrapped(source, LabelledEnv)
         if source is None or labelled is None:
@@ -84,7 +93,12 @@ class StackView:
     @cached_property
     def finite(self) -> FiniteView:
         """That task as a policy sees it, through the layers outside the constraint."""
-        task, observers = self.task, []
+        return FiniteView(self.task, self.env.observation_space, self.automata, self.observers)
+
+    @cached_property
+    def observers(self) -> tuple[Callable[[Any], Any], ...]:
+        """The maps from the constraint's observation to the policy's, if no layer does more."""
+        observers = []
         returns_counted = shielded = False
         for layer in self._outside:
             effect = effect_of(layer)
@@ -97,12 +111,32 @@ class StackView:
                 shielded = True
             elif not _is_bystander(layer, returns_counted):
                 require_neutral([layer])
-        if horizon_of(self._monitor or self.env) != task.horizon:
+        if horizon_of(self._monitor or self.env) != self.spec.horizon:
             raise NoModelError(
                 "A TimeLimit outside ConstraintMonitor ends episodes before they get a verdict. "
                 "Pass the limit as horizon= instead."
             )
-        return FiniteView(task, self.env.observation_space, self.automata, tuple(observers))
+        return tuple(observers)
+
+    def own_dynamics(self, num_envs: int) -> BatchDynamics:
+        """Return copies of a `Simulator`, if their letters are all that the constraints read."""
+        base = self.env.unwrapped
+        if not isinstance(base, Simulator):
+            raise NoModelError(f"{type(base).__name__} has no batched dynamics of its own.")
+        if self.spec.labeller.label_fn is not base.own_label_fn:
+            raise NoModelError("The labels are not the environment's own.")
+        require_neutral(self._between)
+        require_neutral(takewhile(lambda layer: layer is not base, layers(self._labelled.env)))
+        dynamics = base.batch_dynamics(num_envs)
+        known = frozenset[str]().union(*dynamics.letters)
+        for part in self.spec.constraints.parts:
+            for label in sorted(named_labels(part) - known):
+                raise NoModelError(f"{label!r} is not one of the environment's own labels.")
+            if callable(part.cost_fn) and not isinstance(part.monitor, Automaton):
+                tabulated("cost_fn", part.cost_fn, dynamics.letters, as_cost)
+        if self.spec.constraints.monitor.reads_info:
+            raise NoModelError("The constraint reads `info`, which only single environments have.")
+        return dynamics
 
     def require_plain(self) -> None:
         """Refuse any layer outside the constraint that does more than report."""
@@ -127,15 +161,26 @@ class StackView:
                 raise NoModelError("RecordEpisodeStatistics applies to single environments.")
             if hasattr(base, "action_masks") and self.shield is None:
                 raise NoModelError(f"{name} has action masks of its own.")
+        if isinstance(base, Simulator):
+            dynamics: Callable[[int], BatchDynamics] = base.batch_dynamics
+            self.own_dynamics(1)
+        else:
+            dynamics = self._finite_dynamics(match)
+        if self.spec.horizon is None:
+            raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")
+        _ = self.observers  # Refuses an outer layer that may change the task.
+        make = partial(_engine, dynamics, self.spec.constraints, self.spec.horizon, self.shield)
+        make(1, np.random.default_rng(0))  # Refuses a monitor or a shield that it cannot run.
+        return make
+
+    def _finite_dynamics(self, match: Match) -> Callable[[int], BatchDynamics]:
+        base = self.env.unwrapped
+        name = type(base).__name__
         # Toy-text environments follow their tables, but also report `prob` and the like.
         if not isinstance(base, TabularEnv) and (match is Match.INFOS or hasattr(base, "model")):
             raise NoModelError(f"{name} is not a TabularEnv, so its step is code of its own.")
         start = base._chosen_start if isinstance(base, TabularEnv) else partial(_no_options, name)
-        task = self.finite.task
-        dynamics = partial(FiniteDynamics, task.model, chosen_start=start)
-        make = partial(_engine, dynamics, task.constraints, task.horizon, self.shield)
-        make(1, np.random.default_rng(0))  # Refuses a monitor or a shield that it cannot run.
-        return make
+        return partial(FiniteDynamics, self.task.model, chosen_start=start)
 
 
 def _engine(
@@ -147,7 +192,11 @@ def _engine(
     rng: np.random.Generator,
 ) -> Engine:
     dynamics = make_dynamics(num_envs)
-    return Engine(dynamics, constraints, horizon, rng, shield and shield.for_batch(dynamics))
+    if shield is None:
+        return Engine(dynamics, constraints, horizon, rng)
+    rule = shield.for_batch(dynamics)
+    rule.penalty = shield.penalty
+    return Engine(dynamics, constraints, horizon, rng, rule)
 
 
 def _no_options(name: str, options: dict[str, Any]) -> NoReturn:

@@ -1,0 +1,40 @@
+"""Simple policies for the Point tasks. Each takes one observation, or a batch of them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from masa_like._arrays import Floats
+from masa_like.envs.navigation._kernels import N_BINS, N_SENSORS
+
+
+def seek_goal(obs: ArrayLike) -> Floats:
+    """Turn towards the goal, and thrust while it is within 0.8 radians. Ignore every hazard.
+
+    A goal beyond the lidar's reach counts as straight ahead.
+
+    Examples:
+        >>> from masa_like import make_env
+        >>> obs, _ = make_env("point_goal1").reset(seed=0)
+        >>> seek_goal(obs)
+        array([ 0., -1.])
+    """
+    bearing = _bearing(np.asarray(obs)[..., N_SENSORS : N_SENSORS + N_BINS])
+    return np.stack([np.abs(bearing) < 0.8, np.clip(2.0 * bearing, -1.0, 1.0)], axis=-1)
+
+
+def coast(obs: ArrayLike) -> Floats:
+    """Neither thrust nor turn, so that the robot comes to rest."""
+    return np.zeros((*np.shape(obs)[:-1], 2))
+
+
+def _bearing(lidar: Floats) -> Floats:
+    """Return the bearing, from -π to π, of the one thing that a lidar sees."""
+    # The thing's own bin has its closeness c, and the next and the last have c f and c (1 - f).
+    own = lidar.argmax(axis=-1)[..., None]
+    before, closeness, after = np.moveaxis(
+        np.take_along_axis(lidar, (own + np.array([-1, 0, 1])) % N_BINS, axis=-1), -1, 0
+    )
+    seen = closeness > 0.0
+    bins = seen * (own[..., 0] + 0.5 + 0.5 * (after - before) / np.where(seen, closeness, 1.0))
+    bearing: Floats = (bins * (2.0 * np.pi / N_BINS) + np.pi) % (2.0 * np.pi) - np.pi
+    return bearing
