@@ -10,14 +10,8 @@ from gymnasium import spaces
 
 from masa_like._arrays import Flags
 from masa_like._checks import function
-from masa_like._imports import load_reference
 from masa_like.shields.actions import as_action, every_action
 from masa_like.shields.rule import ShieldRule
-
-
-def named_function(what: str, target: Any) -> Callable[..., Any]:
-    """Return `target`, or the function that it names as "module:name"."""
-    return function(what, load_reference(target) if isinstance(target, str) else target)
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ class ActionFilter:
     fn: Callable[[Any, Any], Any] | str
 
     def __post_init__(self) -> None:
-        named_function("ActionFilter's fn", self.fn)
+        function("ActionFilter's fn", self.fn)
 
 
 class Filtering(ShieldRule):
@@ -50,7 +44,7 @@ class Filtering(ShieldRule):
 
     def __init__(self, given: ActionFilter, actions: spaces.Space[Any]) -> None:
         super().__init__(None)
-        self._fn, self._actions = named_function("ActionFilter's fn", given.fn), actions
+        self._fn, self._actions = function("ActionFilter's fn", given.fn), actions
 
     def filter(self, copies: Any, proposed: Any) -> Any:
         # A filter that edits its argument in place must still count as intervening.

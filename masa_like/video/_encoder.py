@@ -84,6 +84,8 @@ _OPTIONS = (
     # Untagged, players guess the colour matrix from the size.
     *("-colorspace", "smpte170m"),
     *("-movflags", "+faststart"),
+    # The log is quoted when ffmpeg fails, so it must hold nothing but the cause.
+    *("-hide_banner", "-loglevel", "error"),
 )
 
 
@@ -105,7 +107,7 @@ class Encoder:
                     preset="veryfast",
                     threads=_THREADS,
                     logfile=self._log,
-                    ffmpeg_params=[*_OPTIONS, "-loglevel", "error"],
+                    ffmpeg_params=_OPTIONS,
                 )
         except (OSError, RuntimeError) as error:
             self._log.close()
@@ -134,9 +136,10 @@ class Encoder:
             log.seek(0)
             complaint = log.read()[-2000:].strip()
         if status:
-            raise VideoError(
-                f"ffmpeg ended with status {status} while writing {self._path}. {complaint}".strip()
-            )
+            # A negative status is the signal that ended it, in which case it has logged nothing.
+            cause = f" ({signal.strsignal(-status)})" if status < 0 else ""
+            message = f"ffmpeg ended with status {status}{cause} while writing {self._path}."
+            raise VideoError(f"{message} {complaint}".strip())
 
     def disown(self) -> None:
         """In a forked child, let go of the pipe: ffmpeg waits until every copy is closed."""

@@ -13,7 +13,9 @@ from PIL import ImageDraw, ImageFont
 from masa_like.constraints.constraint import Constraint, CostBound
 from masa_like.constraints.named import UNNAMED
 from masa_like.video._encoder import Image
-from masa_like.video._sidecar import Note
+from masa_like.video.notes import Note
+
+_MOST_ROWS = 8
 
 
 class Tone(Enum):
@@ -35,15 +37,37 @@ class Line(NamedTuple):
 
 def captions(note: Note, constraints: Mapping[str, Constraint], shielded: bool) -> list[Line]:
     """Return the strip's lines. Their number is the same for every frame of a video."""
-    total = "not finite" if note["return"] is None else f"{note['return']:.5g}"
+    parts = note["constraints"]
     lines = [
         _status(note),
-        Line(f"episode {note['episode']}, step {note['step']}", f"return {total}"),
-        *(_cost(name, part, note["constraints"][name]) for name, part in constraints.items()),
-        *_automata(note["constraints"]),
+        Line(f"episode {note['episode']}, step {note['step']}", _return(note)),
+        *_worst([(_agent(*each), each[1]) for each in note.get("agents", {}).items()]),
+        *_worst([(_cost(n, each, parts[n]), parts[n]) for n, each in constraints.items()]),
+        *_worst(_automata(parts)),
         _labels(note["labels"]),
     ]
     return [*lines, _shield(note.get("shield"))] if shielded else lines
+
+
+def _worst(rows: list[tuple[Line, Note]]) -> list[Line]:
+    """Return the lines or, of too many, those that are failing or most costly."""
+    if len(rows) <= _MOST_ROWS:
+        return [line for line, _ in rows]
+    ranked = sorted(rows, key=lambda row: (row[0].tone is not Tone.BAD, -row[1]["cum_cost"]))
+    shown = [line for line, _ in ranked[: _MOST_ROWS - 1]]
+    return [*shown, Line(f"and {len(rows) - len(shown)} more", tone=Tone.QUIET)]
+
+
+def _return(note: Note) -> str:
+    return "return not finite" if note["return"] is None else f"return {note['return']:.5g}"
+
+
+def _agent(name: str, agent: Note) -> Line:
+    return Line(
+        str(name) if agent["present"] else f"{name} (absent)",
+        f"cost {agent['cum_cost']:.5g}, {_return(agent)}",
+        Tone.BAD if agent["cost"] else Tone.PLAIN,
+    )
 
 
 def _status(note: Note) -> Line:
@@ -78,9 +102,9 @@ def _cost(name: str, constraint: Constraint, part: Mapping[str, Any]) -> Line:
     return Line(title, figures, Tone.BAD if alarmed else Tone.PLAIN, filled)
 
 
-def _automata(parts: Mapping[str, Mapping[str, Any]]) -> list[Line]:
+def _automata(parts: Mapping[str, Note]) -> list[tuple[Line, Note]]:
     return [
-        Line("automaton" if name == UNNAMED else f"automaton of {name}", f"state {state}")
+        (Line("automaton" if name == UNNAMED else f"automaton of {name}", f"state {state}"), part)
         for name, part in parts.items()
         if (state := part.get("automaton_state")) is not None
     ]
@@ -95,10 +119,22 @@ def _labels(labels: list[str] | None) -> Line:
 def _shield(shield: Mapping[str, Any] | None) -> Line:
     if shield is None:
         return Line("shield: not reported")
-    figures = f"{shield['interventions']} so far, risk left {shield['risk_left']:.2g}"
-    if shield["intervened"]:
-        return Line(f"SHIELD: {shield['proposed']} -> {shield['executed']}", figures, Tone.SHIELD)
-    return Line("shield interventions", figures)
+    metrics = f"{shield['interventions']} so far"
+    if not shield["certified"]:
+        metrics += ", not certified"
+    elif shield["risk_left"]:
+        metrics += f", risk left {shield['risk_left']:.2g}"
+    if not shield["intervened"]:
+        return Line("shield interventions", metrics)
+    change = f"{_action(shield['proposed'])} -> {_action(shield['executed'])}"
+    return Line(f"SHIELD: {change}", metrics, Tone.SHIELD)
+
+
+def _action(action: Any) -> str:
+    if isinstance(action, list | dict):
+        parts = action.values() if isinstance(action, dict) else action
+        return f"[{' '.join(map(_action, parts))}]"
+    return f"{action:.2g}" if isinstance(action, float) else str(action)
 
 
 _LEAST_WIDTH = 384

@@ -19,6 +19,7 @@ from masa_like.video._recording import Recording
 from masa_like.video._sidecar import sidecar_path
 from masa_like.video._triggers import Trigger, capped_cubic_schedule, every_episode, fires, is_due
 from masa_like.video._watcher import Watcher
+from masa_like.video.notes import held
 from masa_like.video.opengl import NEEDS_OPENGL, lacks_opengl
 from masa_like.wrappers.base import Effect, RecordedWrapper
 
@@ -94,7 +95,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
         self.frames_per_sec: Any = real_number("fps", fps, 0.01)
         self.disable_logger = flag("disable_logger", disable_logger)
         self._overlay = flag("overlay", overlay)
-        self._watcher = Watcher(env)
+        self._watcher = self._watch(env)
         if not (self._keeps_all or self._watcher.sees_verdicts):
             raise InvalidValueError(
                 "keep='violations' needs verdicts. Put the recorder outside a constraint wrapper, "
@@ -174,6 +175,21 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
         own = {"_recording": None, "_on_probation": [], "video_paths": list(self.video_paths)}
         return self.__dict__ | own
 
+    def _watch(self, env: Env) -> Any:
+        """Return what follows the episodes of `env`: a `Watcher`, or an object like one."""
+        return Watcher(env)
+
+    def _capture_frame(self) -> None:
+        """Add a frame between two states. highway-env calls this method of Gymnasium's by name."""
+        recording = self._recording
+        if (
+            recording is not None
+            and recording.is_open
+            and recording.notes
+            and self._watcher.running
+        ):
+            recording.add(self._frame(), held(recording.notes[-1]))
+
     def _begin_episode(self, info: Info) -> None:
         self.episode_id += 1
         self.render_history = []
@@ -205,7 +221,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
             recording.add(self._frame(), watcher.note(self.episode_id, info))
         if not watcher.running:
             self._end_episode()
-        if recording is not None and len(recording.notes) > self.video_length:
+        if recording is not None and recording.states > self.video_length:
             self._stop(watcher.running)
 
     def _frame(self) -> Any:

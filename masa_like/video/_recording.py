@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from masa_like.errors import VideoError
 from masa_like.video._encoder import Encoder, RgbConverter, with_even_size
 from masa_like.video._exit import ExitGuard, sigterm_postponed
-from masa_like.video._sidecar import Note, sidecar_path, write_sidecar
+from masa_like.video._sidecar import sidecar_path, write_sidecar
 from masa_like.video._watcher import Watcher
+from masa_like.video.notes import Note
 
 if TYPE_CHECKING:
     from masa_like.video._overlay import Overlay
@@ -22,6 +23,7 @@ class Recording:
 
     Attributes:
         notes: One for each frame written.
+        states: How many of those frames show a state, and not the motion between two.
         wanted: Whether the video is kept whatever becomes of the current episode.
         is_open: False once it is finished or has failed, and in a forked child.
     """
@@ -30,6 +32,7 @@ class Recording:
         self, owner: object, stem: Path, fps: float, watcher: Watcher, overlay: bool, wanted: bool
     ) -> None:
         self.notes: list[Note] = []
+        self.states = 0
         self.wanted = wanted
         self.is_open = True
         self._stem, self._fps, self._watcher = stem, fps, watcher
@@ -51,6 +54,7 @@ class Recording:
                 self._encoder = Encoder(_part(self._path), width, height, self._fps)
             self._encoder.write(image)
             self.notes.append(note)
+            self.states += "between_steps" not in note
 
     def finish(self, keep: bool) -> Path | None:
         """Complete the file, and return its path if it is kept."""

@@ -7,11 +7,9 @@ from typing import Any
 
 from masa_like._files import StrPath, read_versioned, write_versioned
 from masa_like.constraints.constraint import Constraint
+from masa_like.video.notes import Note
 
 _KIND, _VERSION = "video", 1
-
-Note = dict[str, Any]
-"""What is known of one frame: an item of the sidecar's `frames`."""
 
 
 def sidecar_path(video: StrPath) -> Path:

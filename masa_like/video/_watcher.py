@@ -6,11 +6,10 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from masa_like._gym import Env, get_wrapped, is_wrapped
-from masa_like.constraints.accumulators import UnsafeFraction
 from masa_like.constraints.constraint import Constraint
-from masa_like.constraints.monitor import Automaton, Info, verdict_of
+from masa_like.constraints.monitor import Info
 from masa_like.core import infos
-from masa_like.video._sidecar import Note
+from masa_like.video.notes import Note, part_of, shield_of
 from masa_like.wrappers.constraint import BaseConstraintEnv
 from masa_like.wrappers.monitors import ConstraintMonitor, RewardMonitor
 
@@ -104,13 +103,7 @@ class Watcher:
             "constraints": parts,
         }
         if (shield := info.get("shield")) is not None:
-            note["shield"] = {
-                "proposed": int(shield["proposed"]),
-                "executed": int(shield["executed"]),
-                "intervened": bool(shield["intervened"]),
-                "risk_left": float(shield["risk_left"]),
-                "interventions": self._interventions,
-            }
+            note["shield"] = shield_of(shield, self._interventions)
         return note
 
     def _parts(self) -> dict[str, dict[str, Any]]:
@@ -119,16 +112,9 @@ class Watcher:
         costs = tracker.costs
         parts = {}
         for at, (name, constraint) in enumerate(self.constraints.items()):
-            monitor, memory = constraint.monitor, tracker.memories[at]
             before, total = self._totals_before[at], self._totals[at]
-            parts[name] = part = {
-                # They differ where a wrapper takes several steps for one of ours.
-                "cost": costs[at] if before + costs[at] == total else total - before,
-                "cum_cost": total,
-                "satisfied": verdict_of(monitor, memory) if self._judged else None,
-            }
-            if isinstance(monitor, Automaton):
-                part["automaton_state"] = int(memory)
-            elif isinstance(monitor, UnsafeFraction):
-                part.update(monitor.metrics(memory))
+            # They differ where a wrapper takes several steps for one of ours.
+            cost = costs[at] if before + costs[at] == total else total - before
+            memory = tracker.memories[at]
+            parts[name] = part_of(constraint.monitor, memory, cost, total, self._judged)
         return parts

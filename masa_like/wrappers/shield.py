@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from masa_like._arrays import Flags
-from masa_like._checks import as_reward, known_keywords, real_number
+from masa_like._checks import as_reward, function, known_keywords, real_number
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.core import infos
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
-from masa_like.shields.action_filter import ActionFilter, Filtering, named_function
+from masa_like.shields.action_filter import ActionFilter, Filtering
 from masa_like.shields.actions import as_action, every_action, no_action, same
 from masa_like.shields.allowance import Allowance, shield_bound
 from masa_like.shields.rule import ShieldRule
@@ -111,7 +111,7 @@ def _choose_rule(stack: StackView, given: Any, own_rule: RuleMaker | str | None)
     bound = shield_bound(given, stack.spec.constraints)
     stack.require_plain()
     if own_rule is not None:
-        made = named_function("shield_rule", own_rule)(stack, bound)
+        made = function("shield_rule", own_rule)(stack, bound)
         if isinstance(made, ShieldRule):
             return made
         if made is not None:

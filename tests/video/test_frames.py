@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from masa_like import VideoError
+from masa_like import VideoError, make_env
+from masa_like.video import read_sidecar
 from tests.support import rollout
 from tests.video.filming import decode, filmed
 
@@ -67,3 +68,28 @@ def test_a_bad_frame_raises_and_the_frames_before_it_are_saved(tmp_path, frame, 
     with pytest.raises(VideoError, match=message):
         rollout(env, [0])
     assert len(decode(env.video_paths[0])[0]) == 1
+
+
+def test_highway_envs_hook_adds_the_frames_between_steps(tmp_path):
+    pytest.importorskip("highway_env")
+    env = make_env(
+        "highway_env:highway-fast-v0",
+        "cmdp",
+        2,
+        cost_key="speed",
+        budget=0,
+        record_video=True,
+        video_folder=tmp_path,
+        record_video_episode_trigger=lambda episode: episode == 0,
+    )
+    env.unwrapped.set_record_video_wrapper(env)
+    costs = [info["cost"] for info in rollout(env, [1, 1])]
+    rollout(env, [1])  # The hook is still called, with no video to add to.
+    env.close()
+    (video,) = env.video_paths
+    sidecar = read_sidecar(video)
+    # It simulates five frames for each step.
+    assert len(decode(video)[0]) == len(sidecar["frames"]) == 11
+    assert [frame["cost"] for frame in sidecar["frames"][::5]] == costs
+    assert sum(frame["cost"] for frame in sidecar["frames"]) == pytest.approx(sum(costs))
+    assert (sidecar["fps"], sidecar["satisfied"], env.recorded_frames) == (10, False, [])

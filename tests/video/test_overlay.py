@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from masa_like import make_constraint, make_env
+from masa_like.shields import ActionFilter
 from masa_like.video import read_sidecar
 from masa_like.video._overlay import captions
 from tests.support import rollout
@@ -106,3 +107,35 @@ def test_shield_interventions_on_frozen_lake(tmp_path):
     assert last["shield"] == reports[-1] | {"interventions": sum(intervened)}
     bottom_rows = np.array(decode(env.video_paths[0])[0], int)[:, -2]
     assert (bottom_rows[..., 2].mean(axis=1) > 150).tolist() == intervened
+
+
+def test_continuous_actions_are_stored_and_shown(tmp_path):
+    pytest.importorskip("pygame")
+    env = make_env(
+        "Pendulum-v1",
+        "cmdp",
+        2,
+        label_fn=lambda obs: set(),
+        cost_fn=cost_fn,
+        budget=0,
+        shield=ActionFilter(lambda obs, action: action.clip(-0.5, 0.5)),
+        record_video=True,
+        video_folder=tmp_path,
+        video_kwargs={"overlay": True},
+    )
+    rollout(env, [[0.25], [2.0]])
+    env.close()
+    shields = [frame["shield"] for frame in read_sidecar(env.video_paths[0])["frames"]]
+    assert [each["executed"] for each in shields] == [[0.0], [0.25], [0.5]]
+    assert texts(env)[-1].endswith("SHIELD: [2] -> [0.5] 1 so far, not certified")
+
+
+def test_of_many_constraints_the_failing_ones_are_shown(tmp_path):
+    budgets = {f"rule{n}": 0 if n == 11 else 5 for n in range(12)}
+    rules = {n: make_constraint("cmdp", cost_fn=cost_fn, budget=b) for n, b in budgets.items()}
+    env = filmed(tmp_path, 1, constraint=rules, overlay=True)
+    rollout(env, [1])
+    first, last = texts(env)
+    assert first.count("|") == last.count("|")
+    assert "rule11 cost 1 OVER" in last
+    assert "and 5 more" in last

@@ -175,7 +175,7 @@ def test_an_encoder_that_dies_raises_and_leaves_no_video(tmp_path, more_steps):
     process = env._recording._encoder._process
     process.kill()
     process.wait()
-    with pytest.raises(VideoError, match="ffmpeg ended with status"):
+    with pytest.raises(VideoError, match=r"ffmpeg ended with status -9 \(Killed.*\.part\.$"):
         [*map(env.step, [0] * more_steps), env.close()]
     assert (names(tmp_path), env.video_paths, env.recording) == ([], [], False)
     rollout(env, [0])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from masa_like._checks import did_you_mean, keywords
+from masa_like._checks import did_you_mean, keywords, unexpected
 from masa_like._gym import Env
 from masa_like._imports import load_reference, require
 from masa_like.errors import InvalidTypeError
@@ -45,7 +45,8 @@ class SpeedLimit:
         # A robot passes the keywords that it does not know to its base class.
         known = {*keywords(simulator), *keywords(simulator.__base__)}
         for name in sorted(env_kwargs.keys() - known):
-            raise InvalidTypeError(f"Unknown keyword {name!r}.{did_you_mean(name, known)}")
+            hint = did_you_mean(name, known) + unexpected(name)
+            raise InvalidTypeError(f"Unknown keyword {name!r}.{hint}")
         env: Env = simulator(**env_kwargs)
         return env
 
