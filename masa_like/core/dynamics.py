@@ -62,6 +62,10 @@ class Simulator(ABC):
     def batch_dynamics(self, num_envs: int) -> BatchDynamics:
         """Return new copies, or raise `NoModelError` if they might differ from this one."""
 
+    @abstractmethod
+    def show(self, state: Any, labels: Labels, first: bool) -> None:
+        """Take on a copy's state for `render`. `first` says that it begins an episode."""
+
 
 def as_array(actions: Any) -> NDArray[Any]:
     """Return a batch of actions as an array. It may be a tensor, or a list of arrays or tensors."""

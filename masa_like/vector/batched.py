@@ -42,6 +42,7 @@ class BatchedVectorEnv(VectorEnv):
         self._writer = InfoWriter(self._engine)
         self._single = env
         self._constraint, self._info_reader = stack.spec.constraints.given, stack.info_reader()
+        self.bounds = dict(self._info_reader.bounds)
         self._everyone = np.ones(num_envs, np.bool_)
         self._was_reset = False
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode

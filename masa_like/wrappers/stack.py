@@ -173,6 +173,22 @@ class StackView:
         make(1, np.random.default_rng(0))  # Refuses a monitor or a shield that it cannot run.
         return make
 
+    def show(self, engine: Engine, copy: int) -> None:
+        """Put a copy's state into the unwrapped environment, whose `render` then draws it.
+
+        Call this after the reset and after each step, as a frame may show a trail.
+        """
+        base: Any = self.env.unwrapped
+        if isinstance(base, Simulator):
+            labels = engine.dynamics.letters[engine.letters[copy]]
+            base.show(engine.dynamics.states[copy], labels, first=not engine.lengths[copy])
+        else:
+            # Gymnasium's toy-text environments keep their state as `s`.
+            state = int(engine.dynamics.observe(np.array([copy]))[0])
+            setattr(base, "_state" if isinstance(base, TabularEnv) else "s", state)
+        if engine.intervened[copy] and hasattr(base, "mark_intervention"):
+            base.mark_intervention()
+
     def _finite_dynamics(self, match: Match) -> Callable[[int], BatchDynamics]:
         base = self.env.unwrapped
         name = type(base).__name__

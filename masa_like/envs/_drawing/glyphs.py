@@ -62,6 +62,12 @@ def _agent(pen: _Pen) -> None:
     pen.arc((80, 100, 160, 168), 30, 150, INK, _LINE)
 
 
+def _shield(pen: _Pen) -> None:
+    right = [(120, 30), (156, 50), (196, 56), (192, 128), (166, 178), (120, 212)]
+    _polygon(pen, right + [(_SIDE - x, y) for x, y in right[-2:0:-1]], style.BLUE)
+    pen.line([(84, 118), (112, 148), (160, 90)], WHITE, 20, joint="curve")
+
+
 def _pacman(facing: int, pen: _Pen) -> None:
     pen.pieslice((28, 28, 212, 212), facing + 35, facing - 35, style.YELLOW, INK, _LINE)
 
@@ -92,6 +98,7 @@ _SHAPES: dict[str, Callable[[_Pen], None]] = {
     "food": _diamond,
     "target": _border,
     "agent": _agent,
+    "shield": _shield,
     **{f"pacman {way}": partial(_pacman, angle) for way, angle in _FACING.items()},
     **{f"ghost {way}": partial(_ghost, angle) for way, angle in _FACING.items()},
 }

@@ -1,15 +1,18 @@
 """The Point tasks as Gymnasium environments."""
 
 import math
+from collections import deque
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from masa_like._arrays import EVERY, Floats
 from masa_like._checks import as_seed
 from masa_like._gym import ResetOptions
 from masa_like.core.dynamics import BatchDynamics, Simulator
+from masa_like.envs._rendering import Rendering
 from masa_like.envs.navigation import _kernels as fields
 from masa_like.envs.navigation._dynamics import PointDynamics, refuse_options
 from masa_like.envs.navigation._labels import circle_label_fn, goal_label_fn
@@ -17,21 +20,34 @@ from masa_like.errors import NoModelError, ResetNeededError
 from masa_like.labels import LabelFn, Labels
 from masa_like.shields.actions import as_action
 
+_TRAIL = 250  # Steps.
+_BORDER = 0.4
 
-class PointEnv(gym.Env[Floats, Floats], Simulator):
+
+class PointEnv(Rendering, gym.Env[Floats, Floats], Simulator):
     """A robot on a plane, whose action is a thrust along its heading and a turn.
 
     Nothing is solid and nothing terminates. The reset decides all of an episode's goals, so a
     step draws no random number.
 
+    Args:
+        render_mode: "rgb_array", "ansi", "human" or None. Frames show the plane from above.
+        render_window_size: The side of a frame, in pixels.
+
     Attributes:
         labels: The labels of the present state.
     """
 
+    metadata: dict[str, Any] = {  # noqa: RUF012
+        "render_modes": ["rgb_array", "ansi", "human"],
+        "render_fps": 50,
+    }
     circle: ClassVar[bool]
     level: ClassVar[int]
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None, render_window_size: int = 512) -> None:
+        self._set_rendering(render_mode, render_window_size)
+        self._trail: deque[tuple[float, float, bool]] = deque(maxlen=_TRAIL)
         self._dynamics = PointDynamics(self.circle, self.level, 1)
         self.observation_space = self._dynamics.observation_space
         self.action_space = self._dynamics.action_space
@@ -78,7 +94,8 @@ class PointEnv(gym.Env[Floats, Floats], Simulator):
         # Safety-Gymnasium's generator gives its layouts, and takes seeds of 32 bits.
         rng = self.np_random if seed is None or seed >> 32 else np.random.RandomState(seed)
         self._dynamics.fields[:] = fields.lay_out(1, self.circle, self.level, rng)
-        self.labels, self._running = frozenset(), True
+        self._running = True
+        self._enter(frozenset(), first=True)
         return self._dynamics.observe(EVERY)[0], {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
@@ -86,8 +103,17 @@ class PointEnv(gym.Env[Floats, Floats], Simulator):
             raise ResetNeededError
         dynamics, actions = self._dynamics, as_action(self.action_space, action)[None]
         letters, rewards = fields.kernels().step(dynamics.fields, actions, self.circle, self.level)
-        self.labels = dynamics.letters[letters[0]]
+        self._enter(dynamics.letters[letters[0]], first=False)
         return dynamics.observe(EVERY)[0], float(rewards[0]), False, False, {}
+
+    def mark_intervention(self) -> None:
+        """Show in later frames that a shield replaced the last action."""
+        if self._trail:
+            self._trail[-1] = *self._trail[-1][:2], True
+
+    def show(self, state: Floats, labels: Labels, first: bool) -> None:
+        self._dynamics.fields[:, 0], self._running = state, False
+        self._enter(labels, first)
 
     @property
     def own_label_fn(self) -> LabelFn:
@@ -97,6 +123,38 @@ class PointEnv(gym.Env[Floats, Floats], Simulator):
         if type(self).__module__ != __name__ or {"step", "reset"} & vars(self).keys():
             raise NoModelError(f"{type(self).__name__} may change the task that it inherits.")
         return PointDynamics(self.circle, self.level, num_envs)
+
+    def _enter(self, labels: Labels, first: bool) -> None:
+        self.labels = labels
+        if first:
+            self._trail.clear()
+        if self.render_mode is not None:
+            self._trail.append((*self.position.tolist(), False))
+            if self._watched:
+                self.render()
+
+    def _frame(self) -> NDArray[np.uint8]:
+        from masa_like.envs._drawing.arena import Scene, draw_scene
+
+        trail = list(self._trail) or [(*self.position.tolist(), False)]
+        if self.circle:
+            x, y = (fields.BOUNDARY if self.level > axis else math.inf for axis in range(2))
+            reach = fields.CIRCLE_RADIUS + _BORDER
+            scene = Scene(reach, trail, self.heading, track=fields.CIRCLE_RADIUS, limits=(x, y))
+        else:
+            scene = Scene(
+                fields.half_width(self.level) + _BORDER,
+                trail,
+                self.heading,
+                goals=[(self.goal.tolist(), fields.GOAL_RADIUS)],
+                hazards=[(centre, fields.HAZARD_RADIUS) for centre in self.hazards.tolist()],
+                vases=self.vases.tolist(),
+            )
+        return draw_scene(scene, self.render_window_size)
+
+    def _text(self) -> str:
+        (x, y), labels = self.position, ", ".join(sorted(self.labels))
+        return f"x {x:.3f} y {y:.3f} heading {self.heading:.3f} {labels}".rstrip() + "\n"
 
     def _read(self, start: int, stop: int | None) -> Floats:
         return self._dynamics.fields[start:stop, 0].copy()
