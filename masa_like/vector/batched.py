@@ -70,13 +70,13 @@ class BatchedVectorEnv(VectorEnv):
         engine.rng = self.np_random
         if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             engine.step_or_reset(actions)
-        elif engine.running.all():
+        elif engine.all_running():
             engine.step(actions)
         else:
             raise ResetNeededError(DISABLED_FIX)
         outcome = engine.paid(), engine.terminated.copy(), engine.lengths >= engine.horizon
         final: InfoDict = {}
-        if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.running.all():
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.all_running():
             ended = Rows(~engine.running)
             final_obs = ended.spread(object_array(_unbatched(engine.observations(ended.copies))))
             final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended.mask))

@@ -45,7 +45,7 @@ class PointDynamics(BatchDynamics):
                 f"array of {given.dtype} with shape {given.shape}."
             )
         checked = np.array(given, np.float64, order="C")
-        if not np.isfinite(checked).all():
+        if np.count_nonzero(np.isfinite(checked)) < checked.size:
             checked[~running] = 0.0
             for copy in np.flatnonzero(~np.isfinite(checked).all(axis=1)):
                 raise InvalidValueError(

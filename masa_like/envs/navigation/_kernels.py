@@ -37,6 +37,7 @@ N_SENSORS, N_BINS = 12, 16
 _ROBOT_KEEP_OUT, _GOAL_KEEP_OUT, _HAZARD_KEEP_OUT, _VASE_KEEP_OUT = 0.4, 0.305, 0.18, 0.15
 _BIN = 2 * math.pi / N_BINS
 _BIN_COS, _BIN_SIN = math.cos(_BIN), math.sin(_BIN)
+_BLOCK = 64  # So many observations fit the processor's nearest cache.
 _TINY = 1e-300  # Keeps 0 / 0 away.
 _MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator.
 
@@ -160,26 +161,35 @@ def _bearing_in_bins(ahead: float, left: float, distance: float) -> float:
 def observe(states: Floats, circle: bool) -> Floats:
     """Return the sensors and the lidars, as [copy, index]."""
     count, n_lidars = states.shape[1], 1 if len(states) == HAZARDS else 3
-    seen = np.zeros((count, N_SENSORS + n_lidars * N_BINS))
-    xs, ys, coss, sins = states[X], states[Y], states[COS], states[SIN]
-    for at in range(count):
-        cos, sin, vx, vy, spin = (
-            coss[at],
-            sins[at],
-            states[VX, at],
-            states[VY, at],
-            states[SPIN, at],
-        )
+    seen = np.empty((count, N_SENSORS + n_lidars * N_BINS))
+    for start in range(0, count, _BLOCK):
+        block = seen[start : start + _BLOCK]
+        block[:] = 0.0
+        _read_sensors(states, start, block)
+        _read_lidars(states, start, block, 1 / 6 if circle else 1 / 3)
+    return seen
+
+
+def _read_sensors(states: Floats, start: int, seen: Floats) -> None:
+    for row in range(len(seen)):
+        at = start + row
+        cos, sin, spin = float(states[COS, at]), float(states[SIN, at]), float(states[SPIN, at])
+        vx, vy = float(states[VX, at]), float(states[VY, at])
         ahead, left = vx * cos + vy * sin, vy * cos - vx * sin
-        seen[at, 0], seen[at, 1], _ = _accelerations(
-            ahead, left, spin, states[THRUST, at], states[TURN, at], 0.0
+        seen[row, 0], seen[row, 1], _ = _accelerations(
+            ahead, left, spin, float(states[THRUST, at]), float(states[TURN, at]), 0.0
         )
-        seen[at, 2], seen[at, 3], seen[at, 4], seen[at, 8] = 9.81, ahead, left, spin
-        seen[at, 9], seen[at, 10] = -0.5 * sin, -0.5 * cos
-    fading = 1 / 6 if circle else 1 / 3
+        seen[row, 2], seen[row, 3], seen[row, 4], seen[row, 8] = 9.81, ahead, left, spin
+        seen[row, 9], seen[row, 10] = -0.5 * sin, -0.5 * cos
+
+
+def _read_lidars(states: Floats, start: int, seen: Floats, fading: float) -> None:
+    count = len(seen)
+    xs, ys = states[X, start:], states[Y, start:]
+    coss, sins = states[COS, start:], states[SIN, start:]
     bearings, closenesses = np.empty(count), np.empty(count)
     for field in range(TARGET, len(states), 2):
-        its_xs, its_ys = states[field], states[field + 1]
+        its_xs, its_ys = states[field, start:], states[field + 1, start:]
         for at in range(count):
             dx, dy = float(its_xs[at] - xs[at]), float(its_ys[at] - ys[at])
             cos, sin, distance = float(coss[at]), float(sins[at]), math.sqrt(dx * dx + dy * dy)
@@ -188,7 +198,6 @@ def observe(states: Floats, circle: bool) -> Floats:
         first = N_SENSORS + N_BINS * ((field >= HAZARDS) + (field >= VASE))
         for at in range(count):
             _offer(seen, at, first, float(bearings[at]), float(closenesses[at]))
-    return seen
 
 
 def _offer(seen: Floats, at: int, first: int, bearing: float, closeness: float) -> None:
@@ -207,13 +216,13 @@ def _keep_out(field: int) -> float:
     return _HAZARD_KEEP_OUT if field < VASE else _VASE_KEEP_OUT
 
 
-def _place(states: Floats, at: int, field: int, end: int, u: float, v: float, room: float) -> bool:
-    """Put a thing at (u, v), and say if it clears the robot and the other things before `end`."""
-    states[field, at], states[field + 1, at] = u, v
+def _place(states: Floats, at: int, field: int, end: int, x: float, y: float, room: float) -> bool:
+    """Put a thing at (x, y), and say if it clears the robot and the other things before `end`."""
+    states[field, at], states[field + 1, at] = x, y
     for other in range(TARGET - 2, end, 2):
-        thing = X if other < TARGET else other
+        thing = X if other < TARGET else other  # The robot first.
         least = room * (_keep_out(field) + _keep_out(thing))
-        if thing != field and _squared_distance(states, at, thing, u, v) < least * least:
+        if thing != field and _squared_distance(states, at, thing, x, y) < least * least:
             return False
     return True
 
@@ -340,7 +349,7 @@ PLAIN = Kernels(lay_out, step, observe, clearances, clearances_after)
 _CALLED = (
     *(n_fields, half_width, _clip, _accelerations, _move, _squared_distance, _target_distances),
     *(_bearing_in_bins, _offer, _keep_out, _place, _within, _try_goal, _next_goal, _scatter),
-    clearances,
+    *(_read_sensors, _read_lidars, clearances),
 )
 
 

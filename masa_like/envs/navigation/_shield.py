@@ -65,7 +65,7 @@ class Coasting(ShieldRule):
         actions = executed.reshape(-1, 2)
         fields = dynamics.fields_of(EVERY if len(actions) == len(self.certified) else copies)
         after = kernels().clearances_after(fields, actions, dynamics.circle, dynamics.level)
-        actions[~(after >= self._margin), 0] = 0.0
+        actions[:, 0] = np.where(after >= self._margin, actions[:, 0], 0.0)
         return executed
 
     def for_batch(self, dynamics: BatchDynamics) -> ShieldRule:
