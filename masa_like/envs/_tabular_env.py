@@ -9,19 +9,18 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from masa_like._checks import checked_index, one_of, whole_number
+from masa_like._checks import checked_index, one_of
 from masa_like._gym import ResetOptions
 from masa_like._gym_private import EnvBase
-from masa_like.envs import _human
-from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, ResetNeededError
+from masa_like.envs._rendering import Rendering
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.models import TabularMDP
 
 # Thresholds of cumulative probability, and the next state, reward and termination between them.
 _Row = tuple[list[float], list[tuple[int, float, bool]]]
-_LARGEST_FRAME = 4096
 
 
-class TabularEnv(EnvBase):
+class TabularEnv(Rendering, EnvBase):
     """Samples a `TabularMDP`. The observation is the state's number.
 
     A step draws one `np_random.random()`, and picks by cumulative probability over the successors
@@ -44,13 +43,7 @@ class TabularEnv(EnvBase):
     ) -> None:
         if not isinstance(model, TabularMDP):
             raise InvalidTypeError(f"model must be a TabularMDP, not {model!r}.")
-        if render_mode is not None:
-            one_of("render_mode", render_mode, self.metadata["render_modes"])
-        self.render_mode = render_mode
-        self.render_window_size = whole_number("render_window_size", render_window_size)
-        if self.render_window_size > _LARGEST_FRAME:
-            raise LimitError(f"render_window_size must be at most {_LARGEST_FRAME}.")
-        self._watched = render_mode == "human"
+        self._set_rendering(render_mode, render_window_size)
         self.observation_space = gym.spaces.Discrete(model._n_observations)  # type: ignore[assignment]
         self.action_space = gym.spaces.Discrete(model.n_actions)  # type: ignore[assignment]
         self._model = model
@@ -100,24 +93,6 @@ class TabularEnv(EnvBase):
         if self._watched:
             self.render()
         return state, reward, terminated, False, {}
-
-    def render(self) -> Any:
-        """Return a new frame or a text, or in `human` mode show the state and return None."""
-        if self.render_mode == "rgb_array":
-            return self._frame()
-        if self.render_mode == "ansi":
-            return self._text()
-        if self.render_mode is None:
-            gym.logger.warn("Nothing is rendered. Pass env_kwargs={'render_mode': 'rgb_array'}.")
-        elif _human.has_window():
-            _human.show_frame(self._frame(), self.metadata["render_fps"])
-        else:
-            _human.show_text(self._text(), self.metadata["render_fps"])
-        return None
-
-    def close(self) -> None:
-        if self._watched:
-            _human.close_window()
 
     def _frame(self) -> NDArray[np.uint8]:
         from masa_like.envs._drawing.panels import draw_card

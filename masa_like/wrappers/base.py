@@ -1,22 +1,16 @@
 """Base classes for wrappers, and what a layer can declare of itself."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import Enum
-from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from masa_like._checks import keywords
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
 from masa_like._gym_private import record_arguments
-from masa_like.constraints import Constraint
-from masa_like.constraints.named import ConstraintSet
-from masa_like.errors import USE_EVALUATE, FixedSettingError, InvalidTypeError, NoModelError
+from masa_like.errors import USE_EVALUATE, InvalidTypeError, NoModelError
+from masa_like.wrappers.settings import FIXED, BoundsByName, FromInside, Setting, refuse_change
 
-_ABSENT = object()
-_FIXED = ("_constraint", "bounds", "cost_fn", "horizon", "known_labels", "label_fn", "signals")
 # These leave observations, actions, rewards and termination as they are.
 _NEUTRAL_STEPS = (
     gym.Wrapper,
@@ -74,79 +68,6 @@ def single(env: Env, fix: str = "Give it to each copy, as wrappers= does.") -> E
     return env
 
 
-class _Setting:
-    """An attribute that names part of the task, and so cannot be changed on one of our layers."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
-        if wrapper is None:
-            return self
-        own = getattr(wrapper, f"_own_{self._name}", _ABSENT)
-        return self._default(wrapper) if own is _ABSENT else own
-
-    def __set__(self, wrapper: Any, value: Any) -> None:
-        # A user's own wrapper may keep anything under these names.
-        if type(wrapper).__module__.startswith("masa_like."):
-            _refuse_change(wrapper, self._name)
-        setattr(wrapper, f"_own_{self._name}", value)
-
-    def _default(self, wrapper: Any) -> Any:
-        raise AttributeError(f"{type(wrapper).__name__!r} object has no attribute {self._name!r}")
-
-
-class _FromInside(_Setting):
-    """An attribute of the nearest inner layer that has it."""
-
-    def _default(self, wrapper: Any) -> Any:
-        if self._name == "cost_fn" and (constraint := wrapper._constraint) is not None:
-            return getattr(constraint, "cost_fn", None)
-        values = (getattr(layer, self._name, _ABSENT) for layer in layers(wrapper.env))
-        return next((value for value in values if value is not _ABSENT), None)
-
-
-class _Bounds(_Setting):
-    def _default(self, wrapper: Any) -> Any:
-        if not isinstance(constraint := wrapper._constraint, Constraint | ConstraintSet):
-            return super()._default(wrapper)
-        return {name: part.bound for name, part in ConstraintSet(constraint).items()}
-
-
-def _options_of(wrapper: Any) -> dict[str, Any]:
-    """Return the options of the stack's constraints, by name. One that was left out is None."""
-    parts = ConstraintSet(wrapper._constraint).parts
-    origins = [part._origin for part in parts if part._origin is not None]
-    return {name: each.options.get(name) for each in origins for name in keywords(each.factory)}
-
-
-def _refuse_change(wrapper: Any, name: str) -> None:
-    constraint = getattr(wrapper, "_constraint", None)
-    if isinstance(constraint, Constraint | ConstraintSet) and name in {
-        *_FIXED,
-        *_options_of(wrapper),
-    }:
-        raise FixedSettingError(
-            f"Setting {name} here would change nothing, as the task is fixed when the stack is "
-            "made. Pass it to make_env, and use the new environment."
-        )
-
-
-def unused_settings(env: Env) -> Iterator[str]:
-    """Describe what was set on others' wrappers, and only looks like part of the task."""
-    ours = [layer for layer in layers(env) if hasattr(layer, "_tracker")]
-    source = ours[-1]
-    real = _options_of(source) | {"cost_fn": source.cost_fn, "label_fn": source.label_fn}
-    for layer in takewhile(lambda layer: layer is not source, layers(env)):
-        for name in real.keys() & {"alpha", "budget", "cost_fn", "formula", "label_fn"}:
-            value = getattr(layer, name, real[name])
-            if value is not real[name] and not np.array_equal(value, real[name]):
-                yield (
-                    f"{type(layer).__name__} has a {name} of its own, which plays no part in the "
-                    "verdict. To change the task, pass it to make_env."
-                )
-
-
 def normalisers_in(env: Env) -> list[str]:
     """Return the names of the layers that standardise observations by running statistics."""
     wrappers = (layer for layer in layers(env) if isinstance(layer, gym.Wrapper))
@@ -162,10 +83,10 @@ class ConstraintPersistentWrapper(gym.Wrapper[Any, Any, Any, Any]):
     base environment included. `cost_fn` is `_constraint.cost_fn`. Each is None if there is none.
     """
 
-    _constraint: Any = _FromInside()
-    cost_fn: Any = _FromInside()
-    label_fn: Any = _FromInside()
-    bounds: Any = _Bounds()
+    _constraint: Any = FromInside()
+    cost_fn: Any = FromInside()
+    label_fn: Any = FromInside()
+    bounds: Any = BoundsByName()
     """Each constraint's `CostBound` or `RiskBound`, by name."""
 
     # Whether the entry point of one of our Gymnasium ids made this layer.
@@ -186,9 +107,9 @@ class ConstraintPersistentWrapper(gym.Wrapper[Any, Any, Any, Any]):
         """Set an attribute, and refuse a part of the task, which would stay as it is."""
         if name in ("bounds", "horizon") and hasattr(self.unwrapped, name):
             return self.unwrapped.set_wrapper_attr(name, value)
-        is_inherited = name in _FIXED and not hasattr(self, f"_own_{name}")
+        is_inherited = name in FIXED and not hasattr(self, f"_own_{name}")
         if is_inherited or not self.has_wrapper_attr(name):
-            _refuse_change(self, name)
+            refuse_change(self, name)
         return super().set_wrapper_attr(name, value, force=force)
 
 
@@ -197,7 +118,7 @@ for _name in (
     *("known_labels", "max_step_cost", "obs_type", "on_termination", "reach_label", "signals"),
     "sticky_cost",
 ):
-    setattr(ConstraintPersistentWrapper, _name, _setting := _Setting())
+    setattr(ConstraintPersistentWrapper, _name, _setting := Setting())
     _setting.__set_name__(ConstraintPersistentWrapper, _name)
 
 

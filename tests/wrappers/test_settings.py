@@ -6,7 +6,7 @@ import pytest
 
 from masa_like import MasaLikeError, make_env
 from masa_like.wrappers import ConstraintPersistentWrapper
-from masa_like.wrappers.base import unused_settings
+from masa_like.wrappers.settings import unused_settings
 from tests.support import Opaque, Scripted
 
 NAMES = ["cost_fn", "label_fn", "budget", "horizon", "_constraint"]
