@@ -1,10 +1,15 @@
 """The time of `model_check` beside Storm's sound mode, on the reference queries and a large grid.
 
 Both sides have the model in memory, and are timed on parsing and answering one query. Storm keeps
-its default precision, 1e-6 relative, while ours is 1e-9 absolute. Storm reads what `export_model`
-wrote, so the comparison of the values tests that too.
+its default precision, 1e-6 relative, while ours is 1e-7 relative and 1e-9 absolute. Storm reads
+what `export_model` wrote, so the comparison of the values tests that too.
+
+`storm.py FOLDER` runs the models in that folder instead. Each `.json.gz` has the arguments of
+`TabularMDP.from_transitions`, a `query` and its `published` value. Each `.npz` has `rows`, starts
+in state 0, and is asked for the greatest chance of reaching the states `b`.
 """
 
+import gzip
 import json
 import re
 import signal
@@ -19,6 +24,7 @@ import peers
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "pctl_values.jsonl"
 TARGET = 3
+FOLDER_TARGET = 5
 GRID_SIDE = 500
 GRID_QUERIES = (
     ('Pmax=? [ F "goal" ]', None),
@@ -29,6 +35,7 @@ GRID_QUERIES = (
 )
 # On some queries Storm's sound mode runs for hours. Stopping it gives an upper bound on the ratio.
 SECONDS = {"reference": 10, "grid": 120}
+HEADING = f"{'':84}{'value':>13}{'ms':>10} {'Storm ms':>10} {'ratio':>8} {'apart':>9}"
 
 
 def timed(answer: Callable[[], float]) -> tuple[float, float]:
@@ -68,10 +75,10 @@ def export_for_storm(env, policy: str | None, path: Path) -> None:
 
     from masa_like import TabularEnv, TabularMDP, export_model, make_env
 
-    if policy is None:
+    model = env.unwrapped.model
+    if policy is None and model.n_actions > 1:
         export_model(env, path)
         return
-    model = env.unwrapped.model
     states = range(model.n_states)
     chain = TabularMDP.from_transitions(
         [(s, 0, t, p / model.n_actions, 0) for s, _, t, p, _ in model.transitions()],
@@ -105,15 +112,47 @@ def compare(name: str, env, query: str, policy: str | None, folder: str) -> tupl
     return ours, theirs
 
 
-def summarise(title: str, times: list[tuple[float, float]]) -> None:
+def summarise(title: str, times: list[tuple[float, float]], target: int = TARGET) -> None:
     ratios = sorted(ours / theirs for ours, theirs in times)
-    over = sum(ratio > TARGET for ratio in ratios)
+    over = sum(ratio > target for ratio in ratios)
     print(
         f"{title}: {sum(ours for ours, _ in times):.2f} s against Storm's "
         f"{sum(theirs for _, theirs in times):.2f} s. The median ratio is "
         f"{ratios[len(ratios) // 2]:.2f} and the worst {ratios[-1]:.2f}. {over} of {len(ratios)} "
-        f"are over the target of {TARGET}: {peers.met(not over)}\n"
+        f"are over the target of {target}: {peers.met(not over)}\n"
     )
+
+
+def read_case(path: Path) -> dict:
+    import numpy as np
+
+    if path.suffix == ".gz":
+        return json.loads(gzip.decompress(path.read_bytes()))
+    data = np.load(path)
+    case = {"transitions": data["rows"], "initial": 0, "terminal": [], "labels": {"b": data["b"]}}
+    return case | {"query": 'Pmax=? [ F "b" ]'}
+
+
+def run_folder(models: Path) -> None:
+    from masa_like import TabularEnv, TabularMDP, make_env, model_check
+
+    print(HEADING)
+    times, errors = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for path in sorted([*models.glob("*.json.gz"), *models.glob("*.npz")]):
+            case = read_case(path)
+            options = {name: case[name] for name in ("initial", "terminal", "labels")}
+            model = TabularMDP.from_transitions(case["transitions"], **options)
+            env = make_env(TabularEnv(model), "cmdp", 1, cost_fn=len, budget=0)
+            if "published" in case:
+                errors.append(abs(model_check(env, case["query"]) / case["published"] - 1))
+            times.append(compare(path.name.partition(".")[0], env, case["query"], None, folder))
+    summarise("The folder", times, FOLDER_TARGET)
+    if errors:
+        print(
+            f"The worst relative error on {len(errors)} published values is {max(errors):.0e}. "
+            f"Six digits: {peers.met(max(errors) < 5e-7)}"
+        )
 
 
 def main() -> None:
@@ -123,7 +162,7 @@ def main() -> None:
 
     cases = [json.loads(line) for line in REFERENCE.read_text().splitlines()]
     envs = {case["env"]: make_env(case["env"]) for case in cases}
-    print(f"{'':84}{'value':>13}{'ms':>10} {'Storm ms':>10} {'ratio':>8} {'apart':>9}")
+    print(HEADING)
     with tempfile.TemporaryDirectory() as folder:
         rows = [(c["env"], envs[c["env"]], c["query"], c.get("policy")) for c in cases]
         summarise("The reference queries", [compare(*row, folder) for row in rows])
@@ -133,7 +172,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if len(sys.argv) == 2:
+        run_folder(Path(sys.argv[1]))
+    elif sys.argv[1:]:
         print(json.dumps(storm(*sys.argv[1:])))
     else:
         main()

@@ -46,18 +46,19 @@ def components(sources: Indices, targets: Indices, size: int, *, strong: bool) -
 
 def decide(matrix: Matrix, left: Mask, right: Mask, maximise: bool) -> Decided:
     """Analyse `left U right`, for the policy that maximises its chance or else minimises it."""
-    graph = _Graph(matrix)
-    allowed = (left & ~right).repeat(graph.n_actions)
-    if maximise and graph.n_actions > 1:
+    n_actions = matrix.shape[0] // len(left)
+    graph = Graph(matrix, np.arange(len(left)).repeat(n_actions))
+    allowed = (left & ~right).repeat(n_actions)
+    if maximise and n_actions > 1:
         return _decide_greatest(graph, right, allowed)
-    attract = graph.can_reach if graph.n_actions == 1 else graph.cannot_avoid
+    attract = graph.can_reach if n_actions == 1 else graph.cannot_avoid
     never = ~attract(right, allowed.copy())
     surely = ~graph.can_reach(never, allowed)
     # No end component is left: a policy could stay in it, so its states would be in `never`.
     return Decided(never, surely, np.arange(np.count_nonzero(~(never | surely))))
 
 
-def _decide_greatest(graph: "_Graph", right: Mask, allowed: Mask) -> Decided:
+def _decide_greatest(graph: "Graph", right: Mask, allowed: Mask) -> Decided:
     never = ~graph.can_reach(right, allowed)
     at_risk = cornered = graph.cannot_avoid(never, allowed)
     while not ((surely := graph.can_reach(right, allowed)) | at_risk).all():
@@ -69,12 +70,14 @@ def _decide_greatest(graph: "_Graph", right: Mask, allowed: Mask) -> Decided:
     return Decided(never, surely, np.arange(np.count_nonzero(undecided)))
 
 
-class _Graph:
-    """The transitions, indexed backwards. `allowed` is always a mask of choices."""
+class Graph:
+    """The transitions, indexed backwards. `allowed` is always a mask of choices.
 
-    def __init__(self, matrix: Matrix) -> None:
-        self.n_states = matrix.shape[1]
-        self.n_actions = matrix.shape[0] // self.n_states
+    `owners` has the state of each choice, in increasing order.
+    """
+
+    def __init__(self, matrix: Matrix, owners: Indices) -> None:
+        self.n_states, self._owners = matrix.shape[1], owners
         backwards = matrix.tocsc()
         self._offsets, self._choices = backwards.indptr, backwards.indices
 
@@ -84,7 +87,7 @@ class _Graph:
             return target.copy()
         # One search from an extra node finds them all. Forbidden edges lead back to that node.
         root, index = self.n_states, self._choices.dtype
-        owners = np.arange(root, dtype=index).repeat(self.n_actions)
+        owners = self._owners.astype(index)
         owners[~allowed] = root
         edges = np.concatenate([owners.take(self._choices), target.nonzero()[0]], dtype=index)
         offsets = np.concatenate([self._offsets, [len(edges)]], dtype=index)
@@ -98,28 +101,38 @@ class _Graph:
 
         Choices that may enter those states are struck from `allowed`, in place.
         """
-        found, by_state = target.copy(), allowed.reshape(self.n_states, self.n_actions)
+        found, left = target.copy(), self._counts(allowed)
         frontier: Indices = target.nonzero()[0]
         while frontier.size:
             choices = self._choices[spans(self._offsets, frontier)]
-            choices = choices[allowed[choices]]
+            choices = _distinct(np.sort(choices[allowed[choices]]))
             allowed[choices] = False
-            states = np.unique(choices // self.n_actions)
-            frontier = states[~by_state[states].any(axis=1)]
+            states = self._owners[choices]
+            np.subtract.at(left, states, 1)
+            frontier = _distinct(states[left[states] == 0])
             found[frontier] = True
         return found
 
     def end_components(self, within: Mask) -> Indices:
         """Number the states, alike only within a largest set that a policy can roam for ever."""
-        allowed = within.repeat(self.n_actions)
+        allowed = within[self._owners]
         choices = self._choices
         targets = np.arange(self.n_states).repeat(np.diff(self._offsets))
         while True:
-            self.cannot_avoid(np.asarray(~allowed.reshape(self.n_states, -1).any(axis=1)), allowed)
+            self.cannot_avoid(self._counts(allowed) == 0, allowed)
             kept = allowed[choices]
             choices, targets = choices[kept], targets[kept]
-            sources = choices // self.n_actions
+            sources = self._owners[choices]
             groups = components(sources, targets, self.n_states, strong=True)
             if not (leaving := groups[sources] != groups[targets]).any():
                 return groups
             allowed[choices[leaving]] = False
+
+    def _counts(self, allowed: Mask) -> Indices:
+        return np.bincount(self._owners[allowed], minlength=self.n_states)
+
+
+def _distinct(increasing: Indices) -> Indices:
+    first = np.ones(len(increasing), np.bool_)
+    np.not_equal(increasing[1:], increasing[:-1], out=first[1:])
+    return increasing[first]

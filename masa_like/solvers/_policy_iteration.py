@@ -1,6 +1,5 @@
 """The greatest expected total reward, approximately. Callers certify the result."""
 
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -8,10 +7,11 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from masa_like.solvers._graph import Floats, Indices, Matrix, spans
-from masa_like.solvers._linear import solver
+from masa_like.solvers._linear import Solver, solver
 from masa_like.solvers._quotient import Quotient
 
 _MOST_LAYERS = 1_000
+_LEAST_LAYER = 1_500  # With fewer transitions than this, the calls cost more than the sums.
 _BATCH = 10
 
 
@@ -24,7 +24,8 @@ class Sweeper:
         edges = system.matrix.data, system.matrix.indices, system.matrix.indptr[offsets]
         backwards = csr_array(edges, shape=(size + 2, size + 2)).T
         distance = dijkstra(backwards, indices=[size], unweighted=True)[0, :size].clip(max=size)
-        depth = distance // np.ceil(distance.max() / _MOST_LAYERS)
+        most = min(_MOST_LAYERS, 1 + system.matrix.nnz // _LEAST_LAYER)
+        depth = distance // np.ceil(distance.max() / most)
         self._layer_of = np.unique(depth, return_inverse=True)[1]
         order, counts = self._layer_of.argsort(kind="stable"), np.diff(offsets)
         # The states of each layer, their choices, the first choice of each, and the choices' rows.
@@ -36,7 +37,7 @@ class Sweeper:
                 (states, choices, lengths.cumsum() - lengths, system.matrix[choices])
             )
 
-    def run(self, values: Floats, reward: Floats, tolerance: float, sweeps: int) -> None:
+    def run(self, values: Floats, reward: Floats, tolerance: Floats, sweeps: int) -> None:
         """Change `values` in place, until all have settled or `sweeps` are done."""
         system = self._system
         layers = [(each[0], reward[each[1]], each[2], each[3]) for each in self._layers]
@@ -64,7 +65,7 @@ class PolicyIteration:
     def __init__(self, system: Quotient) -> None:
         self.system = system
         self._policy: Indices = system.starts.copy()
-        self._solve: Callable[[Floats], Floats] | None = None
+        self._solve: Solver | None = None
         self._sweeper = Sweeper(system) if system.size >= _LARGE and not system.is_chain else None
 
     def first_guess(self, sinks: tuple[float, float]) -> Floats:
@@ -77,31 +78,42 @@ class PolicyIteration:
             sources, targets = system.sources, system.matrix.indices
             chances = system.matrix.data / np.bincount(system.owners)[sources]
             at_once = np.bincount(sources, chances * (targets == system.size))
-            values[:-2] += solver(sources, targets, chances, system.size)(at_once)
+            values[:-2] += solver(sources, targets, chances, system.size)(
+                at_once, np.ones(system.size)
+            )
         return values
 
-    def improve(self, values: Floats, reward: Floats, tolerance: float) -> None:
-        """Change `values` in place until the equation holds to `tolerance`, or progress stops."""
-        system, refinements = self.system, 0
-        if self._sweeper:
+    def improve(
+        self, values: Floats, reward: Floats, tolerance: Floats, most: Floats | float = 2.0
+    ) -> None:
+        """Change `values` in place, until each state is within its tolerance or progress stops.
+
+        A value past `most` shows that a policy collects the reward almost for ever, and ends this.
+        """
+        system, refinements, scale = self.system, 0, tolerance / tolerance.max()
+        if self._solve:
+            # The last policy is often still the best.
+            values[:-2] += self._solve(system.gains(values, reward)[self._policy], scale)
+        elif self._sweeper:
             self._sweeper.run(values, reward, tolerance, _FIRST_SWEEPS)
         for _ in range(_MOST_ROUNDS):
             gains = system.gains(values, reward)
             best = system.best(gains)
-            if not tolerance < np.abs(best).max() < 2 or refinements == _MOST_REFINEMENTS:
+            lost = not ((values[:-2] < most).all() and values.min() > -2)
+            if lost or (np.abs(best) <= tolerance).all() or refinements == _MOST_REFINEMENTS:
                 return
             refinements += 1
-            if self._solve is None or (best - gains[self._policy]).max() > tolerance / 2:
+            if self._solve is None or (best - gains[self._policy] > tolerance / 2).any():
                 if not system.is_chain:
                     self._look_ahead(values, reward, tolerance)
                     gains = system.gains(values, reward)
-                    if np.abs(system.best(gains)).max() <= tolerance:
+                    if (np.abs(system.best(gains)) <= tolerance).all():
                         return
                 if self._switch(gains, tolerance / 2) or self._solve is None:
                     self._solve, refinements = self._factorise(), 0
-            values[:-2] += self._solve(gains[self._policy])
+            values[:-2] += self._solve(gains[self._policy], scale)
 
-    def _switch(self, gains: Floats, least_gain: float) -> bool:
+    def _switch(self, gains: Floats, least_gain: Floats) -> bool:
         """Take the best choice wherever it is clearly better. Return whether there was any."""
         owners, best = self.system.owners, self.system.best(gains)
         better = best - gains[self._policy] > least_gain
@@ -109,13 +121,13 @@ class PolicyIteration:
         self._policy[owners[choices]] = choices
         return bool(choices.size)
 
-    def _factorise(self) -> Callable[[Floats], Floats]:
+    def _factorise(self) -> Solver:
         matrix, size = self.system.matrix, self.system.size
         entries = spans(matrix.indptr, self._policy)
         sources = np.arange(size).repeat(np.diff(matrix.indptr)[self._policy])
         return solver(sources, matrix.indices[entries], matrix.data[entries], size)
 
-    def _look_ahead(self, values: Floats, reward: Floats, tolerance: float) -> None:
+    def _look_ahead(self, values: Floats, reward: Floats, tolerance: Floats) -> None:
         """Spread good news some steps further, which saves factorisations."""
         if self._sweeper:
             self._sweeper.run(values, reward, tolerance, _SWEEPS_PER_ROUND)

@@ -5,9 +5,10 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from masa_like.solvers._graph import Floats, Indices, Matrix, spans
+from masa_like.solvers._graph import Floats, Graph, Indices, Matrix, spans
 
 ROUNDING = 2.0**-53
+_WORTH_THINNING = 20_000
 
 
 class Quotient:
@@ -23,13 +24,15 @@ class Quotient:
         precision: A bound on the relative rounding error of a sum over one row.
     """
 
-    def __init__(self, matrix: Matrix, owners: Indices, groups: Indices, size: int) -> None:
-        """Merge the states of `matrix` that have one number in `groups`, sinks included."""
+    def __init__(
+        self, matrix: Matrix, rows: Indices, owners: Indices, groups: Indices, size: int
+    ) -> None:
+        """Keep these `rows` of these `owners`, and merge the states that share one of `groups`."""
         groups = groups.astype(matrix.indices.dtype)
         owners = groups[owners]
-        rows: Indices = (owners < size).nonzero()[0]
-        rows = rows[owners[rows].argsort(kind="stable")]
-        owners, lengths = owners[rows], np.diff(matrix.indptr)[rows]
+        order = owners.argsort(kind="stable")
+        rows, owners = rows[order], owners[order]
+        lengths = np.diff(matrix.indptr)[rows]
         entries = spans(matrix.indptr, rows)
         successors = groups.take(matrix.indices.take(entries))
         leaves = successors != owners.repeat(lengths)
@@ -56,7 +59,13 @@ class Quotient:
     def merged(self, groups: Indices) -> Self:
         """Merge further. `groups` numbers the states from 0, without the sinks."""
         size = int(groups.max()) + 1
-        return type(self)(self.matrix, self.owners, np.append(groups, [size, size + 1]), size)
+        rows, groups = np.arange(len(self.owners)), np.append(groups, [size, size + 1])
+        return type(self)(self.matrix, rows, self.owners, groups, size)
+
+    def end_components(self) -> Indices:
+        """Number the states from 0, alike only within a set that a policy can roam for ever."""
+        groups = Graph(self.matrix, self.owners).end_components(np.ones(self.size, np.bool_))
+        return np.unique(groups[: self.size], return_inverse=True)[1]
 
     def best(self, of_choices: Floats) -> Floats:
         """Return the greatest number among each state's choices."""
@@ -79,3 +88,28 @@ class Quotient:
         terms, firsts = self.matrix.data * self.rises(values), self.matrix.indptr[:-1]
         spread = np.add.reduceat(np.abs(terms), firsts)
         return np.add.reduceat(terms, firsts), self.precision * spread
+
+
+def distinct_choices(matrix: Matrix, states: Indices) -> Indices:
+    """Return the choices of `states`, without those that repeat a state's first or previous one.
+
+    Every action is allowed in every state, so models fill up with such copies.
+    """
+    n_actions = matrix.shape[0] // matrix.shape[1]
+    choices = states[:, None] * n_actions + np.arange(n_actions)
+    if n_actions == 1 or matrix.nnz < _WORTH_THINNING:
+        return choices.ravel()
+    lengths = np.diff(matrix.indptr)
+    # Equal rows have equal sums. The entries of those that do are then compared.
+    sums = (matrix @ np.sqrt(np.arange(matrix.shape[1]) + 2.0))[choices]
+    originals = np.where(sums == sums[:, :1], choices[:, :1], choices - 1)
+    is_copy = (sums == sums[:, :1]) | (sums == np.roll(sums, 1, axis=1))
+    is_copy &= lengths[choices] == lengths[originals]
+    is_copy[:, 0] = False
+    copies = choices[is_copy]
+    own, other = spans(matrix.indptr, copies), spans(matrix.indptr, originals[is_copy])
+    differs = (matrix.indices[own] != matrix.indices[other]) | (
+        matrix.data[own] != matrix.data[other]
+    )
+    is_copy[is_copy] = ~np.logical_or.reduceat(differs, lengths[copies].cumsum() - lengths[copies])
+    return choices[~is_copy]

@@ -1,5 +1,6 @@
 """Answering PCTL queries on a finite model."""
 
+import warnings
 from decimal import Decimal
 from functools import reduce
 from typing import NoReturn
@@ -8,7 +9,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from masa_like._checks import did_you_mean
-from masa_like.errors import FormulaError, InvalidValueError, LimitError, UnknownNameError
+from masa_like.errors import (
+    FormulaError,
+    InvalidValueError,
+    LimitError,
+    MasaLikeWarning,
+    UnknownNameError,
+)
 from masa_like.logic.parser import parse_pctl
 from masa_like.logic.syntax import (
     And,
@@ -27,7 +34,7 @@ from masa_like.models import TabularMDP
 from masa_like.solvers._graph import Floats, Mask, Matrix
 from masa_like.solvers._path_chances import PathChance
 from masa_like.solvers._quotient import ROUNDING
-from masa_like.solvers._reachability import LEAST
+from masa_like.solvers._reachability import ACCURACY, LEAST, Bounds
 from masa_like.solvers.matrix import transition_matrix
 
 MOST_STATES = 2_000_000
@@ -35,13 +42,13 @@ MOST_TRANSITIONS = 50_000_000
 MOST_STEPS = 100_000
 MOST_STEPS_TIMES_TRANSITIONS = 50_000_000_000
 
-_ACCURACY = 1e-9
+_RELATIVE_ACCURACY = 1e-7
 # A chance this close to a threshold, relatively, equals it: 0.1 + 0.2 is meant to be 0.3.
 _TIE = 1e-12
 
 
 def check_query(model: TabularMDP, query: str, policy: Floats | None = None) -> float:
-    """Return the value of a query from the start distribution, to within 1e-9.
+    """Return the value of a query from the start distribution, to 1e-9 and six digits.
 
     Args:
         model: The model.
@@ -59,16 +66,6 @@ def check_query(model: TabularMDP, query: str, policy: Floats | None = None) -> 
         >>> check_query(model, 'P<=0.5 [ F "lava" ]')  # For every policy.
         0.0
     """
-    starts = model.initial > 0
-    values = _answer(model, query, policy)[starts]
-    if values.dtype == np.bool_:
-        return float(values.all())
-    # Rounding in the mean must not turn "nearly sure" into "sure", or the reverse.
-    mean = float(values @ model.initial[starts])
-    return min(max(mean, LEAST), 1 - ROUNDING) if (values != values[0]).any() else float(values[0])
-
-
-def _answer(model: TabularMDP, query: str, policy: Floats | None) -> Floats | Mask:
     formula = parse_pctl(query)
     operators = [node for node in walk(formula) if isinstance(node, Probability)]
     if not operators:
@@ -83,8 +80,8 @@ def _answer(model: TabularMDP, query: str, policy: Floats | None) -> Floats | Ma
     _check_size(model, sum(each.path.last or each.path.first for each in operators))
     checker = _Checker(model, policy)
     if isinstance(formula, Probability) and formula.comparison is None:
-        return checker.chances(formula)
-    return checker.holds(formula)
+        return checker.chance(formula)
+    return float(checker.holds(formula)[model.initial > 0].all())
 
 
 def _check_operator(operator: Probability, model: TabularMDP, has_policy: bool) -> None:
@@ -150,16 +147,33 @@ class _Checker:
                 return np.ones(self._model.n_states, np.bool_)
         raise FormulaError(f"{formula!r} is not true or false of a state.")
 
-    def chances(self, operator: Probability) -> Floats:
-        # A risk of 1e-20 shows in the chance of F, and would be lost in that of G.
-        chance = self._path(operator, operator.optimum == "max", complement=operator.negated)
-        for low, high in chance.bounds():
-            if (high - low).max() <= _ACCURACY:
-                values = np.minimum((low + high) / 2, np.where(low < high, 1 - ROUNDING, 1.0))
-                if operator.negated:
-                    return np.where(values > 0, np.minimum(1 - values, 1 - ROUNDING), 1.0)
-                return values
-        _refuse(f"to within {_ACCURACY:g}", low, high)
+    def chance(self, operator: Probability) -> float:
+        """Return the chance from the start distribution."""
+        maximise, low, high = operator.optimum == "max", 0.0, 1.0
+        if operator.negated:
+            # A risk of 1e-20 shows in the chance of F, and would be lost in that of G.
+            for bounds in self._path(operator, maximise, complement=True).bounds():
+                least, most = self._at_start(bounds)
+                if most - least <= ACCURACY:
+                    break
+            if most == 0 or least == 1:
+                return 1 - most
+            low, high = max(1 - most - ROUNDING, 0.0), 1 - least + ROUNDING
+        if not _is_accurate(low, high):
+            for bounds in self._path(operator, maximise, complement=False).bounds():
+                least, most = self._at_start(bounds)
+                low, high = max(low, least), min(high, most)
+                if _is_accurate(low, high):
+                    break
+            else:
+                _admit(low, high)
+        # Only a sure thing reads as 1.
+        return min((low + high) / 2, 1.0 if low == 1 else 1 - ROUNDING)
+
+    def _at_start(self, bounds: Bounds) -> tuple[float, float]:
+        starts = self._model.initial > 0
+        low, high = (_mean(each[starts], self._model.initial[starts]) for each in bounds)
+        return low, high
 
     def _compare(self, operator: Probability, comparison: str, threshold: float) -> Mask:
         at_most, strict = comparison[0] == "<", "=" not in comparison
@@ -186,6 +200,31 @@ class _Checker:
         )
 
 
+def _is_accurate(low: float, high: float) -> bool:
+    # A lower bound of LEAST says only that the chance is not 0.
+    return high - low <= min(ACCURACY, _RELATIVE_ACCURACY * low) and not 0 < high <= 2 * LEAST
+
+
+def _admit(low: float, high: float) -> None:
+    """Refuse bounds that are far apart, and warn of those that are close but give few digits."""
+    if high - low > ACCURACY:
+        _refuse(f"to within {ACCURACY:g}", np.array([low]), np.array([high]))
+    warnings.warn(
+        f"The chance is only known to lie from {low * (low > LEAST):.7g} to {high:.7g}: floating "
+        "point cannot prove six digits of it. For those, pass the model to Storm's exact engine "
+        "with export_model.",
+        MasaLikeWarning,
+        stacklevel=5,
+    )
+
+
+def _mean(values: Floats, weights: Floats) -> float:
+    if (values == values[0]).all():
+        return float(values[0])
+    # Rounding in the mean must not turn "nearly sure" into "sure", or the reverse.
+    return min(max(float(values @ weights), LEAST), 1 - ROUNDING)
+
+
 def _sides(chance: PathChance, threshold: float) -> tuple[Mask, Mask]:
     """Return where the chance is above the threshold, and where below. Elsewhere it is equal."""
     if threshold == 0:
@@ -193,7 +232,7 @@ def _sides(chance: PathChance, threshold: float) -> tuple[Mask, Mask]:
     for low, high in chance.bounds():
         above, below = low > threshold * (1 + _TIE), high < threshold * (1 - _TIE)
         close = ~(above | below)
-        if (high - low)[close].max(initial=0) <= _ACCURACY * threshold:
+        if (high - low)[close].max(initial=0) <= ACCURACY * threshold:
             return above, below
     _refuse("closely enough to compare it with its bound", low[close], high[close])
 
@@ -201,7 +240,7 @@ def _sides(chance: PathChance, threshold: float) -> tuple[Mask, Mask]:
 def _refuse(aim: str, low: Floats, high: Floats) -> NoReturn:
     widest = (high - low).argmax()
     raise LimitError(
-        f"A chance in the query cannot be proved {aim}: in one state it is only known to lie "
+        f"A chance in the query cannot be proved {aim}: it is only known to lie "
         f"from {low[widest]:.12g} to {high[widest]:.12g}. Runs of the model last too long for "
         "floating point, and it is too large for exact fractions. Use a short step bound, as in "
         "F<=1000, or pass the model to Storm's exact engine with export_model."
