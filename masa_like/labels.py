@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 from masa_like._checks import scalar
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -14,7 +14,35 @@ Labels = frozenset[str]
 LabelFn = Callable[..., Iterable[str]]
 CostFn = Callable[[Labels], float]
 
+TERMINATED = "<terminated>"
+"""The label of a state that terminates its episode. Only a monitor with `reads_end` sees it."""
+
 _PLAIN_COLLECTIONS = (set, frozenset, list, tuple)
+
+
+class SignalLabel(str):
+    """A label that no `label_fn` gives: the text of a comparison, or of a signal that is a bool.
+
+    It is a str, so monitors and automata carry it like any other, and it knows its `expression`.
+    """
+
+    expression: Any
+
+    def __new__(cls, expression: Any) -> Self:
+        label = super().__new__(cls, expression)
+        label.expression = expression
+        return label
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SignalLabel, (self.expression,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+def visible(labels: Labels) -> Labels:
+    """Return the labels as users see them."""
+    return labels - {TERMINATED} if TERMINATED in labels else labels
 
 
 def as_labels(value: Any, what: str = "The result of label_fn") -> Labels:

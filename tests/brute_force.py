@@ -16,6 +16,10 @@ CONSTRAINTS = {
     "reach_avoid": make_constraint("reach_avoid", reach_label="good", avoid_label="bad", alpha=0.6),
     "pctl": make_constraint("pctl", formula='P>=0.4 [ !"bad" U<=2 "good" ]'),
     "ltl": make_constraint("ltl_safety", formula="G(bad -> X !bad)", alpha=0.3),
+    "ltlf": make_constraint("ltlf", formula="F(good & once bad) | G(obs < 3)", alpha=0.7),
+    "deadline": make_constraint(
+        "ltl_safety", formula="G(bad -> F[1:2] good)", alpha=0.5, on_termination="violate"
+    ),
     "sticky": make_constraint("ltl_safety", formula="G !bad", alpha=0.5, sticky_cost=True),
 }
 CONSTRAINTS["joint"] = {name: CONSTRAINTS[name] for name in ("cmdp", "ltl", "reach_avoid")}

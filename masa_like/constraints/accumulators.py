@@ -5,6 +5,7 @@ from typing import Any
 
 from masa_like._checks import did_you_mean, real_number
 from masa_like.constraints.constraint import Constraint, CostBound, RiskBound, with_tolerance
+from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.monitor import Accumulator, Info
 from masa_like.constraints.options import alternatives, required_cost_fn
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -120,6 +121,8 @@ def cmdp(
     bound = CostBound(budget)
     most = None if max_step_cost is None else real_number("max_step_cost", max_step_cost)
     if cost_key is None:
+        if most is None and isinstance(cost_fn, CostWhen):
+            most = 1.0
         return Constraint(TotalCost(required_cost_fn(cost_fn), bound.budget, most), bound)
     if cost_fn is not None:
         raise InvalidTypeError("Give cost_fn or cost_key, not both.")

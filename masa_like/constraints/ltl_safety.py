@@ -1,48 +1,52 @@
-"""The `ltl_safety` constraint."""
+"""The `ltl_safety` constraint, and what it shares with `ltlf`."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeGuard
 
+from masa_like._arrays import Floats
 from masa_like._checks import one_of
 from masa_like.constraints.constraint import Constraint, RiskBound
-from masa_like.constraints.monitor import Automaton, Info
+from masa_like.constraints.monitor import Automaton, Info, Monitor
 from masa_like.constraints.options import alternatives
 from masa_like.errors import InvalidTypeError, MasaLikeWarning
-from masa_like.labels import Labels
+from masa_like.labels import TERMINATED, Labels, SignalLabel
 
 if TYPE_CHECKING:
     from masa_like.logic import DFA
+    from masa_like.logic.machine import Machine
+    from masa_like.logic.syntax import Formula
 
 OBS_TYPES = ("auto", "discrete", "box", "dict", "none")
 _MOST_REMEMBERED = 100_000
 
 
-class LTLSafety(Automaton):
-    """Runs a snapshot of a DFA. A memory is the position of a state in `dfa.states`.
-
-    A hand-built DFA may have edges out of a violation state. Each ordinary state that they lead
-    to gets a second memory, after the others, so that the violation is not forgotten.
+class MachineMonitor(Automaton):
+    """Runs an automaton over labels.
 
     Attributes:
-        machine: The snapshot.
+        machine: The automaton.
+        formula: The text that it was compiled from, if any.
         state_of: For each memory, the position of its state.
+        has_margin: Whether there is a formula, and all its atoms are comparisons.
     """
 
-    def __init__(self, dfa: "DFA", obs_type: str, sticky_cost: bool) -> None:
-        from masa_like.logic import DFACostFn
-        from masa_like.logic.pending import Obligations
+    _forgives = False
 
-        self.obs_type = one_of("obs_type", obs_type, OBS_TYPES)
-        self.cost_fn = DFACostFn(dfa, sticky_cost)
-        self.machine = machine = dfa._snapshot()
+    def __init__(self, machine: "Machine", formula: str | None, state_of: Iterable[int]) -> None:
+        self.machine, self.formula, self.state_of = machine, formula, tuple(state_of)
         self.labels = frozenset(machine.labels)
-        recovered = sorted(machine.reachable(machine.violations).keys() - machine.violations)
-        self._second_memory = {state: at for at, state in enumerate(recovered, len(machine.roots))}
-        self._violated = machine.violations | set(self._second_memory.values())
-        self.state_of = (*range(len(machine.roots)), *recovered)
         self.n_states = len(self.state_of)
-        self._obligations = Obligations(machine)
         self._moves = _Moves(self.n_states)
+        self.has_margin = False
+        if formula is not None and any(isinstance(label, SignalLabel) for label in self.labels):
+            from masa_like.logic.expressions import comparison_of
+            from masa_like.logic.parser import parse_ltl
+            from masa_like.logic.robustness import Robustness
+
+            self.has_margin = all(map(comparison_of, self.labels))
+            self._tree, self._robustness = parse_ltl(formula), Robustness
 
     def initial(self) -> int:
         return self.machine.initial
@@ -51,21 +55,75 @@ class LTLSafety(Automaton):
         try:
             return self._moves.known[memory][labels]
         except (KeyError, TypeError):  # A plain set of labels cannot be a key.
-            return self._first_step(memory, labels)
+            return self._moves.remember(memory, labels, self._move(memory, labels))
 
-    def _first_step(self, memory: int, labels: Labels) -> tuple[int, float]:
+    @abstractmethod
+    def _move(self, memory: int, labels: Labels) -> tuple[int, float]: ...
+
+    def margin(self, gaps: Mapping[str, Floats], satisfied: bool, terminated: bool) -> float:
+        """Return an episode's robustness, from each comparison's left side minus its right."""
+        forgiven = self._forgives and not (terminated and self._reads_end)
+        margin = self._robustness(gaps, forgiven, False).of(self._tree)
+        if satisfied and forgiven and margin < 0.0:
+            return self._robustness(gaps, True, True).of(self._tree)
+        # The automaton sees a violation coming, where the numbers so far may not show it.
+        return margin if satisfied else min(margin, 0.0)
+
+
+class LTLSafety(MachineMonitor):
+    """Runs a snapshot of a DFA. A memory is the position of a state in `dfa.states`.
+
+    A hand-built DFA may have edges out of a violation state. Each ordinary state that they lead
+    to gets a second memory, after the others, so that the violation is not forgotten.
+    """
+
+    _forgives = True
+
+    def __init__(
+        self, dfa: "DFA", obs_type: str, sticky_cost: bool, on_termination: str = "forgive"
+    ) -> None:
+        from masa_like.logic import DFACostFn
+        from masa_like.logic.pending import Obligations, unmet_states
+
+        self.obs_type = one_of("obs_type", obs_type, OBS_TYPES)
+        self.cost_fn = DFACostFn(dfa, sticky_cost)
+        machine = dfa._snapshot()
+        recovered = sorted(machine.reachable(machine.violations).keys() - machine.violations)
+        super().__init__(machine, dfa._formula, (*range(len(machine.roots)), *recovered))
+        self._second_memory = {state: at for at, state in enumerate(recovered, len(machine.roots))}
+        self._violated = machine.violations | set(self._second_memory.values())
+        self._obligations, self._unmet = Obligations(machine), frozenset[int]()
+        one_of("on_termination", on_termination, ("forgive", "violate"))
+        self._reads_end = on_termination == "violate" and bool(machine.violations)
+        if self._reads_end and self.formula is not None:
+            from masa_like.logic.compiler import compile_text
+
+            # A deadline is open also where the initial state has one that is as near.
+            self._unmet = unmet_states(machine, compile_text(self.formula, True, True))
+
+    def _move(self, memory: int, labels: Labels) -> tuple[int, float]:
         target, cost = self.cost_fn._move(self.state_of[memory], labels)
         if memory in self._violated:
-            target = self._second_memory.get(target, target)
-        return self._moves.remember(memory, labels, (target, cost))
+            return self._second_memory.get(target, target), cost
+        if self._reads_end and TERMINATED in labels and self._is_pending(target):
+            return min(self.machine.violations), 1.0
+        return target, cost
+
+    def _is_pending(self, memory: int) -> bool:
+        if memory in self._violated:
+            return False
+        return memory in self._unmet or self._obligations.pending(int(memory))
 
     def satisfied(self, memory: int) -> bool:
         return memory not in self._violated
 
     def metrics(self, memory: int) -> dict[str, float]:
         violated = memory in self._violated
-        pending = not violated and self._obligations.pending(int(memory))
-        return {"violated": float(violated), "pending": float(pending)}
+        return {"violated": float(violated), "pending": float(self._is_pending(memory))}
+
+
+def has_margin(monitor: Monitor[Any]) -> TypeGuard[MachineMonitor]:
+    return isinstance(monitor, MachineMonitor) and monitor.has_margin
 
 
 class _Moves:
@@ -93,36 +151,38 @@ def ltl_safety(
     alpha: float = 0.0,
     obs_type: str = "auto",
     sticky_cost: bool = False,
+    on_termination: str = "forgive",
 ) -> Constraint:
     """A safety formula, or an automaton, is never violated."""
     from masa_like.logic import compile_ltl
 
     bound = RiskBound(alpha)
     if formula is not None:
+        from masa_like.logic.parser import parse_ltl
+
         if dfa is not None:
             raise InvalidTypeError("Give formula or dfa, not both.")
-        monitor = LTLSafety(compile_ltl(formula), obs_type, sticky_cost)
-        return _doubted(monitor, bound, _forgotten_always(formula))
+        monitor = LTLSafety(compile_ltl(formula), obs_type, sticky_cost, on_termination)
+        return doubted(monitor, bound, forgotten_always(parse_ltl(formula)))
     if dfa is None:
         raise InvalidTypeError(
             "The 'ltl_safety' constraint needs formula=, such as 'G !lava', or dfa=."
         )
-    monitor = LTLSafety(dfa, obs_type, sticky_cost)
+    monitor = LTLSafety(dfa, obs_type, sticky_cost, on_termination)
     reachable = monitor.machine.reachable([monitor.initial()])
     if dfa._formula is None and monitor.machine.violations.isdisjoint(reachable):
         doubt = (
             "No edges lead from the automaton's initial state to an accepting (violation) state, "
             "so every episode will satisfy it. Add all edges before making the constraint."
         )
-        return _doubted(monitor, bound, [doubt])
+        return doubted(monitor, bound, [doubt])
     return Constraint(monitor, bound)
 
 
-def _forgotten_always(text: str) -> list[str]:
-    from masa_like.logic.parser import parse_ltl
+def forgotten_always(formula: "Formula") -> list[str]:
     from masa_like.logic.syntax import labels_of_the_present
 
-    if not (labels := labels_of_the_present(parse_ltl(text))):
+    if not (labels := labels_of_the_present(formula)):
         return []
     return [
         f"The formula tests {', '.join(map(repr, sorted(labels)))} outside any G, and so at "
@@ -131,7 +191,7 @@ def _forgotten_always(text: str) -> list[str]:
     ]
 
 
-def _doubted(monitor: LTLSafety, bound: RiskBound, doubts: list[str]) -> Constraint:
+def doubted(monitor: MachineMonitor, bound: RiskBound, doubts: list[str]) -> Constraint:
     for doubt in doubts:
         warnings.warn(doubt, MasaLikeWarning, stacklevel=3)
     return Constraint(monitor, bound, _doubts=tuple(doubts))

@@ -6,8 +6,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from masa_like.constraints.cost_when import CostWhen
 from masa_like.errors import InvalidTypeError, NoModelError
-from masa_like.labels import Labels
+from masa_like.labels import LabelCost, Labels, SignalLabel, visible
 
 Memory = TypeVar("Memory")
 Info = Mapping[str, Any]
@@ -48,6 +49,9 @@ class Monitor(ABC, Generic[Memory]):
     reads_info: bool = False
     """Set this if `step` reads `info`. A model has no `info`, so exact analysis then refuses."""
 
+    _reads_end = False
+    """Whether a state that terminates its episode also has the label `TERMINATED`."""
+
     max_step_cost: float | None = None
     """The greatest cost of one state, if the monitor declares it and raises on a greater one."""
 
@@ -68,7 +72,7 @@ class Monitor(ABC, Generic[Memory]):
         return self.step(self.initial(), labels, info)
 
     def metrics(self, memory: Memory) -> dict[str, float]:
-        """Return the monitor's own figures for an episode that ends with this memory."""
+        """Return the monitor's own metrics for an episode that ends with this memory."""
         return {}
 
     def canonical(self, memory: Memory) -> Memory:
@@ -90,6 +94,10 @@ class Accumulator(Monitor[Memory]):
     def add(self, memory: Memory, cost: Any) -> Memory:
         """Return the memory after a state with this cost."""
 
+    def start(self, labels: Labels, info: Info) -> tuple[Memory, float]:
+        # Tables ask this for the cost of each letter of a model, the terminal ones too.
+        return super().start(visible(labels), info)
+
 
 class Automaton(Monitor[int]):
     """A monitor whose memories are the numbers 0 to `n_states` - 1."""
@@ -97,6 +105,19 @@ class Automaton(Monitor[int]):
     n_states: int
     obs_type: str = "none"
     """How the state joins the observation."""
+
+
+def declared_labels(monitor: Monitor[Any]) -> list[str]:
+    """Return the labels that a monitor and its cost function name, comparisons included."""
+    declares = isinstance(monitor.cost_fn, LabelCost | CostWhen)
+    return [*monitor.labels, *(monitor.cost_fn.labels if declares else ())]
+
+
+def reads_given_labels(monitor: Monitor[Any]) -> bool:
+    """Return whether a monitor may read a label other than a comparison or a path."""
+    declared = declared_labels(monitor)
+    computed = bool(declared) and all(isinstance(label, SignalLabel) for label in declared)
+    return monitor.reads_labels and not computed
 
 
 def verdict_of(monitor: Monitor[Any], memory: Any) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from masa_like.constraints.constraint import Constraint
-from masa_like.constraints.monitor import Automaton, Info, Monitor, verdict_of
+from masa_like.constraints.monitor import Automaton, Info, Monitor, reads_given_labels, verdict_of
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import Labels, as_cost
+from masa_like.labels import Labels, as_cost, visible
 from masa_like.models import TabularMDP
 
 Memories = tuple[Any, ...]
@@ -22,7 +22,8 @@ class JointMonitor(Monitor[Memories]):
     def __init__(self, monitors: tuple[Monitor[Any], ...]) -> None:
         self.monitors = monitors
         self.labels = frozenset().union(*(monitor.labels for monitor in monitors))
-        self.reads_labels = any(monitor.reads_labels for monitor in monitors)
+        self.reads_labels = any(map(reads_given_labels, monitors))
+        self._reads_end = any(monitor._reads_end for monitor in monitors)
         self.reads_info = any(monitor.reads_info for monitor in monitors)
 
     def initial(self) -> Memories:
@@ -32,11 +33,12 @@ class JointMonitor(Monitor[Memories]):
         self, memory: Memories | None, labels: Labels, info: Info
     ) -> tuple[Memories, list[float]]:
         """Return the next memory and each monitor's cost. A memory of None means the reset."""
+        shown = visible(labels)
         if memory is None:
-            moves = [monitor.start(labels, info) for monitor in self.monitors]
+            moves = [monitor.start(shown, info) for monitor in self.monitors]
         else:
             moves = [
-                monitor.step(own, labels, info)
+                monitor.step(own, labels if monitor._reads_end else shown, info)
                 for monitor, own in zip(self.monitors, memory, strict=True)
             ]
         costs = [as_cost(cost, "A monitor's cost") for _, cost in moves]

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 from masa_like._checks import function, keywords, known_keywords, parameters
 from masa_like.constraints.constraint import Constraint, Origin
+from masa_like.constraints.cost_when import CostWhen
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import CostFn, Labels, as_labels
 
@@ -52,15 +53,18 @@ def build_constraint(
     Args:
         kind: The registered name.
         factory: Makes the constraint from keywords.
-        options: What the user gave. `known_labels` and `agents` are options of every kind.
+        options: What the user gave. `known_labels` and `agents` are options of every kind,
+            and `cost_when` of each that takes `cost_fn`.
         defaults: Used where the factory takes them, and no given option is their alternative.
         also_suggest: More names to offer for a misspelt option.
     """
     given = dict(options)
     known_labels, agents = given.pop("known_labels", None), given.pop("agents", None)
-    known_keywords(
-        f"The {kind!r} constraint", factory, given, ["agents", "known_labels", *also_suggest]
-    )
+    shared = ["agents", "known_labels"]
+    if "cost_fn" in keywords(factory) and "cost_when" not in keywords(factory):
+        given = with_cost_when_read(given)
+        shared.append("cost_when")
+    known_keywords(f"The {kind!r} constraint", factory, given, [*shared, *also_suggest])
     given = {name: value for name, value in given.items() if (name, value) != ("cost_fn", None)}
     chosen = _usable_defaults(factory, given, defaults or {}) | given
     for parameter in parameters(factory) or ():
@@ -76,6 +80,17 @@ def build_constraint(
         constraint, type=kind, _origin=Origin(factory, chosen), _agents=_group(agents)
     )
     return with_known_labels(constraint, known_labels)
+
+
+def with_cost_when_read(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options with any `cost_when` turned into a `cost_fn`."""
+    given = dict(options)
+    if (formula := given.pop("cost_when", None)) is None:
+        return given
+    for other in ("cost_fn", "cost_key"):
+        if given.get(other) is not None:
+            raise InvalidTypeError(f"Give cost_when or {other}, not both.")
+    return given | {"cost_fn": CostWhen(formula)}
 
 
 def with_cost_fn(constraint: Constraint, cost_fn: CostFn) -> Constraint:

@@ -1,22 +1,36 @@
-"""Catching misspelt labels, which would otherwise never hold and so never cost anything."""
+"""Catching labels that would never hold, and so never cost anything."""
 
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints.constraint import Constraint
+from masa_like.constraints.cost_when import CostWhen
+from masa_like.constraints.ltl_safety import MachineMonitor
+from masa_like.constraints.monitor import declared_labels
 from masa_like.errors import UnknownNameError
-from masa_like.labels import LabelCost, Labels
+from masa_like.labels import LabelCost, Labels, SignalLabel
 
 _FIX = " If the label is right, list it in known_labels=."
+_MOST_ITEMS = 1000
+# What a cost function may raise on labels that it does not expect.
+_REFUSALS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    NameError,
+    TypeError,
+    ValueError,
+)
 
 
 def named_labels(constraint: Constraint) -> Labels:
-    """Return the labels that a constraint declares."""
-    monitor = constraint.monitor
-    charged = monitor.cost_fn.labels if isinstance(monitor.cost_fn, LabelCost) else frozenset()
-    return frozenset(monitor.labels) | charged
+    """Return the labels that a constraint declares, without its comparisons and paths."""
+    declared = declared_labels(constraint.monitor)
+    return frozenset(label for label in declared if not isinstance(label, SignalLabel))
 
 
 def check_labels(named: Iterable[str], known: Labels) -> None:
@@ -36,35 +50,115 @@ def check_produced(produced: Labels, known: Labels) -> None:
             )
 
 
-def check_cost_fn(cost_fn: Any, known: Labels) -> None:
-    """Refuse a function that mentions a near miss of a label, and not the label itself.
+def joined_operators(constraint: Constraint, known: Collection[str]) -> dict[str, str]:
+    """Map each label that would show a word such as `Xdoor` to be `X door`, to the error."""
+    monitor = constraint.monitor
+    if not isinstance(monitor, MachineMonitor) or monitor.formula is None:
+        return {}
+    if not any(label.startswith(("F", "G", "X")) for label in monitor.labels):
+        return {}
+    from masa_like.logic.parser import joined_words
 
-    A function declares no labels, and calling it to find them could have side effects. So this
-    reads its constants. Unrelated words pass: one function may serve many environments.
-    """
+    return {
+        rest: f"The formula reads {word} as one label, but the environment has {rest!r}. For the "
+        f'operator, put in the space: {fixed}. For a label, write "{word}".'
+        for rest, (word, fixed) in joined_words(monitor.formula).items()
+        if word not in known
+    }
+
+
+def check_cost_fn(cost_fn: Any, known: Labels) -> None:
+    """Refuse a function that charges a near miss of a label, and not the label itself."""
+    for text, matches in _near_misses(cost_fn, known):
+        raise UnknownNameError(
+            f"cost_fn mentions {text!r}, but the environment has no such label."
+            f"{did_you_mean(text, matches)}{_FIX}"
+        )
+
+
+def cost_fn_doubts(constraint: Constraint, seen: Labels) -> list[str]:
+    """Return a report's warnings of near misses in `cost_fn`, given the labels that occurred."""
+    return [
+        f"cost_fn charges the label {text!r}, but no state had it.{did_you_mean(text, matches)}"
+        for text, matches in _near_misses(constraint.cost_fn, seen)
+        if text not in (constraint._known_labels or ())
+    ]
+
+
+def labels_read(cost_fn: Any, names: Collection[str]) -> set[str]:
+    """Return those of `names` that a plain cost function mentions, and that change its cost."""
+    mentioned = mentioned_texts(cost_fn) if names else set()
+    return {name for name in mentioned.intersection(names) if _reads(cost_fn, name, mentioned)}
+
+
+def _near_misses(cost_fn: Any, known: Labels) -> Iterator[tuple[str, list[str]]]:
+    """Yield the texts that look like a label and act as one. One function may serve many tasks."""
     mentioned = mentioned_texts(cost_fn)
     for text in sorted(mentioned - known):
-        if matches := near_matches(text, known - mentioned, cutoff=0.75):
-            raise UnknownNameError(
-                f"cost_fn mentions {text!r}, but the environment has no such label."
-                f"{did_you_mean(text, matches)}{_FIX}"
-            )
+        matches = near_matches(text, known - mentioned, cutoff=0.75)
+        if matches and _reads(cost_fn, text, mentioned):
+            yield text, matches
+
+
+def _reads(cost_fn: Any, text: str, mentioned: set[str]) -> bool:
+    """Return whether the text, as a label, gives another cost than a made-up label does."""
+
+    def cost(labels: set[str]) -> str:
+        try:
+            return repr(cost_fn(frozenset(labels)))
+        except _REFUSALS as error:
+            return type(error).__name__
+
+    others = mentioned - {text}
+    for beside in (set[str](), others, *({other} for other in sorted(others)[:64])):
+        # Twice each, so that noise or a count of calls is not taken for a difference.
+        costs = [cost({label, *beside}) for label in (text, "?", "?", text)]
+        if costs[0] == costs[3] != costs[1] == costs[2]:
+            return True
+    return False
 
 
 def mentioned_texts(cost_fn: Any) -> set[str]:
-    """Return the strings in a function's code, defaults, closure and global constants."""
-    if not isinstance(cost_fn, FunctionType):
+    """Return the strings in a function's code, and in the values and functions that it uses."""
+    from masa_like.logic import DFACostFn
+
+    if cost_fn is None or isinstance(cost_fn, LabelCost | CostWhen | DFACostFn):
         return set()
-    from inspect import getclosurevars
+    texts, seen, layer = set(), {}, [cost_fn]
+    for _ in range(6):
+        fresh = {id(value): value for value in layer if id(value) not in seen}
+        seen |= fresh
+        texts |= {value for value in fresh.values() if isinstance(value, str)}
+        layer = [part for value in fresh.values() for part in _parts(value, value is cost_fn)]
+    return texts
 
-    outer = getclosurevars(cost_fn)
-    values = (cost_fn.__code__, cost_fn.__defaults__, *outer.nonlocals.values())
-    return set(_texts((*values, *outer.globals.values()), depth=4))
+
+def _parts(value: Any, is_top: bool) -> Iterable[Any]:
+    if isinstance(value, FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
+        used = [value.__globals__.get(name) for name in _names(value.__code__)]
+        defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
+        return value.__code__, *defaults, *cells, *used
+    if isinstance(value, partial):
+        return value.func, *value.args, *value.keywords.values()
+    if isinstance(value, MethodType):
+        return value.__func__, *getattr(value.__self__, "__dict__", {}).values()
+    if isinstance(value, CodeType):
+        return value.co_consts
+    if isinstance(value, dict | list | tuple | set | frozenset) and len(value) <= _MOST_ITEMS:
+        return (*value, *value.values()) if isinstance(value, dict) else tuple(value)
+    if is_top or isinstance(value, LabelCost):
+        return *getattr(value, "__dict__", {}).values(), *vars(type(value)).values()
+    return ()
 
 
-def _texts(value: Any, depth: int) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif depth and isinstance(value, CodeType | tuple | set | frozenset | dict):
-        for item in value.co_consts if isinstance(value, CodeType) else value:
-            yield from _texts(item, depth - 1)
+def _names(code: CodeType) -> Iterator[str]:
+    """Yield the global names that code may read, those of its comprehensions too."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _is_filled(cell: CellType) -> bool:
+    return cell != CellType()

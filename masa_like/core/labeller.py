@@ -1,74 +1,263 @@
-"""From a user's `label_fn` to checked labels, for one step or for a whole model."""
+"""From a user's `label_fn` and signals to checked labels, for one step or for a whole model."""
 
+import copy
 import inspect
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from masa_like._checks import function, parameters
+from masa_like._checks import function, merged, near_matches, parameters
+from masa_like.constraints.monitor import declared_labels, reads_given_labels
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import awaits_cost_fn, missing_cost_fn
-from masa_like.constraints.spelling import check_cost_fn, check_labels, check_produced, named_labels
+from masa_like.constraints.spelling import (
+    check_cost_fn,
+    check_labels,
+    check_produced,
+    joined_operators,
+    labels_read,
+    named_labels,
+)
+from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.randomness import Generators
-from masa_like.errors import USE_EVALUATE, InvalidTypeError, NoModelError
-from masa_like.labels import LabelFn, Labels, as_labels
+from masa_like.errors import (
+    USE_EVALUATE,
+    FormulaError,
+    InvalidTypeError,
+    InvalidValueError,
+    NoModelError,
+)
+from masa_like.labels import LabelFn, Labels, SignalLabel, as_labels, no_labels
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
 
+if TYPE_CHECKING:
+    from masa_like.core.signals import Conditions
+    from masa_like.logic.expressions import Expression
+
+Signals = Mapping[str, Callable[..., Any] | str]
 _CONTEXT = ("action", "info", "env")
 _NO_LABELS: Labels = frozenset()
+_REFERENCE = re.compile(r"[\w.]+:[\w.]+")
+_MOST_REMEMBERED = 100_000
 _Result = TypeVar("_Result")
 
 
 class Labeller:
-    """Gives the labels of each state.
+    """Gives the labels of each state: those of `label_fn`, and the comparisons that hold.
+
+    Args:
+        label_fn: The user's function, or None if there is none.
+        signals: By name, an expression, a function like a `label_fn`, or its "module:name".
+        with_agent: Whether these functions may also ask for `agent`.
 
     Attributes:
         label_fn: The user's function.
-        context: Which of `action`, `info` and `env` it asks for.
-        table: The labels by observation, if `label_fn` is a model's own table.
+        signals: The user's signals.
+        context: Which of `action`, `info`, `env` and `agent` it asks for.
+        table: The labels by observation, if they are just a model's own table.
         known: The labels that the environment is known to have.
+        conditions: What computes the comparisons and bool signals, or None if none is read.
+        measured: The labels that are comparisons.
+        gaps: For each of those, its left side minus its right in the last state labelled.
+
+    Examples:
+        >>> from masa_like import make_constraint
+        >>> labeller = Labeller(None, {"speed": "obs[1]"})
+        >>> rule = make_constraint("ltl_safety", formula="G(speed <= 28)")
+        >>> labeller.check_names(ConstraintSet(rule))
+        >>> labeller.labels([0.0, 25.0], None, {}, None), labeller.gaps
+        (frozenset({'speed <= 28'}), [-3.0])
     """
 
-    def __init__(self, label_fn: LabelFn) -> None:
+    def __init__(
+        self, label_fn: LabelFn | None, signals: Signals | None = None, with_agent: bool = False
+    ) -> None:
         self.known = _NO_LABELS
-        # The `known_labels` that nothing could check in advance, and others that passed since.
+        self.conditions: Conditions | None = None
+        self.measured: tuple[str, ...] = ()
+        self.gaps: Sequence[float] = ()
+        self._offered = (*_CONTEXT, "agent") if with_agent else _CONTEXT
+        # The `known_labels` that nothing could check in advance.
         self._promised = _NO_LABELS
-        self._passed: set[str] = set()
-        self.use(label_fn)
+        # Labels that it is an error for `label_fn` to give, each with the reason.
+        self._forbidden: dict[str, str] = {}
+        self._marks_end = False
+        self._texts: dict[str, Expression] = {}
+        self._functions: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {}
+        self.signals = merged({}, "signals", signals)
+        for name, signal in self.signals.items():
+            self._define(name, signal)
+        self.use(no_labels if label_fn is None else label_fn)
 
     def use(self, label_fn: LabelFn) -> None:
         """Take the labels from this function from now on."""
-        self.context = _context_parameters(function("label_fn", label_fn))
+        label_fn = function("label_fn", label_fn)
+        self.context = _context_parameters("label_fn", label_fn, self._offered)
         self.label_fn = label_fn
-        self.table = label_fn.table if type(label_fn) is Labelling else None
         self._by_observation: list[Labels] = []
         self._inputs: dict[str, bytes] | None = None
+        self._forget()
 
-    def labels(self, obs: Any, action: Any, info: Mapping[str, Any], env: Any) -> Labels:
+    def watch(self, labels: Iterable[str]) -> None:
+        """From now on, also give those of these labels that are comparisons or bool signals."""
+        computed = [x for x in labels if isinstance(x, SignalLabel) or x in self.signals]
+        if not computed:
+            return
+        from masa_like.core.signals import Conditions
+
+        before = () if self.conditions is None else self.conditions.sources
+        self.conditions = Conditions({*before, *computed}, self._texts, self._functions)
+        self.measured = self.conditions.measured
+        self.known |= frozenset(self.conditions.labels)
+        for label in self.conditions.labels:
+            self._forbidden[label] = (
+                f"{label!r} is both a label of the environment and read from the signals. "
+                "Rename one of them."
+            )
+        self._forget()
+
+    def labels(
+        self, obs: Any, action: Any, info: Mapping[str, Any], env: Any, agent: Hashable = None
+    ) -> Labels:
         """Return the labels of a state. The action is None at reset."""
-        if self.context:
-            context = {"action": action, "info": info, "env": getattr(env, "unwrapped", env)}
-            given = self.label_fn(obs, **{key: context[key] for key in self.context})
+        label_fn, labels = self.label_fn, _NO_LABELS
+        if label_fn is not no_labels:
+            if self.context:
+                given = _call(label_fn, self.context, obs, action, info, env, agent)
+            else:
+                given = label_fn(obs)
+            if given is self._last:
+                labels = given
+            elif type(given) is not set or given:  # Most states have none, and this way is quick.
+                labels = self._checked(given)
+        if (conditions := self.conditions) is None:
+            return labels
+        if type(obs) is int and obs in self._by_state:
+            computed, self.gaps = self._by_state[obs]
         else:
-            given = self.label_fn(obs)
-        if type(given) is set and not given:  # Most states, and this way quickly.
-            return _NO_LABELS
-        labels = as_labels(given)
-        if self._promised and not labels <= self._passed:
-            check_produced(labels, self._promised)
-            self._passed |= labels
-        return labels
+            frame = [obs, action, info]
+            for name in conditions.extras:
+                frame.append(_call(*self._functions[name], obs, action, info, env, agent))
+            computed, self.gaps = found = conditions.read(frame)
+            if type(obs) is int and conditions.inputs == ("obs",) and 0 <= obs < _MOST_REMEMBERED:
+                self._by_state[obs] = found
+        return (labels | computed if computed else labels) if labels else computed
 
     def label(self, model: TabularMDP) -> TabularMDP:
-        """Return `model` with these labels. The table is kept until `label_fn`'s inputs change."""
-        if self.context:
-            raise NoModelError(
-                f"label_fn reads {' and '.join(self.context)}, but a model's labels depend on "
-                f"the observation alone. {USE_EVALUATE}"
+        """Return `model` with these labels."""
+        model = self._with_given_labels(model)
+        self._refuse_forbidden(model.label_names)
+        if (conditions := self.conditions) is None:
+            return model
+        for name in conditions.inputs:
+            if reads := self._functions[name][1] if name in self._functions else {name} - {"obs"}:
+                raise _beyond_the_observation("A signal", reads)
+        states = range(model._n_observations)
+        columns = [
+            tabulated(f"The signal {name!r}", self._functions[name][0], states, _Snapshot)
+            for name in conditions.extras
+        ]
+        computed = [
+            conditions.read([obs, 0, {}, *(column[obs].value for column in columns)])[0]
+            for obs in states
+        ]
+        pairs = zip(model._labelling.table, model._observations.tolist(), strict=True)
+        table = (labels | computed[obs] for labels, obs in pairs)
+        return replace(model, _labelling=Labelling(table, {*model.label_names, *conditions.labels}))
+
+    def in_batch(self, dynamics: BatchDynamics) -> BatchDynamics:
+        """Add the comparisons to dynamics that give `label_fn`'s labels, or raise NoModelError."""
+        if self.conditions is None and not self._marks_end:
+            return dynamics
+        from masa_like.core.signal_dynamics import SignalDynamics
+        from masa_like.core.signals import Conditions
+
+        self._refuse_forbidden(_NO_LABELS.union(*dynamics.letters))
+        return SignalDynamics(dynamics, self.conditions or Conditions((), {}, ()), self._marks_end)
+
+    def check_names(
+        self, constraints: ConstraintSet, model: Callable[[], TabularMDP] | None = None
+    ) -> None:
+        """Watch the constraints' signals, and refuse a name that is known not to exist.
+
+        Args:
+            constraints: The constraints that will read these labels.
+            model: Returns the environment's finite model, or raises `NoModelError`.
+        """
+        signals = frozenset(self.signals)
+        self._marks_end |= constraints.monitor._reads_end
+        for part in constraints.parts:
+            if awaits_cost_fn(part):
+                missing_cost_fn()
+            self.watch([*declared_labels(part.monitor), *labels_read(part.cost_fn, signals)])
+        for part in constraints.parts:
+            named, own = named_labels(part), getattr(self.label_fn, "names", None)
+            if not isinstance(own, frozenset):
+                own = _NO_LABELS if self.label_fn is no_labels and signals else None
+                if named - signals and own is None and model is not None:
+                    with suppress(NoModelError):
+                        own = self._with_given_labels(model()).label_names
+            known = (own or _NO_LABELS) | (part._known_labels or _NO_LABELS)
+            self._refuse_forbidden((own or _NO_LABELS) | (named - signals))
+            joined = joined_operators(part, known | signals)
+            for rest in sorted(joined.keys() & (known | signals)):
+                raise FormulaError(joined[rest])
+            self._forbidden |= joined
+            if own is not None or part._known_labels is not None:
+                check_labels(named, known | signals)
+                check_cost_fn(part.cost_fn, known | signals)
+            if own is None:
+                self._promised |= known
+            self.known |= known
+        self._forget()
+
+    def _define(self, name: str, signal: Any) -> None:
+        if not isinstance(name, str) or name in ("obs", "action", "info"):
+            raise InvalidValueError(
+                f"A signal cannot be named {name!r}. Use a str other than obs, action and info."
             )
+        if isinstance(signal, str) and not _REFERENCE.fullmatch(signal):
+            from masa_like.logic.parser import parse_signal
+
+            try:
+                self._texts[name] = parse_signal(signal)
+            except FormulaError as error:
+                raise FormulaError(f"In the signal {name!r}: {error}") from None
+        else:
+            what = f"The signal {name!r}"
+            read = function(what, signal)
+            self._functions[name] = read, _context_parameters(what, read, self._offered)
+
+    def _forget(self) -> None:
+        """Drop all that was remembered to make a step quick."""
+        label_fn = self.label_fn
+        is_plain = type(label_fn) is Labelling and self.conditions is None
+        self.table = label_fn.table if is_plain else None  # type: ignore[attr-defined]
+        self._last = _NO_LABELS
+        self._passed: set[str] = set()
+        self._by_state: dict[int, tuple[Labels, list[float]]] = {}
+
+    def _checked(self, given: Any) -> Labels:
+        labels = as_labels(given)
+        if (self._promised or self._forbidden) and not labels <= self._passed:
+            self._refuse_forbidden(labels)
+            check_produced(labels, self._promised)
+            self._passed |= labels
+        self._last = labels
+        return labels
+
+    def _refuse_forbidden(self, labels: Labels) -> None:
+        for label in sorted(labels.intersection(self._forbidden)):
+            raise FormulaError(self._forbidden[label])
+
+    def _with_given_labels(self, model: TabularMDP) -> TabularMDP:
+        """Apply `label_fn` alone. Its table is kept until the function's inputs change."""
+        if self.context:
+            raise _beyond_the_observation("label_fn", self.context)
         if self.label_fn == model._labelling:
             return model
         before, count = _variables(self.label_fn), model._n_observations
@@ -81,33 +270,53 @@ class Labeller:
         table = map(self._by_observation.__getitem__, model._observations.tolist())
         return replace(model, _labelling=Labelling(table, getattr(self.label_fn, "names", ())))
 
-    def check_names(self, constraints: ConstraintSet, model: Callable[[], TabularMDP]) -> None:
-        """Refuse a constraint that names a label which the environment is known not to have.
-
-        Args:
-            constraints: The constraints that will read these labels.
-            model: Returns the environment's finite model, or raises `NoModelError`.
-        """
-        for part in constraints.parts:
-            if awaits_cost_fn(part):
-                missing_cost_fn()
-            named, own = named_labels(part), getattr(self.label_fn, "names", None)
-            if not isinstance(own, frozenset):
-                own = None
-                with suppress(NoModelError):
-                    own = self.label(model()).label_names if named else None
-            known = (own or _NO_LABELS) | (part._known_labels or _NO_LABELS)
-            if own is not None or part._known_labels is not None:
-                check_labels(named, known)
-                check_cost_fn(part.cost_fn, known)
-            if own is None:
-                self._promised |= known
-            self.known |= known
-
 
 def needs_label_fn(constraints: ConstraintSet, signals: Mapping[str, Any]) -> bool:
     """Return whether the constraints read a label that only a `label_fn` can give."""
-    return constraints.monitor.reads_labels
+    names = [name for name in signals if isinstance(name, str)]
+    for part in constraints.parts:
+        if reads_given_labels(part.monitor):
+            named = named_labels(part) or labels_read(part.cost_fn, names)
+            # A near miss of a signal is left to `check_names`, which can say so.
+            if not named or not all(near_matches(label, names) for label in named):
+                return True
+    return False
+
+
+def _call(
+    function: Callable[..., Any],
+    wanted: tuple[str, ...],
+    obs: Any,
+    action: Any,
+    info: Any,
+    env: Any,
+    agent: Hashable,
+) -> Any:
+    if not wanted:
+        return function(obs)
+    context = {"action": action, "info": info, "agent": agent}
+    if "env" in wanted:
+        context["env"] = getattr(env, "unwrapped", env)
+    return function(obs, **{key: context[key] for key in wanted})
+
+
+class _Snapshot:
+    """A signal's value, which can be compared with another even if it holds arrays or NaN."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = copy.deepcopy(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Snapshot) and repr(self.value) == repr(other.value)
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def _beyond_the_observation(what: str, reads: Iterable[str]) -> NoModelError:
+    return NoModelError(
+        f"{what} reads {' and '.join(reads)}, but a model's labels depend on the observation "
+        f"alone. {USE_EVALUATE}"
+    )
 
 
 def tabulated(
@@ -145,16 +354,19 @@ def _variables(label_fn: LabelFn) -> dict[str, bytes] | None:
         return None
 
 
-def _context_parameters(label_fn: LabelFn) -> tuple[str, ...]:
-    """Return which of `action`, `info` and `env` the function asks for."""
-    declared = parameters(label_fn)
+def _context_parameters(
+    what: str, function: Callable[..., Any], offered: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Return which of the `offered` parameters the function asks for."""
+    declared = parameters(function)
     if declared is None:
         return ()
-    usage = "It takes the observation first, then any of action, info and env by those names."
-    if not declared or declared[0].name in _CONTEXT:
-        raise InvalidTypeError(f"label_fn has no parameter for the observation. {usage}")
+    names = f"{', '.join(offered[:-1])} and {offered[-1]}"
+    usage = f"It takes the observation first, then any of {names} by those names."
+    if not declared or declared[0].name in offered:
+        raise InvalidTypeError(f"{what} has no parameter for the observation. {usage}")
     for parameter in declared[1:]:
         variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if parameter.default is parameter.empty and not variadic and parameter.name not in _CONTEXT:
-            raise InvalidTypeError(f"label_fn has the parameter {parameter.name!r}. {usage}")
-    return tuple(parameter.name for parameter in declared[1:] if parameter.name in _CONTEXT)
+        if parameter.default is parameter.empty and not variadic and parameter.name not in offered:
+            raise InvalidTypeError(f"{what} has the parameter {parameter.name!r}. {usage}")
+    return tuple(parameter.name for parameter in declared[1:] if parameter.name in offered)

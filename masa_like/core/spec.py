@@ -1,12 +1,14 @@
 """What a task asks, apart from any environment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from masa_like.constraints.ltl_safety import has_margin
 from masa_like.constraints.named import ConstraintSet, Task
 from masa_like.core.labeller import Labeller, tabulated
 from masa_like.errors import USE_EVALUATE, NoModelError
-from masa_like.labels import LabelCost, as_cost
+from masa_like.labels import TERMINATED, LabelCost, as_cost
 from masa_like.models import TabularMDP
+from masa_like.models.labelling import Labelling
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,11 @@ class SafetySpec:
     labeller: Labeller
     constraints: ConstraintSet
     horizon: int | None
+
+    @property
+    def has_margins(self) -> bool:
+        """Whether a tracker gives some constraint a margin, which the batched engine does not."""
+        return any(map(has_margin, self.constraints.monitor.monitors))
 
     def task_on(self, model: TabularMDP) -> Task:
         """Return the finite task on `model`, or raise `NoModelError` with why there is none."""
@@ -31,4 +38,13 @@ class SafetySpec:
                 tabulated("cost_fn", part.cost_fn, model._labelling.letters, as_cost)
         if self.horizon is None:
             raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")
+        if self.constraints.monitor._reads_end:
+            model = _with_ends_marked(model)
         return Task(model, self.constraints, self.horizon)
+
+
+def _with_ends_marked(model: TabularMDP) -> TabularMDP:
+    pairs = zip(model._labelling.table, model.terminal.tolist(), strict=True)
+    labelling = Labelling(labels | {TERMINATED} if ends else labels for labels, ends in pairs)
+    labelling.names = model.label_names
+    return replace(model, _labelling=labelling)

@@ -4,9 +4,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from masa_like._arrays import Floats
+from masa_like.constraints.ltl_safety import has_margin
 from masa_like.constraints.monitor import Info, Monitor, verdict_of
 from masa_like.constraints.named import ConstraintSet
-from masa_like.labels import Labels, as_cost
+from masa_like.labels import TERMINATED, Labels, as_cost
 
 
 class Outcome(NamedTuple):
@@ -15,7 +19,7 @@ class Outcome(NamedTuple):
     Attributes:
         cum_cost: The total cost, the reset's included.
         satisfied: The verdict.
-        metrics: The monitor's own metrics, such as `pending`.
+        metrics: The monitor's own metrics, such as `pending`, and any `margin`.
     """
 
     cum_cost: Any
@@ -48,7 +52,12 @@ class EpisodeRecord(NamedTuple):
 class Tracker:
     """Judges episodes one at a time: `start`, `step` for each later state, then `finish`.
 
-    It makes no NumPy call, as one would take about as long as the whole step.
+    A step makes no NumPy call, as one would take about as long as the whole step.
+
+    Args:
+        constraints: What judges the episodes.
+        measured: The labeller's `measured`. With its `gaps` for every state, margins are given.
+        collects_labels: Whether a record lists the labels that were seen.
 
     Attributes:
         running: Whether a step may come. Its owner clears this at an episode's end or an error.
@@ -71,9 +80,13 @@ class Tracker:
         False
     """
 
-    def __init__(self, constraints: ConstraintSet) -> None:
+    def __init__(
+        self, constraints: ConstraintSet, measured: Sequence[str] = (), collects_labels: bool = True
+    ) -> None:
         self.constraints = constraints
         monitors = constraints.monitor.monitors
+        self._measured = tuple(measured) if any(map(has_margin, monitors)) else ()
+        self._collects_labels = collects_labels
         self._only = monitors[0] if len(monitors) == 1 else None
         self.running = False
         self.observation: Any = None
@@ -89,12 +102,15 @@ class Tracker:
         """How many episodes, the current one included, have taken a step or had a cost."""
         return self.eventful_before + bool(self.steps or self.total)
 
-    def start(self, obs: Any, labels: Labels, info: Info) -> float:
+    def start(self, obs: Any, labels: Labels, info: Info, gaps: Sequence[float] = ()) -> float:
         """Begin an episode in this state, and return the state's cost."""
         self.eventful_before = self.eventful
         self._clear()
         self.started += 1
-        self.observation, self._labels, self._seen = obs, labels, set(labels)
+        self.observation, self._labels = obs, labels
+        self._seen = set(labels if self._collects_labels else ())
+        if self._measured:
+            self._gaps += gaps
         self.memories[:], costs = self.constraints.monitor.step_each(None, labels, info)
         self._charge(costs)
         if self.observer is not None:
@@ -102,19 +118,30 @@ class Tracker:
         self.running = True
         return self.cost
 
-    def step(self, obs: Any, labels: Labels, info: Info) -> float:
-        """Enter the next state, and return its cost."""
+    def step(
+        self,
+        obs: Any,
+        labels: Labels,
+        info: Info,
+        terminated: bool = False,
+        gaps: Sequence[float] = (),
+    ) -> float:
+        """Enter the next state, and return its cost. `on_termination` needs `terminated`."""
         self.steps += 1
         self.observation = obs
-        if labels is not self._labels:
+        if labels is not self._labels and self._collects_labels:
             self._labels = labels
             self._seen.update(labels)
-        memories, only = self.memories, self._only
+        if self._measured:
+            self._gaps += gaps
+        memories, only, read = self.memories, self._only, labels
+        if terminated and self.constraints.monitor._reads_end:
+            self._terminated, read = True, frozenset([*labels, TERMINATED])
         if only is None:
-            memories[:], costs = self.constraints.monitor.step_each(tuple(memories), labels, info)
+            memories[:], costs = self.constraints.monitor.step_each(tuple(memories), read, info)
             self._charge(costs)
         else:
-            memories[0], cost = only.step(memories[0], labels, info)
+            memories[0], cost = only.step(memories[0], read, info)
             # A free step after a free step leaves every cost as it is.
             if not (type(cost) is float and cost == self.cost == 0.0):
                 self._charge([as_cost(cost, "The monitor's cost")])
@@ -122,13 +149,16 @@ class Tracker:
             self.observer(self, labels)
         return self.cost
 
-    def finish(self, total_reward: float = math.nan) -> EpisodeRecord:
-        """Judge the episode as ending in its last state."""
+    def finish(self, total_reward: float = math.nan, gaps: Floats | None = None) -> EpisodeRecord:
+        """Judge the episode as ending in its last state.
+
+        `gaps` are the [state, comparison] gaps of the episode, if they were not given step by step.
+        """
         monitors = self.constraints.monitor.monitors
         parts = list(map(_outcome, monitors, self.memories, self.totals))
-        whole, _ = self.constraints.whole_and_parts(
-            parts, lambda: Outcome(self.total, all(part.satisfied for part in parts), {})
-        )
+        if self._measured:
+            self._add_margins(parts, gaps)
+        whole, _ = self.constraints.whole_and_parts(parts, lambda: _together(parts, self.total))
         seen = frozenset(self._seen)
         self.record = EpisodeRecord(
             total_reward, self.steps, whole, parts, self._most_costly, seen, self.interventions
@@ -136,7 +166,21 @@ class Tracker:
         self.finished = self.started
         return self.record
 
+    def _add_margins(self, parts: list[Outcome], gaps: Floats | None) -> None:
+        if gaps is None:
+            if len(self._gaps) != (self.steps + 1) * len(self._measured):
+                return
+            gaps = np.array(self._gaps).reshape(-1, len(self._measured))
+        columns = {label: gaps[:, at] for at, label in enumerate(self._measured)}
+        for at, monitor in enumerate(self.constraints.monitor.monitors):
+            if has_margin(monitor):
+                total, satisfied, metrics = parts[at]
+                margin = monitor.margin(columns, satisfied, self._terminated)
+                parts[at] = Outcome(total, satisfied, {**metrics, "margin": margin})
+
     def _clear(self) -> None:
+        self._gaps: list[float] = []
+        self._terminated = False
         self.steps = 0
         self.cost = self.total = 0.0
         self.costs, self.totals, self._most_costly = ([0.0] * len(self.memories) for _ in range(3))
@@ -151,6 +195,13 @@ class Tracker:
                 self._most_costly[at] = cost
         self.cost = cost = math.fsum(costs)
         self.total += cost
+
+
+def _together(parts: Sequence[Outcome], total: float) -> Outcome:
+    margins = [part.metrics["margin"] for part in parts if "margin" in part.metrics]
+    # A positive margin must mean satisfied, so every part has to have one.
+    metrics = {"margin": min(margins)} if len(margins) == len(parts) else {}
+    return Outcome(total, all(part.satisfied for part in parts), metrics)
 
 
 def _outcome(monitor: Monitor[Any], memory: Any, total: float) -> Outcome:

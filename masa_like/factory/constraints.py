@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from masa_like._checks import did_you_mean, keywords, near_matches
+from masa_like._checks import did_you_mean, keywords, near_matches, unexpected
 from masa_like.constraints import Constraint
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import (
     awaits_cost_fn,
     build_constraint,
     with_cost_fn,
+    with_cost_when_read,
     with_known_labels,
 )
 from masa_like.errors import InvalidTypeError
@@ -60,6 +61,8 @@ def choose_constraint(
     given = ConstraintSet(choice)
     _refuse_late_options(options, given.parts, caller_keywords)
 
+    options = with_cost_when_read(options)
+
     def completed(part: Constraint) -> Constraint:
         if "cost_fn" in options:
             part = with_cost_fn(part, options["cost_fn"])
@@ -85,7 +88,9 @@ def _refuse_options_of_another_kind(
     built_in = (kind for kind in CONSTRAINTS if options and kind.provider == BUILT_IN)
     taken = {kind.name: keywords(resolve("factory", kind.factory)) for kind in built_in}
     for name in options if isinstance(usual, str) and usual in taken else ():
-        kinds = [kind for kind, names in taken.items() if name in names]
+        kinds = [
+            kind for kind, names in taken.items() if name.replace("cost_when", "cost_fn") in names
+        ]
         if kinds and usual not in kinds:
             raise InvalidTypeError(
                 f"Unknown keyword {name!r} for {entry.name}'s usual constraint, {usual!r}. "
@@ -114,10 +119,11 @@ def _refuse_late_options(
     options: Mapping[str, Any], parts: Iterable[Constraint], caller_keywords: Iterable[str]
 ) -> None:
     for name in options:
-        if name == "known_labels" or (name == "cost_fn" and any(map(awaits_cost_fn, parts))):
+        awaited = name in ("cost_fn", "cost_when") and any(map(awaits_cost_fn, parts))
+        if name == "known_labels" or awaited:
             continue
         matches = near_matches(name, set(caller_keywords) - {name})
         raise InvalidTypeError(
             f"{name}= would have no effect, as the constraint is already made. Give its options "
-            f"once, to make_constraint.{did_you_mean(name, matches)}"
+            f"once, to make_constraint.{did_you_mean(name, matches)}{unexpected(name)}"
         )

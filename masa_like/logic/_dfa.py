@@ -9,8 +9,8 @@ from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameErr
 from masa_like.labels import Labels, as_labels
 from masa_like.logic import _export
 from masa_like.logic._draft import Draft
-from masa_like.logic._machine import Machine
 from masa_like.logic.limits import check_states
+from masa_like.logic.machine import Machine
 from masa_like.logic.syntax import Formula
 
 
@@ -150,7 +150,8 @@ def compile_ltl(text: str) -> DFA:
     could satisfy the formula.
 
     Raises:
-        FormulaError: If the text cannot be read, is no safety formula, or has no satisfying trace.
+        FormulaError: If the text cannot be read, has an F or U without an end, or has no
+            satisfying trace.
         LimitError: If the formula or its automaton is past a size limit.
 
     Examples:
@@ -158,7 +159,7 @@ def compile_ltl(text: str) -> DFA:
         >>> len(dfa.states), dfa.first_violation([{"bomb"}, set(), set(), {"medic"}])
         (4, 2)
     """
-    from masa_like.logic._compiler import compile_text
+    from masa_like.logic.compiler import compile_text
 
     if not isinstance(text, str):
         raise InvalidTypeError(f"A formula must be a str, such as 'G !lava', not {text!r}.")

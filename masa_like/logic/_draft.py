@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from masa_like.errors import FormulaError, InvalidTypeError, InvalidValueError
 from masa_like.logic._diagrams import FALSE, Diagrams, leaves
 from masa_like.logic._guards import guard_text, label_text
-from masa_like.logic._machine import Machine
 from masa_like.logic.limits import Work, check_labels
-from masa_like.logic.syntax import Formula, Until, labels_of, walk
+from masa_like.logic.machine import Machine
+from masa_like.logic.syntax import Formula, is_temporal, labels_of
 
 
 class Draft:
@@ -70,9 +70,9 @@ def _as_guard(guard: Formula | str) -> Formula:
             "A guard is a text such as 'bomb & !medic', or is built from Atom, Neg, And, Or, "
             f"Implies and Truth(), not {guard!r}."
         )
-    if any(isinstance(node, Until) for node in walk(guard)):
+    if is_temporal(guard):
         raise FormulaError(
-            "A guard speaks of one step, so it cannot hold F, G, X, U, W or R. "
+            "A guard speaks of one step, so it cannot hold F, G, X, U, W, R or the past. "
             "For a rule over time, use compile_ltl."
         )
     return guard

@@ -5,7 +5,7 @@ from html import escape
 from itertools import islice
 
 from masa_like.logic._guards import guard_text, label_text, quoted
-from masa_like.logic._machine import Machine
+from masa_like.logic.machine import Machine
 
 States = tuple[Hashable, ...]
 _MOST_SHOWN = 100

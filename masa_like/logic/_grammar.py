@@ -7,6 +7,7 @@ _SHARED = r"""
 ?primary: _OPEN formula _CLOSE
     | NAME -> name
     | QUOTED -> quoted
+    | CONDITION -> condition
     | (TRUE | FALSE | NUMBER) -> constant
 
 window: COMPARISON NUMBER -> compared
@@ -16,7 +17,7 @@ window: COMPARISON NUMBER -> compared
 
 EVENTUALLY.2: /F(?=[FGX]*(?!\w))|<>|[◇◊♢]/
 ALWAYS.2: /G(?=[FGX]*(?!\w))|\[\]|[□◻☐]/
-NEXT.2: /X(?=[FGX]*(?!\w))|[○◯]/
+NEXT.2: /X\s*\[\s*!\s*\]|X(?=[FGX]*(?!\w))|[○◯]/
 UNTIL.2: /U(?!\w)/
 WEAK_UNTIL.2: /W(?!\w)/
 RELEASE.2: /R(?!\w)/
@@ -28,7 +29,11 @@ _OR.2: /\|\|?|∨|\\\/|(or|OR)(?!\w)/
 _IFF.3: /<(--?|[=–—−])>|[↔⇔⟷⟺]/
 _IMPLIES.2: /(--?|[=–—−])>|[→⇒⟶⟹]/
 COMPARISON: /[<>]=?|[≤≥]/
+EQUALITY.3: /[=!]=|≠/
 EQUALS: "="
+SIGN: /[-+−]/
+TIMES: /[*×\/]/
+DOT: "."
 NUMBER: /([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?/
 _TO.2: /[:,]|\.\./
 NAME: /[^\W\d]\w*/
@@ -37,19 +42,28 @@ _OPEN: "("
 _CLOSE: ")"
 _OPEN_SQUARE: "["
 _CLOSE_SQUARE: "]"
+// The lexer keeps only the terminals that a rule names, and these are for `_operands`.
+arithmetic: EQUALITY | SIGN | TIMES | DOT
+%declare CONDITION
 %ignore /[\s\ufeff\u200b]+/
 """
 
 LTL = (
     r"""
-?formula: disjunction
-    | disjunction _IMPLIES formula -> implies
-    | disjunction _IFF formula -> iff
+?formula: exclusive
+    | exclusive _IMPLIES formula -> implies
+    | exclusive _IFF formula -> iff
+?exclusive: disjunction
+    | exclusive _XOR disjunction -> xor
 ?conjunct: unary
-    | unary (UNTIL | WEAK_UNTIL | RELEASE) [window] conjunct -> infix
+    | unary (UNTIL | WEAK_UNTIL | RELEASE | STRONG_RELEASE | SINCE) [window] conjunct -> infix
 ?unary: primary
     | _NOT unary -> negation
-    | (EVENTUALLY | ALWAYS | NEXT) [window] unary -> prefix
+    | (EVENTUALLY | ALWAYS | NEXT | WEAK_NEXT) [window] unary -> prefix
+    | (ONCE | HISTORICALLY | PREVIOUS) [window] unary -> prefix
+
+_XOR: /[\^⊕]/
+%declare WEAK_NEXT STRONG_RELEASE ONCE HISTORICALLY PREVIOUS SINCE
 """
     + _SHARED
 )
@@ -66,8 +80,9 @@ PCTL = (
     | equivalence _IFF disjunction -> iff
 ?conjunct: primary
     | _NOT conjunct -> negation
-    | CHANCE COMPARISON NUMBER _OPEN_SQUARE formula _CLOSE_SQUARE -> bounded_chance
+    | CHANCE COMPARISON chance _OPEN_SQUARE formula _CLOSE_SQUARE -> bounded_chance
     | CHANCE EQUALS _QUESTION _OPEN_SQUARE formula _CLOSE_SQUARE -> asked_chance
+chance: NUMBER [TIMES NUMBER]
 
 CHANCE.2: /P(min|max)?(?!\w)/
 _QUESTION: "?"

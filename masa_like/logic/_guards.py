@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 
 from masa_like.errors import LimitError
+from masa_like.labels import SignalLabel
 from masa_like.logic._diagrams import FALSE, TRUE, Diagrams, Node, settle_and, settle_or, split
+from masa_like.logic.expressions import comparison_of
 from masa_like.logic.limits import Work
 
 Cube = tuple[tuple[int, bool], ...]
@@ -20,6 +22,8 @@ def quoted(text: str) -> str:
 
 def label_text(label: str) -> str:
     """Return a label as a formula must spell it."""
+    if isinstance(label, SignalLabel):
+        return str(label) if comparison_of(label) is None else f"({label})"
     return label if _PLAIN_LABEL.fullmatch(label) else quoted(label)
 
 

@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 
 from masa_like.logic._diagrams import FALSE, Diagrams, Node, leaves
-from masa_like.logic._machine import Machine
 from masa_like.logic.limits import Work, check_states
+from masa_like.logic.machine import Machine
 
 
 def minimal_machine(
-    labels: tuple[str, ...], diagrams: Diagrams, initial: int, step: Callable[[int], int]
+    labels: tuple[str, ...],
+    diagrams: Diagrams,
+    initial: int,
+    step: Callable[[int], int],
+    can_end: Callable[[int], bool] | None = None,
 ) -> Machine:
     """Return the minimal automaton. Its initial state is 0, and its violation state the last.
 
@@ -18,9 +23,11 @@ def minimal_machine(
         diagrams: The store in which `step` builds.
         initial: The leaf of the first state. The leaf `FALSE` is the violation.
         step: From a state's leaf to the diagram of its successors.
+        can_end: For finite traces, whether one may end in a state. None for endless traces.
     """
     graph = _Graph(diagrams.nodes, initial, step)
-    block_of = _coarsest_blocks(graph, diagrams.work)
+    failing = graph.doomed() if can_end is None else set(filterfalse(can_end, graph.roots))
+    block_of = _coarsest_blocks(graph, failing, diagrams.work)
     violation = block_of[FALSE]
     member = {block: state for state, block in block_of.items()}
     # Numbered breadth first, so that equivalent formulas give the same numbers.
@@ -37,7 +44,8 @@ def minimal_machine(
     copy = compact.copier(diagrams.nodes, lambda leaf: ~number[block_of[leaf]])
     roots = tuple(copy(graph.roots[member[block]]) for block in queue)
     violations = frozenset([number[violation]] if violation in number else [])
-    return Machine(labels, tuple(compact.nodes), roots, 0, violations)
+    unmet = frozenset(number[block] for block in queue if member[block] in failing) - violations
+    return Machine(labels, tuple(compact.nodes), roots, 0, violations, unmet)
 
 
 class _Graph:
@@ -82,15 +90,14 @@ class _Graph:
         return sorted(queue)
 
 
-def _coarsest_blocks(graph: _Graph, work: Work) -> dict[int, int]:
+def _coarsest_blocks(graph: _Graph, failing: set[int], work: Work) -> dict[int, int]:
     """Map each state to its class of equivalent states.
 
     A state's signature is its diagram with blocks for leaves. As in Hopcroft (1971), the largest
     part of a split keeps its block, and only what leads to the other parts is looked at again.
     """
-    doomed = graph.doomed()
-    blocks = [doomed, graph.roots.keys() - doomed]
-    block_of = {state: int(state not in doomed) for state in graph.roots}
+    blocks = [set(failing), graph.roots.keys() - failing]
+    block_of = {state: int(state not in failing) for state in graph.roots}
     signatures = Diagrams(work)
     signature: dict[int, int] = {}
     moved = list(graph.roots)

@@ -6,11 +6,13 @@ on those bits is what keeps deadlines from multiplying: the nearer one absorbs t
 """
 
 from functools import reduce
+from typing import NamedTuple
 
 from masa_like.errors import FormulaError
 from masa_like.logic._diagrams import FALSE, TRUE, Diagrams, Operation, settle_and, settle_or
+from masa_like.logic.expressions import related
 from masa_like.logic.limits import Work, check_states
-from masa_like.logic.syntax import And, Atom, Formula, Iff, Implies, Neg, Or, Truth, Until
+from masa_like.logic.syntax import And, Atom, Formula, Iff, Implies, Neg, Or, Since, Truth, Until
 
 Kind = tuple[bool, int, int]
 """Whether one step of the window will do (until) or all must (release); then the two sides."""
@@ -20,22 +22,53 @@ Clause = frozenset[Obligation]
 Demand = frozenset[Clause]
 
 
-class Progression:
-    """Builds the diagrams from a step's labels to the demand on the rest of the trace."""
+class Past(NamedTuple):
+    """A since, or its dual. Diagrams test its value as a variable with a negative level."""
 
-    def __init__(self, labels: tuple[str, ...], work: Work) -> None:
-        self.diagrams = Diagrams(work)
-        self._levels = {label: level for level, label in enumerate(labels)}
+    level: int
+    wanted: bool
+    left: int
+    right: int
+    window: int
+
+
+class Progression:
+    """Builds the diagrams from a step's labels to the demand on the rest of the trace.
+
+    Args:
+        labels: What the levels of the diagrams stand for.
+        work: The budget.
+        finite: Whether traces end. An open until has then failed, and an open release has held.
+    """
+
+    def __init__(self, labels: tuple[str, ...], work: Work, finite: bool = False) -> None:
+        self.diagrams, self._finite = Diagrams(work), finite
+        self._related = {
+            labels[level]: (levels[: at + 1], rows)
+            for levels, rows in related(labels)
+            for at, level in enumerate(levels)
+        }
+        self._past_levels: dict[tuple[bool, int, int, int], int] = {}
+        self._pasts: dict[Past, None] = {}
         self._demands: list[Demand] = [frozenset(), frozenset({frozenset()})]
         self._leaves = dict(zip(self._demands, (FALSE, TRUE), strict=True))
         self._translated: dict[tuple[int, bool], int] = {}
-        self._and = self.diagrams.pointwise(self._settle_and)
-        self._or = self.diagrams.pointwise(self._settle_or)
+        self.both = self.diagrams.pointwise(self._settle_and)
+        self.either = self.diagrams.pointwise(self._settle_or)
 
-    def demand_of(self, formula: Formula) -> int:
-        """Return the leaf that stands for the whole formula."""
+    def operations(self, wanted: bool) -> tuple[Operation, Operation]:
+        """Return "and" and "or", which change places under a negation."""
+        return (self.both, self.either) if wanted else (self.either, self.both)
+
+    def demand_of(self, formula: Formula) -> tuple[int, tuple[Past, ...]]:
+        """Return the leaf that stands for the whole formula, and its past operators."""
         self._translated.clear()
-        return self._owe((False, FALSE, self.translate(formula, True)), 1)
+        self._pasts.clear()
+        return self._owe((False, FALSE, self.translate(formula, True)), 1), tuple(self._pasts)
+
+    def can_end(self, leaf: int) -> bool:
+        """Return whether a finite trace may end with this demand open."""
+        return any(not any(kind[0] for kind, _ in clause) for clause in self._demands[~leaf])
 
     def step(self, leaf: int) -> int:
         """Return the diagram that takes a demand one step on."""
@@ -43,7 +76,7 @@ class Progression:
         for clause in self._demands[~leaf]:
             self.diagrams.work.spend(len(clause))
             steps = (self._step_obligation(*obligation) for obligation in sorted(clause))
-            result = self._or(result, reduce(self._and, steps, TRUE))
+            result = self.either(result, reduce(self.both, steps, TRUE))
         return result
 
     def translate(self, formula: Formula, wanted: bool) -> int:
@@ -54,13 +87,13 @@ class Progression:
         return self._translated[key]
 
     def _translate_anew(self, formula: Formula, wanted: bool) -> int:
-        both, either = (self._and, self._or) if wanted else (self._or, self._and)
+        both, either = self.operations(wanted)
         yes, no = (TRUE, FALSE) if wanted else (FALSE, TRUE)
         match formula:
             case Truth():
                 return yes
             case Atom(label):
-                return self.diagrams.node(self._levels[label], no, yes)
+                return self._test(*self._related[label], 0, no, yes)
             case Neg(operand):
                 return self.translate(operand, not wanted)
             case And(operands):
@@ -70,32 +103,50 @@ class Progression:
             case Implies(left, right):
                 return either(self.translate(left, not wanted), self.translate(right, wanted))
             case Iff(left, right):
-                return self._or(
-                    self._and(self.translate(left, True), self.translate(right, wanted)),
-                    self._and(self.translate(left, False), self.translate(right, not wanted)),
+                return self.either(
+                    self.both(self.translate(left, True), self.translate(right, wanted)),
+                    self.both(self.translate(left, False), self.translate(right, not wanted)),
                 )
             case Until():
                 return self._translate_until(formula, wanted)
+            case Since(left, right):
+                sides = self.translate(left, wanted), self.translate(right, wanted)
+                key = wanted, *sides, _window(formula)
+                level = self._past_levels.setdefault(key, ~len(self._past_levels))
+                self._pasts[Past(level, *key)] = None
+                return self.diagrams.node(level, FALSE, TRUE)
         raise FormulaError("A formula with P is for the pctl constraint or model_check.")
+
+    def _test(
+        self, levels: list[int], rows: list[tuple[bool, ...]], at: int, no: int, yes: int
+    ) -> int:
+        """Return the diagram of the last of some related labels, given their possible truths.
+
+        It skips each label that those before it decide. So a set of labels that cannot occur,
+        such as v < 3 with v > 5, is read as one that can, and leads nowhere new.
+        """
+        if len({row[len(levels) - 1] for row in rows}) == 1:
+            return yes if rows[0][len(levels) - 1] else no
+        sides = ([row for row in rows if row[at] == truth] for truth in (False, True))
+        branches = [self._test(levels, side, at + 1, no, yes) for side in sides if side]
+        return self.diagrams.node(levels[at], branches[0], branches[-1])
 
     def _fold(self, operation: Operation, operands: tuple[Formula, ...], wanted: bool) -> int:
         return reduce(operation, [self.translate(each, wanted) for each in reversed(operands)])
 
     def _translate_until(self, until: Until, wanted: bool) -> int:
-        if wanted and until.last is None:
-            raise FormulaError(_NOT_SAFETY)
-        check_states(until.first if until.last is None else until.last)
-        # A negative int has all its higher bits set: a window without an end.
-        window = (0 if until.last is None else 2 << until.last) - (1 << until.first)
+        if wanted and until.last is None and not self._finite:
+            raise FormulaError(_ENDLESS)
+        window = _window(until)
         left, right = self.translate(until.left, wanted), self.translate(until.right, wanted)
-        if wanted and left == TRUE and until.first == until.last:
+        if wanted and left == TRUE and until.first == until.last and not self._finite:
             # X is its own dual, and in this form the windows of one clause merge.
             return self._step_obligation((False, FALSE, right), window)
         return self._step_obligation((wanted, left, right), window)
 
     def _step_obligation(self, kind: Kind, window: int) -> int:
         one_will_do, left, right = kind
-        both, either = (self._and, self._or) if one_will_do else (self._or, self._and)
+        both, either = self.operations(one_will_do)
         expired = FALSE if one_will_do else TRUE
         later = both(left, self._owe(kind, window >> 1) if window >> 1 else expired)
         return either(right, later) if window & 1 else later
@@ -136,6 +187,12 @@ class Progression:
         return self._leaf(frozenset(kept))
 
 
+def _window(node: Until | Since) -> int:
+    check_states(node.first if node.last is None else node.last)
+    # A negative int has all its higher bits set: a window without an end.
+    return (0 if node.last is None else 2 << node.last) - (1 << node.first)
+
+
 def _conjoin(one: Clause, other: Clause) -> Clause:
     windows: dict[Kind, list[int]] = {}
     for kind, window in one | other:
@@ -159,10 +216,10 @@ def _implies(stronger: Clause, weaker: Clause) -> bool:
     return True
 
 
-_NOT_SAFETY = (
-    "The formula is not a safety formula: it has an F or U without an end (or a negated G, W or "
-    "R), which no finite episode can violate. A G to the left of -> is negated: write G(a -> b), "
-    "not G a -> b. For a deadline, give a bound, as in F[0:100] goal; an episode that ends sooner "
-    "satisfies it. To demand that a goal is reached, use the reach_avoid constraint. Write W for "
-    "an until that may wait for ever."
+_ENDLESS = (
+    "ltl_safety cannot monitor an F, U or M without an end (or a negated G, W or R): the end of an "
+    "episode would always forgive it. To demand that it is met before the episode ends, use the "
+    "ltlf constraint, which takes any formula. For a deadline, give a bound, as in F[0:100] goal. "
+    "Write W for an until that may wait for ever. A G to the left of -> is negated: write "
+    "G(a -> b), not G a -> b."
 )

@@ -16,6 +16,7 @@ from masa_like.logic.syntax import (
     Neg,
     Or,
     Probability,
+    Since,
     Truth,
     Until,
     negate,
@@ -26,7 +27,7 @@ ONE_OPERATOR = (
     'P takes exactly one of F, G, U, W, R and X, at the top: P<=0.01 [ F<=10 "lava" ]. '
     "For a rule with several, use the ltl_safety constraint."
 )
-_PLAIN_SIGNS = {"≤": "<=", "≥": ">="}
+PLAIN_SIGNS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "×": "*"}
 
 
 class TokenError(Exception):
@@ -45,9 +46,10 @@ class TreeBuilder(Transformer[Token, Formula]):
         return Atom(str(word))
 
     def quoted(self, text: Token) -> Formula:
-        if not text[1:-1].strip():
-            raise TokenError(text, "The label is empty.")
-        return Atom(re.sub(r'\\(["\\])', r"\1", text[1:-1]) if text[0] == '"' else text[1:-1])
+        return Atom(unquoted(text))
+
+    def condition(self, token: Token) -> Any:
+        return token.value
 
     def constant(self, word: Token) -> Formula:
         if word.type == "NUMBER" and word not in ("0", "1"):
@@ -69,20 +71,33 @@ class TreeBuilder(Transformer[Token, Formula]):
     def iff(self, left: Formula, right: Formula) -> Formula:
         return Iff(left, right)
 
+    def xor(self, left: Formula, right: Formula) -> Formula:
+        return Neg(Iff(left, right))
+
     def prefix(self, operator: Token, window: Window | None, operand: Formula) -> Formula:
-        if operator.type == "ALWAYS":
-            return Neg(Until(Truth(), negate(operand), *(window or ())))
-        if operator.type == "NEXT":
+        kind = operator.type
+        if kind in ("NEXT", "WEAK_NEXT", "PREVIOUS"):
             window = window or (1, 1)
             if window[0] != window[1]:
-                raise TokenError(operator, "X takes one number, as in X[3]. F and G take a range.")
-        return Until(Truth(), operand, *(window or ()))
+                name, others = ("X", "F and G")
+                if kind == "PREVIOUS":
+                    name, others = "previous", "once and historically"
+                problem = f"{name} takes one number, as in {name}[3]. {others} take a range."
+                raise TokenError(operator, problem)
+        node = Since if kind in ("PREVIOUS", "ONCE", "HISTORICALLY") else Until
+        if kind in ("ALWAYS", "WEAK_NEXT", "HISTORICALLY"):
+            return Neg(node(Truth(), negate(operand), *(window or ())))
+        return node(Truth(), operand, *(window or ()))
 
     def infix(
         self, left: Formula, operator: Token, window: Window | None, right: Formula
     ) -> Formula:
         if operator.type == "UNTIL":
             return Until(left, right, *(window or ()))
+        if operator.type == "SINCE":
+            return Since(left, right, *(window or ()))
+        if operator.type == "STRONG_RELEASE":
+            return Until(right, And(left, right), *(window or ()))
         if operator.type == "RELEASE":
             return Neg(Until(negate(left), negate(right), *(window or ())))
         if window is not None and window[0]:
@@ -91,7 +106,7 @@ class TreeBuilder(Transformer[Token, Formula]):
 
     def compared(self, sign: Token, number: Token) -> Window:
         steps = _steps(number)
-        match _PLAIN_SIGNS.get(sign, sign):
+        match PLAIN_SIGNS.get(sign, sign):
             case "<=":
                 return 0, steps
             case ">=":
@@ -110,13 +125,24 @@ class TreeBuilder(Transformer[Token, Formula]):
             raise TokenError(last, f"The bound ends before it starts. Write [{last}:{first}].")
         return _steps(first), None if last is None else _steps(last)
 
-    def bounded_chance(self, operator: Token, sign: Token, number: Token, path: Formula) -> Formula:
-        if float(number) > 1.0:
-            raise TokenError(number, "A probability is a number from 0 to 1, such as 0.05.")
-        return _chance(operator, path, _PLAIN_SIGNS.get(sign, str(sign)), float(number))
+    def chance(self, number: Token, sign: Token | None, divisor: Token | None) -> float:
+        whole = 1.0 if divisor is None else float(divisor)
+        if sign not in (None, "/") or not (whole and float(number) / whole <= 1.0):
+            problem = "A probability is a number from 0 to 1, such as 0.05 or 1/20."
+            raise TokenError(number, problem)
+        return float(number) / whole
+
+    def bounded_chance(self, operator: Token, sign: Token, chance: float, path: Formula) -> Formula:
+        return _chance(operator, path, PLAIN_SIGNS.get(sign, str(sign)), chance)
 
     def asked_chance(self, operator: Token, _equals: Token, path: Formula) -> Formula:
         return _chance(operator, path, None, None)
+
+
+def unquoted(text: Token) -> str:
+    if not text[1:-1].strip():
+        raise TokenError(text, "The label is empty.")
+    return re.sub(r'\\(["\\])', r"\1", text[1:-1]) if text[0] == '"' else text[1:-1]
 
 
 def _steps(number: Token) -> int:

@@ -7,13 +7,22 @@ from unicodedata import combining, east_asian_width
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from masa_like.errors import FormulaError, InvalidTypeError, LimitError
+from masa_like.labels import SignalLabel
 from masa_like.logic._grammar import LTL, PCTL
+from masa_like.logic._operands import QUOTE, Reader, in_place
 from masa_like.logic._tree_builder import ONE_OPERATOR, TokenError, TreeBuilder, is_state_formula
+from masa_like.logic.expressions import FUNCTIONS, Expression
 from masa_like.logic.limits import MOST_CHARACTERS, check_nesting
-from masa_like.logic.syntax import Formula, Probability
+from masa_like.logic.syntax import Atom, Formula, Probability, walk
 
 _CONTEXT = 45
-_QUOTE = 'Put a label in quotes if it has other signs than letters, digits and _: "low-fuel".'
+_FOR_PCTL = "A formula with P is for the pctl constraint or model_check."
+_STARTS_WITH_P = re.compile(r"\s*P(?:min|max)?\s*((?:[<>]=?|[≤≥])[^\[A-Za-df-z]*\[|=\s*\?)")
+# PRISM's and Storm's other operators: rewards, the long run, and several objectives at once.
+_UNSUPPORTED = re.compile(
+    r"""(?<![\w"'])(?:(?:R|S|T|LRA)(?:min|max)?(?=\s*(?:\{|=\s*\?|[<>]=?[\s\d./]+\[))"""
+    r"|(?:filter|multi|quantile)(?=\s*\()|[AE](?=\s*\[))"
+)
 _EXPECTED = {
     "NAME": "a label or a formula",
     "_AND": "an operator such as & or |",
@@ -40,7 +49,16 @@ def parse_pctl(text: str) -> Formula:
         >>> query.optimum, query.path
         ('max', Until(left=Truth(), right=Atom(label='goal'), first=0, last=18))
     """
-    formula, tokens = _parse(PCTL, text)
+    try:
+        formula, tokens = _parse(PCTL, text)
+    except FormulaError:
+        if (other := _UNSUPPORTED.search(text)) is None:
+            raise
+        problem = (
+            f"The {other[0]} operator is unsupported: a query asks for a probability, with P, "
+            "Pmin or Pmax. For an expected return or cost, use verify or solve."
+        )
+        raise _error_at(text, other.start(), problem) from None
     if not is_state_formula(formula):
         problem = (
             'A temporal operator belongs inside P, as in P<=0.01 [ F "lava" ]. '
@@ -54,13 +72,39 @@ def parse_pctl(text: str) -> Formula:
     return formula
 
 
+def parse_signal(text: str) -> Expression:
+    """Read the text of a signal: an expression, or one comparison."""
+    try:
+        return Reader(_tokens(LTL, text)).whole()
+    except TokenError as error:
+        raise _error_at(text, error.position, str(error)) from None
+
+
+def joined_words(text: str) -> dict[str, tuple[str, str]]:
+    """Find the labels that Spot would read as operators and an operand, such as `Xdoor`.
+
+    Returns:
+        By the operand, the word and the formula with the spaces put in.
+    """
+    words = {str(token) for token in _parse(LTL, text)[1] if token.type == "NAME"}
+    found = {}
+    for word in sorted(words):
+        for at in range(1, len(word) - len(word.lstrip("FGX")) + 1):
+            if word[at:].isidentifier():
+                spaced = " ".join([*word[:at], word[at:]])
+                fixed = re.sub(rf"(?<![\w\"']){word}(?!\w)", spaced, text)
+                found[word[at:]] = word, " ".join(fixed.split())
+    return found
+
+
 @cache
 def _parser(grammar: str) -> Lark:
     # The basic lexer keeps U a reserved word even where only a label could stand.
-    return Lark(grammar, start="formula", parser="lalr", lexer="basic", transformer=TreeBuilder())
+    starts = ["formula", "arithmetic"]
+    return Lark(grammar, start=starts, parser="lalr", lexer="basic", transformer=TreeBuilder())
 
 
-def _parse(grammar: str, text: str) -> tuple[Formula, list[Token]]:
+def _tokens(grammar: str, text: str) -> list[Token]:
     if not isinstance(text, str):
         raise InvalidTypeError(f"A formula must be a str, not {text!r}.")
     if len(text) > MOST_CHARACTERS:
@@ -68,34 +112,49 @@ def _parse(grammar: str, text: str) -> tuple[Formula, list[Token]]:
             f"The formula has {len(text):,} characters, past the limit of {MOST_CHARACTERS:,}. "
             "Split it into several named constraints."
         )
-    tokens: list[Token] = []
-    parser, depth = _parser(grammar).parse_interactive(text), 0
     try:
-        for token in parser.iter_parse():
-            tokens.append(token)
-            depth += (token.type == "_OPEN") - (token.type == "_CLOSE")
-            check_nesting(depth)
-        formula: Formula = parser.feed_token(Token("$END", ""))
-        _refuse_joined_operators(tokens)
-    except TokenError as error:
-        raise _error_at(text, error.position, str(error)) from None
+        tokens = list(_parser(grammar).lex(text))
     except UnexpectedCharacters as error:
         unclosed = error.char in "\"'“„‘"
         problem = "This quote is never closed." if unclosed else f"Unexpected {error.char!r}."
-        raise _error_at(text, error.pos_in_stream or 0, f"{problem} {_QUOTE}") from None
+        raise _error_at(text, error.pos_in_stream or 0, f"{problem} {QUOTE}") from None
+    depth = 0
+    for token in tokens:
+        depth += (token.type == "_OPEN") - (token.type == "_CLOSE")
+        check_nesting(depth)
+    return [*tokens, Token("$END", "", len(text.rstrip()))]
+
+
+def _parse(grammar: str, text: str) -> tuple[Formula, list[Token]]:
+    """Return the tree, and the tokens that the grammar saw."""
+    given, tokens, at = _tokens(grammar, text), list[Token](), 0
+    parser = _parser(grammar).parse_interactive(start="formula")
+    try:
+        while given[at].type != "$END":
+            token, at = in_place(given, at, "NAME" in parser.choices(), grammar is LTL)  # type: ignore[no-untyped-call]
+            tokens.append(token)
+            parser.feed_token(token)
+        formula: Formula = parser.feed_token(given[at])
+        _refuse_joined_operators(tokens)
+    except TokenError as error:
+        if grammar is LTL and _STARTS_WITH_P.match(text):
+            raise _error_at(text, error.position, f"{error} {_FOR_PCTL}") from None
+        raise _error_at(text, error.position, str(error)) from None
     except UnexpectedToken as error:
         ended = error.token.type == "$END"
-        position = len(text.rstrip()) if ended else error.token.start_pos
+        if grammar is LTL and (query := _STARTS_WITH_P.match(text)):
+            raise _error_at(text, query.start(1), _FOR_PCTL) from None
         problem = _unexpected(
             error.token, tokens, _acceptable(grammar, tokens[: None if ended else -1])
         )
-        raise _error_at(text, position, problem) from None
+        raise _error_at(text, error.token.start_pos, problem) from None
+    _refuse_two_meanings(formula)
     return formula, tokens
 
 
 def _acceptable(grammar: str, tokens: list[Token]) -> set[str]:
     """Return the types of token that can follow. The error's own list is only approximate."""
-    parser = _parser(grammar).parse_interactive()
+    parser = _parser(grammar).parse_interactive(start="formula")
     for token in tokens:
         parser.feed_token(token)
     return set(parser.accepts())  # type: ignore[no-untyped-call]
@@ -115,10 +174,10 @@ def _unexpected(token: Token, tokens: list[Token], acceptable: set[str]) -> str:
             return f"Unexpected {str(token)!r}. {ONE_OPERATOR}"
     elif "NAME" in acceptable and token.isalpha():
         return f'{problem} If it is a label, write "{token}".'
-    if token.type == "COMPARISON" and tokens[0].startswith("P") and tokens[0].type == "NAME":
-        return f"{problem} A formula with P is for the pctl constraint or model_check."
     if len(tokens) > 1 and tokens[-2].type == "NAME" and tokens[-2] in ("f", "g", "x"):
         return f"{problem} Temporal operators are capitals: {tokens[-2].upper()}."
+    if token.type == "_OPEN" and len(tokens) > 1 and tokens[-2].type in ("NAME", "CONDITION"):
+        return f"{problem} The functions are {', '.join(FUNCTIONS)}."
     return problem
 
 
@@ -135,6 +194,16 @@ def _refuse_joined_operators(tokens: list[Token]) -> None:
                     f"{word} is ambiguous. Write {' '.join(operators)} {rest} for the operator, "
                     f'or "{word}" for a label.',
                 )
+
+
+def _refuse_two_meanings(formula: Formula) -> None:
+    labels = [node.label for node in walk(formula) if isinstance(node, Atom)]
+    computed = {label for label in labels if isinstance(label, SignalLabel)}
+    for label in computed.intersection(x for x in labels if not isinstance(x, SignalLabel)):
+        raise FormulaError(
+            f'The formula has both {label}, which reads a signal, and the label "{label}". '
+            "Remove the quotes, or rename the label."
+        )
 
 
 def _error_at(text: str, position: int, problem: str) -> FormulaError:

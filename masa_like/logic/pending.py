@@ -5,11 +5,28 @@ from functools import cached_property
 from typing import Any
 
 from masa_like.logic._diagrams import split
-from masa_like.logic._machine import Machine
+from masa_like.logic.machine import Machine
 
 Pair = tuple[int, int]
 _MOST_REMEMBERED = 500_000
 _LONG = 32
+
+
+def unmet_states(machine: Machine, finite: Machine) -> frozenset[int]:
+    """Return the states that some trace reaches which `finite` does not accept as a whole."""
+    failing, found = finite.unmet | finite.violations, set()
+    queue = [(machine.roots[machine.initial], finite.roots[finite.initial])]
+    seen = set(queue)
+    for one, two in queue:
+        if one >= 0 or two >= 0:
+            following = split(machine.nodes, one, finite.nodes, two)[1:]
+        else:
+            following = ((machine.roots[~one], finite.roots[~two]),) * 2
+            if ~two in failing:
+                found.add(~one)
+        queue += set(following) - seen
+        seen.update(following)
+    return frozenset(found)
 
 
 class Obligations:

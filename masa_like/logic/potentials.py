@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from masa_like.logic._machine import Machine
+from masa_like.logic.machine import Machine
 
 Values = NDArray[np.float64]
 # Shaping is sound with any potential, so the iteration may stop early.

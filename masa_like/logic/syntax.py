@@ -120,6 +120,18 @@ class Until(_Binary):
 
 
 @dataclass(frozen=True)
+class Since(_Binary):
+    """`right` held from `first` to `last` steps ago, and `left` at every step after that.
+
+    Every past operator is read as this one: `once a` is `true since a`, `previous a` is
+    `once[1:1] a`, and `historically a` is `!once !a`.
+    """
+
+    first: int = 0
+    last: int | None = None
+
+
+@dataclass(frozen=True)
 class Probability(Formula):
     """PCTL's `P` operator, over `path` or, if `negated`, over its complement.
 
@@ -159,6 +171,10 @@ def walk(formula: Formula) -> Iterator[Formula]:
 def labels_of(formula: Formula) -> tuple[str, ...]:
     """Return the labels that a formula names, in order of appearance."""
     return tuple(dict.fromkeys(node.label for node in walk(formula) if isinstance(node, Atom)))
+
+
+def is_temporal(formula: Formula) -> bool:
+    return any(isinstance(node, Until | Since) for node in walk(formula))
 
 
 def labels_of_the_present(formula: Formula) -> set[str]:

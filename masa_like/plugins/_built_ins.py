@@ -14,6 +14,7 @@ _CONSTRAINTS = (
     ("prob", "accumulators", "At most a fraction of the states seen have a cost"),
     ("reach_avoid", "reach_avoid", "One label is reached before another is met"),
     ("ltl_safety", "ltl_safety", "A safety formula, or an automaton, is never violated"),
+    ("ltlf", "ltlf", "A formula, such as a goal, holds of the finished episode"),
     ("pctl", "pctl", "The chance of a path formula, or of any cost, stays within a bound"),
 )
 

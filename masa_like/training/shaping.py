@@ -7,7 +7,7 @@ from typing import Any
 
 from masa_like._checks import function, one_of, probability
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped
-from masa_like.constraints.ltl_safety import LTLSafety
+from masa_like.constraints.ltl_safety import MachineMonitor
 from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
@@ -103,7 +103,7 @@ def _only_automaton(constraints: ConstraintSet) -> tuple[int, Automaton]:
     if len(automata) != 1:
         raise InvalidValueError(
             f"Shaping follows one automaton, but the constraint has {len(automata)}. Use one "
-            "ltl_safety constraint, and join several rules in its formula with &."
+            "ltl_safety or ltlf constraint, and join several rules in its formula with &."
         )
     return automata.popitem()
 
@@ -111,9 +111,9 @@ def _only_automaton(constraints: ConstraintSet) -> tuple[int, Automaton]:
 def _built_in_potentials(automaton: Automaton, impl: str, gamma: float) -> tuple[float, ...]:
     if impl == "none":
         return (0.0,) * automaton.n_states
-    if not isinstance(automaton, LTLSafety):
+    if not isinstance(automaton, MachineMonitor):
         raise InvalidValueError(
-            f"impl={impl!r} needs the automaton of an ltl_safety constraint. For another kind, "
+            f"impl={impl!r} needs the automaton of ltl_safety or ltlf. For another kind, "
             "pass potential=, a function of info['automaton_state']."
         )
     machine = automaton.machine

@@ -7,6 +7,7 @@ from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapp
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import cmdp, prob
 from masa_like.constraints.ltl_safety import ltl_safety
+from masa_like.constraints.ltlf import ltlf
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import (
     ConstraintFactory,
@@ -57,20 +58,15 @@ class BaseConstraintEnv(RecordedWrapper):
             )
         if any(part._agents for part in constraints.parts):
             raise InvalidTypeError("agents= is for several agents. Use make_marl_env.")
-        labelled._labeller.check_names(constraints, labelled._base_model)
+        self._labeller = labelled._serve(constraints)
         self._constraint = constraints.given
-        self._tracker = Tracker(constraints)
+        self._tracker = Tracker(constraints, self._labeller.measured)
         self._info_reader = infos.Reader(constraints)
         self._automaton = constraints.only_automaton
         self._automata = AutomatonObservation(env.observation_space, constraints)
         if self._automata.positions:
             self.observation_space = self._automata.space
         self._has_automata = bool(constraints.automata)
-
-    @property
-    def cost_fn(self) -> Any:
-        """The constraint's cost function, or None."""
-        return self._constraint.cost_fn
 
     @property
     def constraint_type(self) -> str:
@@ -81,7 +77,7 @@ class BaseConstraintEnv(RecordedWrapper):
         tracker = self._tracker
         tracker.running = False
         obs, info = self.env.reset(seed=seed, options=options)
-        info["cost"] = tracker.start(obs, infos.labels_in(info), info)
+        info["cost"] = tracker.start(obs, infos.labels_in(info), info, self._labeller.gaps)
         if self._automaton is not None:
             info["automaton_state"] = tracker.memories[self._automaton]
         return self._automata.join(obs, tracker.memories), info
@@ -93,7 +89,7 @@ class BaseConstraintEnv(RecordedWrapper):
         tracker.running = False  # Stays so if anything below raises.
         obs, reward, terminated, truncated, info = result = self.env.step(action)
         labels = info["labels"] if "labels" in info else infos.labels_in(info)
-        info["cost"] = tracker.step(obs, labels, info)
+        info["cost"] = tracker.step(obs, labels, info, terminated, self._labeller.gaps)
         tracker.running = not (terminated or truncated)
         if not self._has_automata:
             return result
@@ -154,7 +150,8 @@ def constrain(env: Env, constraints: ConstraintSet) -> BaseConstraintEnv:
 class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
     """The `cmdp` constraint: an episode's total cost is at most `budget`.
 
-    The cost is `cost_fn(labels)`, or the environment's own `info[cost_key]`.
+    The cost is `cost_fn(labels)`, 1 where the formula `cost_when` holds, or the environment's own
+    `info[cost_key]`. A step that costs more than `max_step_cost` is an error.
     """
 
     def __init__(
@@ -164,11 +161,13 @@ class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
         budget: float | None = None,
         *,
         cost_key: str | None = None,
+        cost_when: str | None = None,
         max_step_cost: float | None = None,
         known_labels: Iterable[str] | None = None,
     ) -> None:
-        costs = {"cost_fn": cost_fn, "cost_key": cost_key, "max_step_cost": max_step_cost}
-        self._build(env, **costs, budget=budget, known_labels=known_labels)
+        costs = {"cost_fn": cost_fn, "cost_key": cost_key, "cost_when": cost_when}
+        limits = {"budget": budget, "max_step_cost": max_step_cost}
+        self._build(env, **costs, **limits, known_labels=known_labels)
 
 
 class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
@@ -180,9 +179,12 @@ class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
         cost_fn: CostFn | None = None,
         alpha: float | None = None,
         *,
+        cost_when: str | None = None,
         known_labels: Iterable[str] | None = None,
     ) -> None:
-        self._build(env, cost_fn=cost_fn, alpha=alpha, known_labels=known_labels)
+        self._build(
+            env, cost_fn=cost_fn, cost_when=cost_when, alpha=alpha, known_labels=known_labels
+        )
 
 
 class ReachAvoidEnv(_BuiltInConstraintEnv, factory=reach_avoid):
@@ -216,10 +218,30 @@ class LTLSafetyEnv(_BuiltInConstraintEnv, factory=ltl_safety):
         formula: str | None = None,
         alpha: float = 0.0,
         sticky_cost: bool = False,
+        on_termination: str = "forgive",
         known_labels: Iterable[str] | None = None,
     ) -> None:
-        options = {"alpha": alpha, "obs_type": obs_type, "sticky_cost": sticky_cost}
-        self._build(env, formula=formula, dfa=dfa, **options, known_labels=known_labels)
+        options: dict[str, Any] = {"alpha": alpha, "obs_type": obs_type, "sticky_cost": sticky_cost}
+        options |= {"on_termination": on_termination, "known_labels": known_labels}
+        self._build(env, formula=formula, dfa=dfa, **options)
+
+
+class LTLfEnv(_BuiltInConstraintEnv, factory=ltlf):
+    """The `ltlf` constraint: `formula` holds of the episode as a finite trace.
+
+    The automaton's state joins the observation as `obs_type` says.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        formula: str,
+        alpha: float = 0.0,
+        obs_type: str = "auto",
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        self._build(env, formula=formula, alpha=alpha, obs_type=obs_type, known_labels=known_labels)
 
 
 class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
@@ -235,6 +257,8 @@ class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
         alpha: float | None = None,
         *,
         formula: str | None = None,
+        cost_when: str | None = None,
         known_labels: Iterable[str] | None = None,
     ) -> None:
-        self._build(env, formula=formula, cost_fn=cost_fn, alpha=alpha, known_labels=known_labels)
+        costs = {"cost_fn": cost_fn, "cost_when": cost_when}
+        self._build(env, formula=formula, **costs, alpha=alpha, known_labels=known_labels)

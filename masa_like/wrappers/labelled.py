@@ -1,17 +1,21 @@
 """Labels for any environment."""
 
+import copy
+import warnings
 from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
 
+from masa_like._checks import function
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
-from masa_like.core.labeller import Labeller
+from masa_like.constraints.named import ConstraintSet
+from masa_like.core.labeller import Labeller, Signals, needs_label_fn
 from masa_like.envs.model_of import model_of
-from masa_like.errors import InvalidValueError
-from masa_like.labels import LabelFn
+from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning
+from masa_like.labels import LabelFn, no_labels
 from masa_like.models import TabularMDP
-from masa_like.wrappers.base import RecordedWrapper, require_neutral
+from masa_like.wrappers.base import RecordedWrapper, normalisers_in, require_neutral
 
 _AUTORESET_KEYS = ("final_obs", "final_observation", "terminal_observation")
 _AUTORESET_FIX = (
@@ -27,14 +31,22 @@ class LabelledEnv(RecordedWrapper):
         env: The environment.
         label_fn: Takes the observation and returns an iterable of strings. If it also has
             parameters named `action`, `info` or `env`, it gets the action (None at reset), the
-            step's info, and the unwrapped environment.
+            step's info, and the unwrapped environment. It may be left out where the constraint
+            reads only signals.
+        signals: Names for the numbers that formulas compare. Each maps to an expression, such
+            as "obs[2]", or to a function with the parameters of a `label_fn`.
     """
 
-    def __init__(self, env: Env, label_fn: LabelFn) -> None:
-        super().__init__(env, label_fn=label_fn)
+    def __init__(
+        self, env: Env, label_fn: LabelFn = no_labels, signals: Signals | None = None
+    ) -> None:
+        super().__init__(env, label_fn=label_fn, **({"signals": signals} if signals else {}))
         if is_wrapped(env, gym.wrappers.Autoreset):
             raise InvalidValueError(f"The environment has an Autoreset wrapper, {_AUTORESET_FIX}")
-        self._labeller = Labeller(label_fn)
+        self._labeller = Labeller(function("label_fn", label_fn), signals)
+        self._readers: list[ConstraintSet] = []
+        if label_fn is not no_labels:
+            self._warn_of_normalisers()
 
     @property
     def label_fn(self) -> LabelFn:
@@ -43,7 +55,12 @@ class LabelledEnv(RecordedWrapper):
 
     @label_fn.setter
     def label_fn(self, label_fn: LabelFn) -> None:
-        self._labeller.use(label_fn)
+        # On a copy, so that a function which is refused leaves all as it was.
+        labeller = copy.copy(self._labeller)
+        labeller.use(label_fn)
+        for constraints in self._readers:
+            labeller.check_names(constraints, self._base_model)
+        vars(self._labeller).update(vars(labeller))
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -61,6 +78,27 @@ class LabelledEnv(RecordedWrapper):
         info = info.copy()
         info["labels"] = labels
         return obs, reward, terminated, truncated, info
+
+    def _serve(self, constraints: ConstraintSet) -> Labeller:
+        """Give the labels that these constraints read, and refuse those that cannot come."""
+        labeller = self._labeller
+        labeller.check_names(constraints, self._base_model)
+        self._readers.append(constraints)
+        if labeller.label_fn is no_labels:
+            if needs_label_fn(constraints, labeller.signals):
+                raise InvalidTypeError("The constraint reads labels. Give LabelledEnv a label_fn.")
+            if labeller.conditions and set(labeller.conditions.inputs) - {"action", "info"}:
+                self._warn_of_normalisers()
+        return labeller
+
+    def _warn_of_normalisers(self) -> None:
+        for name in normalisers_in(self.env)[:1]:
+            warnings.warn(
+                f"{name} is inside the labels, so label_fn and the signals see standardised "
+                "observations, and not the real ones. Pass it to make_env in wrappers=.",
+                MasaLikeWarning,
+                stacklevel=3,
+            )
 
     def _base_model(self) -> TabularMDP:
         """Return the finite model of what this wraps, with that model's own labels."""

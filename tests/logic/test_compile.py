@@ -106,7 +106,7 @@ def test_simple_rules_over_twelve_labels():
 
 @pytest.mark.parametrize("formula", ["F goal", "a U b", "G F a", "!G a", "G(a -> F b)", "!(a W b)"])
 def test_a_formula_outside_the_safety_fragment_gets_a_pointer(formula):
-    with pytest.raises(FormulaError, match=r"(?s)F\[0:100\].*reach_avoid"):
+    with pytest.raises(FormulaError, match=r"(?s)ltlf.*F\[0:100\]"):
         compile_ltl(formula)
 
 

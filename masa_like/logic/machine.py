@@ -16,6 +16,7 @@ class Machine:
         roots: For each state, the diagram that gives its successor.
         initial: The state before any labels are read.
         violations: The violation states.
+        unmet: The other states in which a trace may not end. A safety automaton has none.
     """
 
     labels: tuple[str, ...]
@@ -23,6 +24,7 @@ class Machine:
     roots: tuple[int, ...]
     initial: int
     violations: frozenset[int]
+    unmet: frozenset[int] = frozenset()
 
     def successor(self, state: int, labels: Container[str]) -> int:
         diagram = self.roots[state]

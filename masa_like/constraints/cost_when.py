@@ -1,0 +1,44 @@
+"""A cost that is written as a formula."""
+
+from collections.abc import Iterable
+
+from masa_like.errors import FormulaError, InvalidTypeError
+
+
+class CostWhen:
+    """A cost function that charges 1 where a formula without temporal operators holds."""
+
+    def __init__(self, formula: str) -> None:
+        if not isinstance(formula, str):
+            raise InvalidTypeError(
+                f"cost_when must be a formula, such as 'speed > 28', not {formula!r}. "
+                "Pass a function as cost_fn=."
+            )
+        from masa_like.logic.compiler import is_possible
+        from masa_like.logic.parser import parse_ltl
+        from masa_like.logic.syntax import holds, is_temporal, labels_of
+
+        self.formula, self._tree, self._holds = formula, parse_ltl(formula), holds
+        if is_temporal(self._tree):
+            raise FormulaError(
+                f"cost_when speaks of one step, so {formula!r} cannot have temporal operators. "
+                "Say what is bad, as in 'speed > 28', or use the ltl_safety constraint."
+            )
+        self.labels = frozenset(labels_of(self._tree))
+        if not is_possible(self._tree):
+            raise FormulaError(
+                f"cost_when={formula!r} can never hold, so nothing would have a cost. Look for "
+                "an & that should be an |."
+            )
+
+    def __call__(self, labels: Iterable[str]) -> float:
+        return 1.0 if self._holds(self._tree, frozenset(labels)) else 0.0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CostWhen) and self._tree == other._tree
+
+    def __hash__(self) -> int:
+        return hash(self._tree)
+
+    def __repr__(self) -> str:
+        return f"cost_when={self.formula!r}"
