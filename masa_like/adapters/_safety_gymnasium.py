@@ -4,10 +4,12 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from masa_like._checks import as_reward, scalar
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import as_cost
 from masa_like.wrappers.base import RecordedWrapper, is_single
+from masa_like.wrappers.flat_info import unreported_cost
 
 # What gym.make adds that cannot pass six values on.
 _FIVE_VALUE_WRAPPERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
@@ -41,7 +43,7 @@ class FromSafetyGymnasium(RecordedWrapper):
             )
         obs, reward, cost, terminated, truncated, info = result
         info = {**info, "cost": as_cost(cost, "The third value of the step")}
-        return obs, reward, terminated, truncated, info
+        return obs, as_reward(reward), bool(terminated), bool(truncated), info
 
 
 class ToSafetyGymnasium(RecordedWrapper):
@@ -81,9 +83,7 @@ class ToSafetyGymnasium(RecordedWrapper):
         obs, reward, terminated, truncated, info = self.env.step(action)
         cost = _cost_in(info)
         if (step := info.get("constraint", {}).get("step")) is not None:
-            # A wrapper that repeats actions passes on only the last of their costs.
-            expected = self._total + step.get("raw_cost", step["cost"])
-            self._owed += max(step["cum_cost"] - expected, 0.0)
+            self._owed += unreported_cost(step, self._total)
             self._total = 0.0 if terminated or truncated else step["cum_cost"]
         if self._owed:
             cost, self._owed = self._owed + cost, 0.0
@@ -106,5 +106,5 @@ def _cost_in(info: dict[str, Any]) -> float:
             "wrapper in between drop its info."
         )
     if "raw_cost" in info:  # A shaped cost may be negative.
-        return float(info["cost"])
+        return float(scalar(info["cost"]))
     return as_cost(info["cost"], "info['cost']")

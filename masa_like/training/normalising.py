@@ -1,6 +1,7 @@
 """Normalised observations and rewards, for one environment or several."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from gymnasium import spaces
 from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import ArrayLike, NDArray
 
-from masa_like._checks import flag, probability, real_number
+from masa_like._arrays import Copies
+from masa_like._checks import as_reward, flag, probability, real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError
@@ -72,7 +74,7 @@ class Normaliser:
         scaled = (values - rms.mean) / np.sqrt(rms.var + self.eps)
         return scaled.clip(-self.clip_obs, self.clip_obs).astype(np.float32)
 
-    def _normalised_rewards(self, rewards: ArrayLike) -> list[float]:
+    def _normalised_rewards(self, rewards: ArrayLike) -> NDArray[np.float64]:
         """Return one reward per copy, divided by the deviation of the discounted return."""
         values = np.asarray(rewards, np.float64)
         if self.norm_rew:
@@ -82,7 +84,7 @@ class Normaliser:
                 self._returns = returns
             values = values / np.sqrt(self.rew_rms.var + self.eps)
             values = values.clip(-self.clip_rew, self.clip_rew)
-        return values.tolist()  # type: ignore[no-any-return]
+        return values
 
     def _restart_returns(self, copies: Any = slice(None)) -> None:
         """Forget the discounted return of the copies with this index or boolean mask."""
@@ -126,6 +128,53 @@ class Normaliser:
                 "Load it into a stack like the one that saved it."
             )
         return mean, var, _positive("count", stored[name]["count"])
+
+
+class SeparateNormalisers(Normaliser):
+    """As many normalisers as there are copies, all like one, with their statistics in arrays.
+
+    Each array has a row for each copy. So to the base class, the observations of some copies are
+    one large observation, and their rewards one reward with several parts.
+    """
+
+    def __init__(self, like: Normaliser, count: int) -> None:
+        for name in {"training", *_SETTINGS["obs_rms"], *_SETTINGS["rew_rms"]}:
+            setattr(self, name, getattr(like, name))
+        self._rows = {}
+        for name in _SETTINGS:
+            rms = getattr(like, name)
+            counts = np.full((count, *[1] * rms.mean.ndim), rms.count)
+            self._rows[name] = [np.stack([rms.mean] * count), np.stack([rms.var] * count), counts]
+            setattr(self, name, _statistics(()))
+        self.returns = np.zeros(count)
+
+    def observations(self, batch: Any, copies: Copies) -> Any:
+        """Return the normalised observations of `copies`, with which `batch` aligns."""
+        with self._statistics_of("obs_rms", copies):
+            return self._normalised_obs(batch[None])[0]
+
+    def rewards(self, batch: Any, copies: Copies) -> Any:
+        self._returns = self.returns[None, copies]
+        with self._statistics_of("rew_rms", copies):
+            scaled = self._normalised_rewards(batch[None])[0]
+        self.returns[copies] = self._returns[0]
+        return scaled
+
+    def hand_over(self, copy: int, heir: Normaliser) -> None:
+        """Give one copy's state to a normaliser of its own."""
+        for name, (means, variances, counts) in self._rows.items():
+            rms = getattr(heir, name)
+            rms.mean, rms.var = means[copy].copy(), variances[copy].copy()
+            rms.count = counts[copy].item()
+        heir._returns[:] = self.returns[copy]
+
+    @contextmanager
+    def _statistics_of(self, name: str, copies: Copies) -> Iterator[None]:
+        rms, rows = getattr(self, name), self._rows[name]
+        rms.mean, rms.var, rms.count = (array[copies] for array in rows)
+        yield
+        for array, values in zip(rows, (rms.mean, rms.var, rms.count), strict=True):
+            array[copies] = values
 
 
 def _positive(what: str, value: object) -> float:
@@ -214,7 +263,7 @@ class NormWrapper(RecordedWrapper, Normaliser):
 
     def step(self, action: Any) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        (reward,) = self._normalised_rewards([float(reward)])
+        (reward,) = self._normalised_rewards([as_reward(reward)]).tolist()
         if terminated or truncated:
             self._restart_returns()  # An Autoreset inside would skip `reset`.
         return self._normalised_obs([obs])[0], reward, terminated, truncated, info

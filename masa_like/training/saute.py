@@ -17,6 +17,7 @@ from masa_like.wrappers.observations import Space, float_box, one_hot, one_hot_s
 from masa_like.wrappers.stack import StackView
 
 _KIND, _VERSION = "saute", 1
+_OF_NUMBERS: tuple[Any, Any] = max, min
 
 
 class SauteWrapper(RecordedWrapper):
@@ -86,24 +87,27 @@ class SauteWrapper(RecordedWrapper):
     def _budgets(self) -> dict[str, float]:
         return {name: bound.budget for name, bound in self._bounds.items()}
 
-    def _fractions_left(self, info: Info) -> list[float]:
+    def _fractions_left(self, info: Info) -> list[Any]:
+        """Return a number for each budget, or an array if `info` is a vector's."""
         return [
             _fraction_left(bound, self._reader.cum_cost(info, name))
             for name, bound in self._bounds.items()
         ]
 
-    def _join(self, obs: Any, left: list[float]) -> Any:
+    def _join(self, obs: Any, left: list[Any], batched: bool = False) -> Any:
+        features = np.array(left).T
         if isinstance(self.observation_space, spaces.Box):
-            parts = one_hot(self._inner_space, obs), left
-            return np.concatenate(parts, dtype=self.observation_space.dtype)
+            parts = one_hot(self._inner_space, obs, batched), features
+            return np.concatenate(parts, axis=-1, dtype=self.observation_space.dtype)
         members = obs if isinstance(self._inner_space, spaces.Dict) else {"orig": obs}
-        return {**members, "budget": np.array(left, np.float32)}
+        return {**members, "budget": features.astype(np.float32, order="C")}
 
 
-def _fraction_left(bound: CostBound, cum_cost: float) -> float:
-    left = (bound.budget - cum_cost) / (bound.budget or 1.0)
+def _fraction_left(bound: CostBound, cum_cost: Any) -> Any:
+    most, least = (np.maximum, np.minimum) if isinstance(cum_cost, np.ndarray) else _OF_NUMBERS
+    left, within = (bound.budget - cum_cost) / (bound.budget or 1.0), bound.admits(cum_cost)
     # The verdict decides the sign: it forgives the rounding of sums, and float32 must not add any.
-    return max(left, 0.0) if bound.admits(cum_cost) else min(max(left, -1.0), -1e-9)
+    return within * most(left, 0.0) + (1 - within) * least(most(left, -1.0), -1e-9)
 
 
 def _with_budgets(inner: Space, count: int) -> Space:

@@ -8,12 +8,13 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from masa_like._checks import keywords, merged, one_of, whole_number
+from masa_like._checks import keywords, merged, one_of, scalar, whole_number
 from masa_like._gym import Env, VectorEnv
 from masa_like.errors import (
     USE_EVALUATE,
     InvalidTypeError,
     InvalidValueError,
+    LimitError,
     MasaLikeError,
     NoModelError,
 )
@@ -24,10 +25,12 @@ from masa_like.plugins.entries import ConstraintChoice
 from masa_like.training.lagrangian import LagrangianWrapper
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.vector.stepped import AsyncEnv, SyncEnv
+from masa_like.vector.wrapped import WrappedBatch
 from masa_like.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
 from masa_like.wrappers.stack import Match
 
 _AUTORESET_MODES = {mode.name.lower(): mode for mode in AutoresetMode}
+_MOST_COPIES = {"batched": 10_000_000, "sync": 100_000, "async": 4_096}
 _ONE_FOR_EACH = "Pass its name, or a function that makes a new environment on each call."
 
 
@@ -51,8 +54,8 @@ def make_vec_env(
         constraint: As for `make_env`.
         horizon: As for `make_env`.
         num_envs: The number of copies.
-        mode: "sync" steps the copies in turn, "async" in a process each, and "batched" steps a
-            finite model as arrays. "auto" is "batched" where that changes nothing but the
+        mode: "sync" steps the copies in turn, "async" in a process each, and "batched" steps
+            them all at once, as arrays. "auto" is "batched" where that changes nothing but the
             random draws, and otherwise "sync".
         autoreset_mode: A `gymnasium.vector.AutoresetMode`, or "next_step", "same_step" or
             "disabled".
@@ -67,7 +70,7 @@ def make_vec_env(
         >>> obs, infos["cost"]
         (array([9, 0]), array([0., 0.]))
     """
-    num_envs = whole_number("num_envs", num_envs)
+    num_envs = whole_number("num_envs", scalar(num_envs))
     mode = one_of("mode", mode, ("auto", "batched", "sync", "async"))
     autoreset = _autoreset_mode(autoreset_mode)
     if context is not None:
@@ -76,16 +79,16 @@ def make_vec_env(
             raise InvalidTypeError("context= would have no effect without mode='async'.")
     recipe = recipe_for(keywords(make_vec_env), name, constraint, horizon, **make_env_keywords)
     recipe, finish = _lift_lagrangian(recipe)
-    builders = [partial(_build, recipe, copy) for copy in range(num_envs)]
+    _check_count(num_envs, "batched" if mode == "auto" else mode)
     if mode == "async":
         _refuse_instance(recipe)
-        return finish(AsyncEnv(builders, autoreset, context))
-    first = builders[0]()
+        return finish(AsyncEnv(_builders(recipe, num_envs), autoreset, context))
+    first = _build(recipe, 0)
     if mode != "sync":
         try:
-            if recipe.wrappers:
-                raise NoModelError("wrappers= apply to single environments.")
             match = Match.INFOS if mode == "auto" else Match.STEPS
+            if recipe.wrappers:
+                return finish(WrappedBatch(first, recipe.wrappers, num_envs, autoreset, match))
             return finish(BatchedVectorEnv(first, num_envs, autoreset, match))
         except NoModelError as error:
             if mode == "batched":
@@ -94,6 +97,10 @@ def make_vec_env(
                 raise NoModelError(f"This cannot be batched. {why} Use mode='sync'.") from error
     if num_envs > 1:
         _refuse_instance(recipe)
+    if num_envs > _MOST_COPIES["sync"]:
+        first.close()
+        _check_count(num_envs, "sync")
+    builders = _builders(recipe, num_envs)
     envs = SyncEnv([lambda: first, *builders[1:]], autoreset_mode=autoreset)
     envs.env_fns = builders
     if len({id(env.unwrapped) for env in envs.envs}) < num_envs:
@@ -106,6 +113,18 @@ def _autoreset_mode(given: object) -> AutoresetMode:
         if given in (mode, mode.value):
             return mode
     return _AUTORESET_MODES[one_of("autoreset_mode", given, _AUTORESET_MODES)]
+
+
+def _check_count(num_envs: int, mode: str) -> None:
+    if num_envs > (most := _MOST_COPIES[mode]):
+        raise LimitError(
+            f"num_envs={num_envs:,} is more than the {most:,} copies that the {mode} mode takes. "
+            "Use fewer copies for more steps."
+        )
+
+
+def _builders(recipe: Recipe, num_envs: int) -> list[Callable[[], Env]]:
+    return [partial(_build, recipe, copy) for copy in range(num_envs)]
 
 
 def _build(recipe: Recipe, copy: int) -> Env:
@@ -153,8 +172,10 @@ def make_vec(
     name: str,
     render_mode: str | None = None,
     max_episode_steps: int | None = None,
+    spec_horizon: int | None = None,
     **keywords: Any,
 ) -> VectorEnv:
-    if max_episode_steps is not None:
+    # Gymnasium also passes on the limit in a stack's own spec, which only repeats its horizon.
+    if max_episode_steps not in (None, spec_horizon):
         keywords = merged({"horizon": max_episode_steps}, "max_episode_steps", keywords)
-    return make_vec_env(name, **with_render_mode(render_mode, keywords))
+    return make_vec_env(name, **with_render_mode(render_mode, keywords, name))

@@ -7,11 +7,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from masa_like._checks import whole_number
+from masa_like._checks import scalar
 from masa_like._gym import Env, ResetOptions, is_wrapped
 from masa_like.core.infos import UNJUDGED, judged
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.training.normalising import Normaliser
+from masa_like.vector.values import plain_step, seeds_for, without_tensors
 from masa_like.wrappers.base import ConstraintPersistentWrapper, ListOfEnvs
 
 ListReset = tuple[list[Any], list[dict[str, Any]]]
@@ -74,18 +75,17 @@ class VecWrapper(VecEnvWrapperBase):
     def reset_done(
         self, dones: Iterable[bool], *, seed: int | None = None, options: ResetOptions = None
     ) -> ListReset:
-        marks = self._one_each("dones", dones)
+        marks = list(map(scalar, self._one_each("dones", dones)))
         # A list of indices would be read as marks for other copies.
         if not all(np.ndim(mark) == 0 and mark in (0, 1) for mark in marks):
             raise InvalidTypeError(f"dones must hold True or False for each copy, not {marks!r}.")
-        if seed is not None:
-            seed = whole_number("seed", seed, 0)
+        seeds = seeds_for(seed, self.n_envs)
         observations: list[Any] = [None] * self.n_envs
         infos: list[dict[str, Any]] = [{} for _ in self.envs]
         for copy, env in enumerate(self.envs):
             if marks[copy]:
                 observations[copy], infos[copy] = env.reset(
-                    seed=None if seed is None else seed + copy,
+                    seed=seeds[copy],
                     options=None if options is None else dict(options),
                 )
                 self._running[copy] = True
@@ -100,7 +100,7 @@ class VecWrapper(VecEnvWrapperBase):
                     f"Copy {copy} has no episode running. Call reset() first, and "
                     "reset_done(dones) after a step that ends an episode."
                 )
-        results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
+        results = list(map(plain_step, self.envs, actions))
         observations, rewards, terminals, truncations, infos = map(list, zip(*results, strict=True))
         self._running = [not (result[2] or result[3]) for result in results]
         for running, info in zip(self._running, infos, strict=True):
@@ -135,7 +135,7 @@ class DummyVecWrapper(VecWrapper):
         if shape is None:
             is_bare = not isinstance(actions, list)
         else:
-            is_bare = np.array(actions, object).shape == shape
+            is_bare = np.array(without_tensors(actions), object).shape == shape
         return super().step([actions] if is_bare else actions)
 
 
@@ -234,6 +234,6 @@ class VecNormWrapper(Normaliser, VecEnvWrapperBase):
     def step(self, actions: Any) -> ListStep:  # type: ignore[override]
         observations, rewards, terminals, truncations, infos = self.env.step(actions)
         observations = list(self._normalised_obs(observations))
-        rewards = self._normalised_rewards(rewards)
+        rewards = self._normalised_rewards(rewards).tolist()
         self._restart_returns(np.logical_or(terminals, truncations))
         return observations, rewards, terminals, truncations, infos

@@ -4,12 +4,11 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from traceback import format_exc
 from typing import Any
 
 import numpy as np
-from gymnasium.error import CustomSpaceError
+from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 from gymnasium.wrappers import Autoreset
@@ -17,16 +16,23 @@ from gymnasium.wrappers import Autoreset
 from masa_like._arrays import Flags
 from masa_like._gym import Env, ResetOptions
 from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
-from masa_like.core.infos import UNJUDGED, InfoDict, judged
+from masa_like.constraints.constraint import Bound
+from masa_like.core.infos import UNJUDGED, InfoDict, judged, of_ended_episode
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
 from masa_like.vector.batched import DISABLED_FIX, NO_MASKS
+from masa_like.vector.values import PlainSteps, seeds_for, widened, without_tensors
 
 _SECONDS_TO_CLOSE = 5.0
-_NUMBERS = (int, float, np.number)
+_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 
 
 class _Guards(VectorHooks):
     call: Callable[..., tuple[Any, ...]]
+
+    @property
+    def bounds(self) -> dict[str, Bound]:
+        """Each constraint's `CostBound` or `RiskBound`, by name."""
+        return dict(self.call("_info_reader")[0].bounds)
 
     def action_masks(self) -> Flags:
         """Return which actions the shield would let pass now, as [copy, action]."""
@@ -48,9 +54,8 @@ class _Guards(VectorHooks):
     def _before_adding(self, batch: InfoDict, info: InfoDict) -> None:
         # An array takes its type from the first copy's value, so after a 0 it would hold 0.7 as 0.
         for key, value in info.items():
-            held = batch.get(key)
-            if type(held) is np.ndarray and held.dtype.kind in "bi" and isinstance(value, _NUMBERS):
-                batch[key] = held.astype(np.result_type(held, type(value)), copy=False)
+            if type(held := batch.get(key)) is np.ndarray and not isinstance(value, dict):
+                batch[key] = widened(held, batch[f"_{key}"], value)
 
 
 class SyncEnv(_Guards, SyncBase):
@@ -58,9 +63,18 @@ class SyncEnv(_Guards, SyncBase):
 
     call = SyncVectorEnv.call
 
+    def reset(self, *, seed: Any = None, options: ResetOptions = None) -> Any:
+        return super().reset(seed=seeds_for(seed, self.num_envs), options=options)
+
     def step(self, actions: Any) -> Any:
-        self._check_step(actions, self._ended)
-        return _noting_unjudged(super().step(actions))
+        self._check_step(actions := without_tensors(actions), self._ended)
+        # Only for this call, as users expect their own stacks in `envs`.
+        stacks: Any = self.envs
+        self.envs = list(map(PlainSteps, stacks))  # type: ignore[arg-type]
+        try:
+            return _noting_unjudged(super().step(actions))
+        finally:
+            self.envs = stacks
 
 
 class AsyncEnv(_Guards, AsyncBase):
@@ -76,19 +90,19 @@ class AsyncEnv(_Guards, AsyncBase):
     ) -> None:
         self._ended = np.zeros(len(env_fns), np.bool_)
         worker: Any = _worker  # Gymnasium's annotation lacks the last two of its arguments.
-        start = partial(
-            super().__init__, context=context, worker=worker, autoreset_mode=autoreset_mode
-        )
-        try:
-            start(env_fns)
-        except ValueError as error:
-            # Raised before any worker starts, for a space such as MiniGrid's missions.
-            if not isinstance(error.__cause__, CustomSpaceError):
-                raise
-            start(env_fns, shared_memory=False)
+        super().__init__(env_fns, context=context, worker=worker, autoreset_mode=autoreset_mode)
+
+    @property
+    def shared_memory(self) -> bool:
+        """Whether observations come through shared memory, which garbles all but plain arrays."""
+        return _is_arrays(self.single_observation_space)
+
+    @shared_memory.setter
+    def shared_memory(self, _: bool) -> None:
+        """Gymnasium's constructor sets this before it knows the space."""
 
     def step_async(self, actions: Any) -> None:
-        self._check_step(actions, self._ended)
+        self._check_step(actions := without_tensors(actions), self._ended)
         with self._watching():
             super().step_async(actions)
 
@@ -100,8 +114,9 @@ class AsyncEnv(_Guards, AsyncBase):
 
     def reset_async(self, seed: Any = None, options: ResetOptions = None) -> None:
         mask = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes it out.
+        seeds = seeds_for(seed, self.num_envs)
         with self._watching():
-            super().reset_async(seed, options)
+            super().reset_async(seeds, options)
         self._ended[mask] = False
 
     def reset_wait(self, timeout: float | None = None) -> Any:
@@ -146,9 +161,18 @@ class AsyncEnv(_Guards, AsyncBase):
             ) from error
 
 
+def _is_arrays(space: spaces.Space[Any]) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return all(map(_is_arrays, space.values() if isinstance(space, spaces.Dict) else space))
+    # `multiprocessing` has no array of half-precision floats.
+    return isinstance(space, _ARRAY_SPACES) and space.dtype != np.float16
+
+
 def _noting_unjudged(result: Any) -> Any:
     """Mark the episodes that an outer wrapper ended, which `finished_episodes` must not skip."""
     _, _, terminated, truncated, infos = result
+    if "constraint" not in of_ended_episode(infos):
+        return result  # As under FlatInfoWrapper. `finished_episodes` refuses such infos anyway.
     if (unjudged := (terminated | truncated) & ~judged(infos)).any():
         infos[UNJUDGED], infos[f"_{UNJUDGED}"] = unjudged, unjudged.copy()
     return result
@@ -177,7 +201,8 @@ def _worker(
         # There Gymnasium's worker would autoreset a copy that the caller has just reset.
         env, mode = Autoreset(env), AutoresetMode.DISABLED
     answers: Any = _Pipe(pipe)
-    async_worker(index, lambda: env, answers, parent_pipe, shared_memory, errors, mode, *rest)
+    plain: Any = PlainSteps(env)
+    async_worker(index, lambda: plain, answers, parent_pipe, shared_memory, errors, mode, *rest)
 
 
 class _Pipe:

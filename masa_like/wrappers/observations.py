@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from masa_like._checks import scalar
 from masa_like._gym import Env
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.wrappers.base import ConstraintPersistentObsWrapper, Effect, RecordedWrapper, single
@@ -34,6 +35,9 @@ class OneHotObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
 
     def _get_obs(self, obs: Any) -> Any:
         return one_hot(self._inner_space, obs)
+
+    def _get_batch(self, batch: Any) -> Any:
+        return one_hot(self._inner_space, batch, batched=True)
 
 
 class FlattenDictObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
@@ -73,6 +77,20 @@ class FlattenDictObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
         flat = spaces.flatten(self._encoded_space, one_hot(self._inner_space, obs))
         return np.asarray(flat, self.observation_space.dtype)
 
+    def _get_batch(self, batch: Any) -> Any:
+        members = _members(self._encoded_space, one_hot(self._inner_space, batch, batched=True))
+        columns = [member.reshape(len(member), -1) for member in members]
+        return np.concatenate(columns, axis=1, dtype=self.observation_space.dtype)
+
+
+def _members(space: Space, obs: Any) -> list[Any]:
+    """Return the arrays in an observation, in the order in which Gymnasium flattens them."""
+    if isinstance(space, spaces.Dict):
+        return [array for key, member in space.items() for array in _members(member, obs[key])]
+    if isinstance(space, spaces.Tuple):
+        return [array for pair in zip(space, obs, strict=True) for array in _members(*pair)]
+    return [obs]
+
 
 def float_box(low: Any, high: Any) -> spaces.Box:
     """Return a Box of float32, or of a wider float if the bounds' type needs one."""
@@ -91,22 +109,27 @@ def one_hot_space(space: Space) -> Space:
     return space
 
 
-def one_hot(space: Space, obs: Any) -> Any:
-    """Return the member of `one_hot_space(space)` that stands for `obs`."""
-    if isinstance(space, spaces.Discrete):
-        size, index = int(space.n), int(obs) - int(space.start)
+def one_hot(space: Space, obs: Any, batched: bool = False) -> Any:
+    """Return the member of `one_hot_space(space)` that stands for `obs`, or a batch of those."""
+    if isinstance(space, spaces.Discrete) and not batched:
+        # Plain Python, as the general way would take longer than the rest of a step.
+        size, index = int(space.n), int(obs if type(obs) is int else scalar(obs)) - int(space.start)
         if 0 <= index < size:
             vector = np.zeros(size, np.float32)
             vector[index] = 1.0
             return vector
-    elif isinstance(space, spaces.MultiDiscrete):
-        offsets = np.asarray(obs, np.int64) - space.start
-        if ((offsets >= 0) & (offsets < space.nvec)).all():
-            return np.asarray(spaces.flatten(space, np.asarray(obs)), np.float32)
+    elif isinstance(space, _DISCRETE):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        offsets = (np.asarray(obs, np.int64) - space.start).reshape(-1, len(sizes))
+        if ((offsets >= 0) & (offsets < sizes)).all():
+            ends = sizes.cumsum(dtype=np.int64)
+            vectors = np.zeros((len(offsets), ends[-1]), np.float32)
+            vectors[np.arange(len(offsets))[:, None], offsets + (ends - sizes.astype(int))] = 1.0
+            return vectors if batched else vectors[0]
     elif isinstance(space, spaces.Dict):
-        return {key: one_hot(member, obs[key]) for key, member in space.items()}
+        return {key: one_hot(member, obs[key], batched) for key, member in space.items()}
     elif isinstance(space, spaces.Tuple):
-        return tuple(one_hot(member, part) for member, part in zip(space, obs, strict=True))
+        return tuple(one_hot(member, obs[at], batched) for at, member in enumerate(space))
     else:
         return obs
     raise InvalidValueError(

@@ -101,3 +101,10 @@ def lazy_infos(infos: InfoDict, count: int, key: str, value: Any) -> list[InfoDi
         info._copy = copy
         info[key] = value
     return each
+
+
+def lazy_info(infos: InfoDict, copy: int) -> InfoDict:
+    """Return one copy's info, which likewise starts with an entry."""
+    info = LazyInfo()
+    info._infos, info._copy = infos, copy
+    return info if any(map(info._fetch, infos)) else {}

@@ -14,16 +14,21 @@ from stable_baselines3.common.vec_env.base_vec_env import (
 )
 
 from masa_like._gym import is_wrapped, layers
-from masa_like.adapters.sb3._copy_info import info_of, lazy_infos
+from masa_like.adapters.sb3._copy_info import info_of, lazy_info, lazy_infos
+from masa_like.constraints.constraint import Bound
 from masa_like.core.infos import UNJUDGED, InfoDict, totals_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.training.lagrangian import VectorLagrangian
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.vector.rows import rows_of
 from masa_like.vector.stepped import AsyncEnv
+from masa_like.vector.values import without_tensors
+from masa_like.vector.wrapped import WrappedBatch
+from masa_like.wrappers.flat_info import VectorFlatInfo
 
+_BATCHED = BatchedVectorEnv, WrappedBatch
 # Other classes may ignore `reset_mask`, and then cut every copy's episode short.
-_HEED_RESET_MASK = (AsyncEnv, BatchedVectorEnv, SyncVectorEnv, VectorLagrangian)
+_HEED_RESET_MASK = (AsyncEnv, SyncVectorEnv, VectorFlatInfo, VectorLagrangian, *_BATCHED)
 _CUT = "TimeLimit.truncated"
 
 
@@ -70,8 +75,13 @@ class SB3VecEnv(VecEnv):
         self._base: Any = envs.unwrapped
         self._is_batched = isinstance(self._base, BatchedVectorEnv)
         # Other classes may reuse the arrays of their infos, so these are read at once.
-        self._is_lazy = is_known and self._is_batched
+        self._is_lazy = is_known and isinstance(self._base, _BATCHED)
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+
+    @property
+    def bounds(self) -> dict[str, Bound]:
+        """Each constraint's `CostBound` or `RiskBound`, by name."""
+        return dict(self.get_attr("_info_reader", 0)[0].bounds)
 
     def reset(self) -> VecEnvObs:
         if any(options != self._options[0] for options in self._options):
@@ -83,7 +93,7 @@ class SB3VecEnv(VecEnv):
         return obs  # type: ignore[no-any-return]
 
     def step_async(self, actions: Any) -> None:
-        self._actions = actions
+        self._actions = without_tensors(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, terminated, truncated, batch = self.venv.step(self._actions)
@@ -97,11 +107,14 @@ class SB3VecEnv(VecEnv):
                 last = rows_of(self.venv.observation_space, obs, ended)
                 obs, firsts = self.venv.reset(options={"reset_mask": dones.copy()})
             for at, copy in enumerate(ended):
-                info = info_of(batch, copy)
                 if self._resets_itself:
-                    info, first = _split(info)
+                    info, first = _split(info_of(batch, copy))
                 else:
-                    info["terminal_observation"], first = last[at], info_of(firsts, copy)
+                    info, first = (
+                        infos[copy],
+                        (lazy_info if self._is_lazy else info_of)(firsts, copy),
+                    )
+                    info["terminal_observation"] = last[at]
                 info[_CUT] = not terminated[copy]
                 if totals := totals_in(info):
                     summary = {"r": float(totals["ep_reward"]), "l": int(totals["ep_length"])}
@@ -143,6 +156,8 @@ class SB3VecEnv(VecEnv):
         copies = list(self._get_indices(indices))
         if method_name == "action_masks":
             return list(self._base.action_masks()[copies])
+        if isinstance(self._base, WrappedBatch):
+            return [self._base.call_copy(copy, method_name, *args, **kwargs) for copy in copies]
         if isinstance(self._base, SyncVectorEnv):
             methods = (self._base.envs[copy].get_wrapper_attr(method_name) for copy in copies)
             return [method(*args, **kwargs) for method in methods]
@@ -159,7 +174,7 @@ class SB3VecEnv(VecEnv):
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
         # The copies are alike, so one that is at hand or newly built speaks for all.
-        if self._is_batched:
+        if isinstance(self._base, _BATCHED):
             found = is_wrapped(self._base._single, wrapper_class)
         elif isinstance(self._base, SyncVectorEnv):
             found = is_wrapped(self._base.envs[0], wrapper_class)

@@ -1,0 +1,25 @@
+"""Copies of values that an environment or a wrapper may later change in place."""
+
+import sys
+from collections import deque
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+
+def snapshot(value: Any) -> Any:
+    """Copy containers, arrays and tensors, and share the rest. `deepcopy` fails on handles."""
+    if isinstance(value, dict):
+        return {key: snapshot(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(snapshot, value))
+    if isinstance(value, np.ndarray | set | bytearray | deque):
+        return copy(value)
+    return value.clone() if is_tensor(value) else value
+
+
+def is_tensor(value: Any) -> bool:
+    """Return whether `value` is PyTorch's. Nothing is, unless that library is already loaded."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)

@@ -1,0 +1,145 @@
+"""Our wrappers stay batched, and do what they do on each copy of a sync vector."""
+
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from masa_like import InvalidValueError, MasaLikeError, NoModelError, make_constraint, make_vec_env
+from masa_like.vector.wrapped import WrappedBatch
+from masa_like.wrappers import (
+    FlattenDictObsWrapper,
+    LagrangianWrapper,
+    NormWrapper,
+    OneHotObsWrapper,
+    RewardShapingWrapper,
+    SauteWrapper,
+)
+from masa_like.wrappers.flat_info import FlatInfoWrapper
+from masa_like.wrappers.observations import one_hot
+from tests.vector.support import AUTORESETS, assert_same, constraints, corridor, play, seven_tenths
+
+RULES = constraints()
+RULES["budgets"] = {
+    "loose": RULES["cmdp"],
+    "tight": make_constraint("cmdp", cost_fn=seven_tenths, budget=0.0),
+    "rule": RULES["ltl_dict"],
+}
+PENALISED = partial(LagrangianWrapper, ki=0.5, initial_multiplier=1.0)
+PUNISHED = partial(SauteWrapper, unsafe_reward=-2.0)
+NORMALISED = [OneHotObsWrapper, NormWrapper]
+STACKS = {
+    "one-hot": ("cmdp", [OneHotObsWrapper]),
+    "one-hot dict": ("ltl_dict", [OneHotObsWrapper]),
+    "flattened": ("ltl_dict", [FlattenDictObsWrapper]),
+    "normalised": ("cmdp", NORMALISED),
+    "frozen": ("ltl_box", [partial(NormWrapper, training=False, clip_rew=0.5)]),
+    "only rewards": ("ltl_dict", [partial(NormWrapper, norm_obs=False, gamma=0.5)]),
+    "saute": ("cmdp", [SauteWrapper]),
+    "saute dict": ("budgets", [PUNISHED]),
+    "shaped": ("ltl", [RewardShapingWrapper]),
+    "flat": ("all", [FlatInfoWrapper]),
+    "penalised last": ("cmdp", [*NORMALISED, PENALISED]),
+    "everything": (
+        "budgets",
+        [
+            partial(RewardShapingWrapper, impl="distance"),
+            PUNISHED,
+            PENALISED,
+            FlattenDictObsWrapper,
+            NormWrapper,
+            FlatInfoWrapper,
+        ],
+    ),
+}
+ACTIONS = np.random.default_rng(0).integers(2, size=(25, 4))
+
+
+def both(rule, wrappers, **keywords):
+    make = partial(make_vec_env, corridor, RULES[rule], 5, num_envs=4, wrappers=wrappers)
+    batched, sync = make(**keywords), make(mode="sync", **keywords)
+    assert isinstance(batched.unwrapped, WrappedBatch)
+    return batched, sync
+
+
+@pytest.mark.parametrize("start", [0, 2])
+@pytest.mark.parametrize("autoreset", AUTORESETS)
+@pytest.mark.parametrize("name", STACKS)
+def test_batched_wrappers_equal_those_of_sync_copies(name, autoreset, start):
+    rule, wrappers = STACKS[name]
+    batched, sync = both(rule, wrappers, autoreset_mode=autoreset)
+    assert batched.observation_space == sync.observation_space
+    assert batched.unwrapped.bounds == sync.unwrapped.bounds
+    options = {"start_state": start}
+    assert_same(play(batched, ACTIONS, options=options), play(sync, ACTIONS, options=options))
+
+
+def test_a_masked_reset_within_episodes_and_a_shield():
+    def script(envs):
+        results = play(envs, ACTIONS[:3])
+        results[-1][0][:] = 7  # The caller's own to change.
+        results.append(envs.reset(options={"reset_mask": np.array([True, False, True, False])}))
+        masks = envs.action_masks(), envs.call("action_masks")
+        return results, masks, [envs.step(batch) for batch in ACTIONS]
+
+    assert_same(*map(script, both("cmdp", [PUNISHED, NormWrapper, FlatInfoWrapper], shield=0.0)))
+
+
+@pytest.mark.parametrize("autoreset", AUTORESETS)
+def test_programs_reach_each_copys_own_wrappers(autoreset, tmp_path):
+    def script(envs):
+        seen = [play(envs, ACTIONS[:7])]
+        statistics = envs.get_attr("obs_rms")
+        seen += [[(own.mean.copy(), own.count) for own in statistics], envs.get_attr("multipliers")]
+        envs.set_attr("training", [True, False, True, True])
+        envs.set_attr("unsafe_reward", [None, -1.0, -2.0, -3.0])
+        if autoreset != "same_step":  # There, sync resets one copy before it steps the next.
+            envs.envs[3].obs_rms = statistics[2]
+        seen.append(play(envs, ACTIONS))
+        seen.append([own.var.copy() for own in statistics])
+        envs.envs[0].save(tmp_path / "statistics.json")
+        envs.call("load", tmp_path / "statistics.json")
+        return [*seen, play(envs, ACTIONS), envs.get_attr("clip_obs"), envs.get_attr("multipliers")]
+
+    stack = [PUNISHED, PENALISED, NormWrapper]
+    found, expected = map(script, both("cmdp", stack, autoreset_mode=autoreset))
+    assert not np.array_equal(expected[1][0][0], expected[1][1][0])
+    assert_same(found, expected)
+
+
+def test_what_exists_only_as_arrays_is_refused_and_not_stale():
+    envs, sync = both("cmdp", NORMALISED)
+    assert envs.get_attr("model")[3].n_states == 4
+    assert envs.call("cost_fn", {"bad"}) == sync.call("cost_fn", {"bad"})
+    with pytest.raises(AttributeError, match="nothing"):
+        envs.get_attr("nothing")
+    for name in ("_state", "np_random", "step"):
+        with pytest.raises(InvalidValueError, match="mode='sync'"):
+            envs.get_attr(name)
+    for vector in (envs, sync):
+        for name in ("budget", "cost_fn"):
+            with pytest.raises(MasaLikeError, match=name):
+                vector.set_attr(name, 3)
+
+
+class Doubled(OneHotObsWrapper):
+    def _get_obs(self, obs):
+        return 2 * super()._get_obs(obs)
+
+
+@pytest.mark.parametrize("wrapper", [Doubled, lambda env: Doubled(env)])
+def test_a_subclass_or_a_function_stays_on_each_copy(wrapper):
+    make = partial(make_vec_env, corridor, RULES["cmdp"], 5, num_envs=2, wrappers=[wrapper])
+    assert make().reset()[0].max() == 2
+    with pytest.raises(NoModelError, match="wrappers="):
+        make(mode="batched")
+
+
+def test_a_batch_is_one_hot_as_gymnasium_flattens_it():
+    space = gym.spaces.MultiDiscrete([[2, 3], [4, 1]], start=[[-1, 0], [5, 2]], seed=0)
+    batch = np.stack([space.sample() for _ in range(9)])
+    expected = [gym.spaces.flatten(space, obs) for obs in batch]
+    np.testing.assert_array_equal(one_hot(space, batch, batched=True), expected)
+    with pytest.raises(InvalidValueError, match="outside"):
+        one_hot(space, batch - 1, batched=True)
