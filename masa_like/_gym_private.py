@@ -47,12 +47,13 @@ class EnvBase(gym.Env[int, int]):
 class VectorHooks(gym.vector.VectorEnv[Any, Any, Any]):
     """Lets a sync or async vector adjust the batch before a copy's info joins it."""
 
-    def _before_adding(self, batch: dict[str, Any], info: dict[str, Any]) -> None:
+    def _before_adding(self, batch: dict[str, Any], info: dict[str, Any], copy: int) -> Any:
+        """Return the part of `info` that is left for Gymnasium to add."""
         raise NotImplementedError
 
     def _add_info(self, vector_infos: Any, env_info: Any, env_num: int) -> Any:
-        self._before_adding(vector_infos, env_info)
-        return super()._add_info(vector_infos, env_info, env_num)
+        rest = self._before_adding(vector_infos, env_info, env_num)
+        return super()._add_info(vector_infos, rest, env_num)
 
 
 class SyncBase(SyncVectorEnv):

@@ -10,6 +10,23 @@ from gymnasium.vector.utils import iterate
 from masa_like._arrays import Flags
 from masa_like.core.infos import InfoDict
 
+ABSENT = object()
+
+
+def info_of(infos: InfoDict, copy: int) -> InfoDict:
+    """Return one entry of the list that Gymnasium's `DictInfoToList` would make."""
+    return {key: own for key in infos if (own := entry_of(infos, key, copy)) is not ABSENT}
+
+
+def entry_of(infos: InfoDict, key: Any, copy: int) -> Any:
+    """Return one copy's value for a key of `infos`, or `ABSENT`."""
+    if type(key) is str and key[:1] == "_":
+        return ABSENT
+    if (mask := infos.get(f"_{key}")) is not None and not mask[copy]:
+        return ABSENT
+    values = infos[key]
+    return info_of(values, copy) if isinstance(values, dict) else values[copy]
+
 
 def rows_of(batch_space: spaces.Space[Any], batch: Any, copies: list[int]) -> list[Any]:
     """Return the observations of some copies, which share no memory with the batch."""

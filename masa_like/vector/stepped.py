@@ -13,13 +13,14 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 from gymnasium.wrappers import Autoreset
 
-from masa_like._arrays import Flags
+from masa_like._arrays import Flags, object_array
 from masa_like._gym import Env, ResetOptions
 from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
 from masa_like.constraints.constraint import Bound
 from masa_like.core.infos import UNJUDGED, InfoDict, judged, of_ended_episode
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
 from masa_like.vector.batched import DISABLED_FIX, NO_MASKS
+from masa_like.vector.rows import info_of
 from masa_like.vector.values import PlainSteps, seeds_for, widened, without_tensors
 
 _SECONDS_TO_CLOSE = 5.0
@@ -51,11 +52,24 @@ class _Guards(VectorHooks):
                 f"Give one action for each of the {self.num_envs} copies, not {count}."
             )
 
-    def _before_adding(self, batch: InfoDict, info: InfoDict) -> None:
+    def _before_adding(self, batch: InfoDict, info: InfoDict, copy: int) -> InfoDict:
         # An array takes its type from the first copy's value, so after a 0 it would hold 0.7 as 0.
+        rest = info
         for key, value in info.items():
-            if type(held := batch.get(key)) is np.ndarray and not isinstance(value, dict):
-                batch[key] = widened(held, batch[f"_{key}"], value)
+            if (held := batch.get(key)) is None:
+                continue
+            if isinstance(held, dict):
+                if not isinstance(value, dict):
+                    has = enumerate(batch[f"_{key}"])
+                    batch[key] = object_array(
+                        [info_of(held, at) if own else None for at, own in has]
+                    )
+                continue
+            batch[key] = held = widened(held, batch[f"_{key}"], value)
+            if isinstance(value, dict):  # Gymnasium would take the array for a dict of arrays.
+                held[copy], batch[f"_{key}"][copy] = value, True
+                rest = {name: own for name, own in rest.items() if name != key}
+        return rest
 
 
 class SyncEnv(_Guards, SyncBase):

@@ -79,7 +79,9 @@ class PlainSteps:
 
 def widened(held: NDArray[Any], mask: Flags, value: Any) -> NDArray[Any]:
     """Return an array of the copies' values that can also take `value` without changing it."""
-    if held.ndim == 1 and (held.dtype == type(value) or held.dtype == object):
+    if held.ndim == 1 and (
+        held.dtype.char == "O" or (held.dtype.char, type(value)) == ("d", float)
+    ):
         return held
     if isinstance(value, int | float | complex | np.generic | np.ndarray):
         new = np.asarray(value)

@@ -87,6 +87,8 @@ PAIRS = {
     "strings": (np.array(["a"]), np.array(["long"])),
     "none": (0.5, None),
     "text": (0, "3"),
+    "to dict": (None, {"a": 1}),
+    "from dict": ({"a": 1}, None),
     "huge": (0, 10**30),
 }
 

@@ -1,25 +1,10 @@
-"""One copy's `info`, out of a vector's arrays."""
+"""Copies' infos that stay in a vector's arrays until they are read."""
 
 from collections.abc import Callable
 from typing import Any
 
 from masa_like.core.infos import InfoDict
-
-_ABSENT = object()
-
-
-def info_of(infos: InfoDict, copy: int) -> InfoDict:
-    """Return one entry of the list that Gymnasium's `DictInfoToList` would make."""
-    return {key: own for key in infos if (own := _entry(infos, key, copy)) is not _ABSENT}
-
-
-def _entry(infos: InfoDict, key: Any, copy: int) -> Any:
-    if type(key) is str and key[:1] == "_":
-        return _ABSENT
-    if (mask := infos.get(f"_{key}")) is not None and not mask[copy]:
-        return _ABSENT
-    values = infos[key]
-    return info_of(values, copy) if isinstance(values, dict) else values[copy]
+from masa_like.vector.rows import ABSENT, entry_of, info_of
 
 
 class LazyInfo(dict[str, Any]):
@@ -55,7 +40,7 @@ class LazyInfo(dict[str, Any]):
         return dict, (self.copy(),)
 
     def _fetch(self, key: Any) -> bool:
-        if key not in self._infos or (own := _entry(self._infos, key, self._copy)) is _ABSENT:
+        if key not in self._infos or (own := entry_of(self._infos, key, self._copy)) is ABSENT:
             return False
         dict.setdefault(self, key, own)
         return True
