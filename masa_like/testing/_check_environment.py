@@ -10,7 +10,7 @@ from masa_like.errors import MasaLikeError, MissingExtraError
 from masa_like.factory.base_env import EnvChoice, entry_for
 from masa_like.labels import CostFn, LabelFn
 from masa_like.plugins import load_plugins
-from masa_like.testing import _agreement, _interface, _safety
+from masa_like.testing import _agreement, _games, _interface, _safety
 from masa_like.testing._results import Check, Conformance, ConformanceError, Flaw, Skip
 from masa_like.testing._subject import Subject
 
@@ -25,10 +25,13 @@ _CHECKS = (
     _safety.pickling,
     _agreement.model,
 )
+_GAME_CHECKS = tuple(
+    _games.pettingzoo if check is _interface.gymnasium else check for check in _CHECKS[:-1]
+)
 
 
 def check_environment(
-    name: EnvChoice,
+    name: EnvChoice | Any,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
     label_fn: LabelFn | None = None,
@@ -37,6 +40,8 @@ def check_environment(
     seed: int = 0,
 ) -> Conformance:
     """Check an environment's spaces, seeding, labels, costs, rendering, pickling and model.
+
+    A PettingZoo environment gets PettingZoo's API test in place of Gymnasium's, and has no model.
 
     Args:
         name: A registry name, a Gymnasium id, an environment, or a function that makes one.
@@ -64,10 +69,16 @@ def check_environment(
     env_kwargs = merged({}, "env_kwargs", env_kwargs)
     steps, seed = whole_number("steps", steps), whole_number("seed", seed, 0)
     with ExitStack() as cleanup:
-        subject = Subject(entry, env_kwargs, steps, seed, cleanup)
+        arguments = entry, env_kwargs, steps, seed, cleanup
+        subject = (_games.GameSubject if entry.multiagent else Subject)(*arguments)
         checks = [_outcome(creation, subject)]
+        # Only making it shows that an environment which is not marked so has several agents.
+        if checks[0].status == "failed" and _outcome(_games.has_agents, subject).status == "passed":
+            subject = _games.GameSubject(*arguments)
+            checks = [_outcome(creation, subject)]
         if checks[0].status == "passed":
-            checks += [_outcome(check, subject) for check in _CHECKS]
+            chosen = _GAME_CHECKS if isinstance(subject, _games.GameSubject) else _CHECKS
+            checks += [_outcome(check, subject) for check in chosen]
     result = Conformance(entry.name, tuple(checks))
     if not result.passed:
         raise ConformanceError(result)

@@ -20,8 +20,8 @@ def spaces(subject: Subject) -> str:
     env = subject.make()
     for event in subject.run(env):
         call = "reset" if event.action is None else "step"
-        if event.observation not in env.observation_space:
-            raise Flaw(f"{call} returned {event.observation!r}, outside {env.observation_space}.")
+        if event.observation not in (space := subject.observation_space(env, event)):
+            raise Flaw(f"{call} returned {event.observation!r}, outside {space}.")
         if not isinstance(event.reward, Real) or not math.isfinite(event.reward):
             raise Flaw(f"step returned the reward {event.reward!r}, not a finite number.")
         for ended in (event.terminated, event.truncated):
@@ -50,7 +50,8 @@ def gymnasium(subject: Subject) -> str:
 
 def rendering(subject: Subject) -> str:
     env = subject.make()
-    modes = [mode for mode in ("rgb_array", "ansi") if mode in env.metadata.get("render_modes", ())]
+    declared = getattr(env, "metadata", {}).get("render_modes", ())
+    modes = [mode for mode in ("rgb_array", "ansi") if mode in declared]
     if subject.is_instance:
         modes = [mode for mode in modes if mode == env.render_mode]
     if not modes:

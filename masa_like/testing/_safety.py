@@ -2,22 +2,19 @@
 
 import pickle
 from copy import deepcopy
+from typing import Any
 
 from masa_like._gym import Env
 from masa_like.constraints.spelling import check_cost_fn, check_labels
-from masa_like.errors import NoModelError
 from masa_like.factory.constraints import choose_constraint
-from masa_like.factory.recipe import Recipe
-from masa_like.labels import LabelCost, Labels, as_cost
+from masa_like.labels import LabelCost, as_cost
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import SHORT_RUN, Subject, require_same
-from masa_like.wrappers import LabelledEnv
-from masa_like.wrappers.time_limit import horizon_of
 
 
 def labels(subject: Subject) -> str:
     env = _labelled(subject)
-    seen, complete = _label_sets(subject, env)
+    seen, complete = subject.label_sets(env)
     found = frozenset[str]().union(*seen)
     declared = getattr(env.label_fn, "names", None)
     if isinstance(declared, frozenset) and (undeclared := found - declared):
@@ -36,7 +33,7 @@ def costs(subject: Subject) -> str:
     if subject.label_fn(subject.make()) is None:
         raise Flaw("It has a cost_fn, but no labels to charge. Give it a label_fn.")
     env = _labelled(subject)
-    seen, complete = _label_sets(subject, env)
+    seen, complete = subject.label_sets(env)
     declared = getattr(env.label_fn, "names", None)
     if isinstance(declared, frozenset) or complete:
         known = frozenset[str]().union(*seen, declared or ())
@@ -59,11 +56,7 @@ def constraint(subject: Subject) -> str:
     env = _stack(subject)
     if env is None:
         raise Skip("it has no usual constraint and no cost_fn")
-    verdicts = [
-        event.info["constraint"]["episode"]["satisfied"]
-        for event in subject.run(env, max(subject.steps, subject.horizon))
-        if event.terminated or event.truncated
-    ]
+    verdicts = subject.verdicts(env)
     return f"{sum(verdicts):.0f} of {len(verdicts)} random episodes are satisfied"
 
 
@@ -84,40 +77,19 @@ def pickling(subject: Subject) -> str:
     return f"copies of the {'stack' if stack else 'environment'} run alike"
 
 
-def _labelled(subject: Subject) -> LabelledEnv:
+def _labelled(subject: Subject) -> Any:
     env = subject.make()
     label_fn = subject.label_fn(env)
     if label_fn is None:
         raise Skip("it has no labels")
-    return LabelledEnv(env, label_fn)
-
-
-def _label_sets(subject: Subject, env: LabelledEnv) -> tuple[set[Labels], bool]:
-    """Return the sets of labels that occur, and whether a finite model shows these to be all."""
-    seen = {event.info["labels"] for event in subject.run(env)}
-    try:
-        return seen.union(env._labeller.label(env._base_model())._labelling.letters), True
-    except NoModelError:
-        return seen, False
+    return subject.labelled(env, label_fn)
 
 
 def _stack(subject: Subject) -> Env | None:
     """Return the stack with the usual constraint, or else with a budget on the cost."""
     entry = subject.entry
     if entry.constraint is not None:
-        chosen = choose_constraint(None, {}, entry, ())
-    elif entry.cost_fn is not None:
-        chosen = choose_constraint("cmdp", {"budget": 0.0}, entry, ())
-    else:
-        return None
-    own_limit = None if entry.horizon else horizon_of(subject.make())
-    recipe = Recipe(
-        entry=entry,
-        constraints=chosen,
-        horizon=min(subject.horizon, own_limit or subject.horizon),
-        env_kwargs=subject.env_kwargs,
-    )
-    env = recipe.build()
-    if not subject.is_instance:
-        subject.cleanup.callback(env.close)
-    return env
+        return subject.stack(choose_constraint(None, {}, entry, ()))
+    if entry.cost_fn is not None:
+        return subject.stack(choose_constraint("cmdp", {"budget": 0.0}, entry, ()))
+    return None

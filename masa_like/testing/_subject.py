@@ -1,7 +1,7 @@
 """The environment under test, and seeded runs of it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,11 +9,16 @@ from typing import Any, NamedTuple
 from gymnasium.utils.env_checker import data_equivalence
 
 from masa_like._gym import Env
+from masa_like.constraints.named import ConstraintSet
+from masa_like.errors import NoModelError
 from masa_like.factory.base_env import Instance, make_base
-from masa_like.labels import CostFn, LabelFn
+from masa_like.factory.recipe import Recipe
+from masa_like.labels import CostFn, LabelFn, Labels
 from masa_like.models import TabularMDP
 from masa_like.plugins.entries import EnvEntry, resolve
 from masa_like.testing._results import Flaw
+from masa_like.wrappers import LabelledEnv
+from masa_like.wrappers.time_limit import horizon_of
 
 _LONGEST_EPISODE = 200
 SHORT_RUN = 100
@@ -28,6 +33,7 @@ class Event(NamedTuple):
     terminated: Any
     truncated: Any
     info: dict[str, Any]
+    agent: Any = None
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,7 @@ class Subject:
 
     def make(self, **env_kwargs: Any) -> Env:
         """Return a new environment, without the stack. A caller's instance is all there is."""
-        env = make_base(self.entry, {**self.env_kwargs, **env_kwargs})
-        if not self.is_instance:
-            self.cleanup.callback(env.close)
-        return env
+        return self._closed_later(make_base(self.entry, {**self.env_kwargs, **env_kwargs}))
 
     def label_fn(self, env: Env) -> LabelFn | None:
         if self.entry.label_fn is not None:
@@ -66,6 +69,49 @@ class Subject:
 
     def cost_fn(self) -> CostFn | None:
         return None if self.entry.cost_fn is None else resolve("cost_fn", self.entry.cost_fn)
+
+    def observation_space(self, env: Env, event: Event) -> Any:
+        return env.observation_space
+
+    def labelled(self, env: Env, label_fn: LabelFn) -> Any:
+        """Return an environment that has the `label_fn`, and puts its labels in `info`."""
+        return LabelledEnv(env, label_fn)
+
+    def label_sets(self, env: Any) -> tuple[set[Labels], bool]:
+        """Return the sets of labels that occur, and whether a finite model shows them to be all."""
+        seen = {event.info["labels"] for event in self.run(env)}
+        if isinstance(env, LabelledEnv):
+            with suppress(NoModelError):
+                return seen.union(env._labeller.label(env._base_model())._labelling.letters), True
+        return seen, False
+
+    def stack(self, constraints: ConstraintSet) -> Env:
+        own_limit = None if self.entry.horizon else self._own_limit()
+        recipe = Recipe(
+            entry=self.entry,
+            constraints=constraints,
+            horizon=min(self.horizon, own_limit or self.horizon),
+            env_kwargs=self.env_kwargs,
+        )
+        return self._closed_later(self._build(recipe))
+
+    def verdicts(self, stack: Env) -> list[float]:
+        return [
+            event.info["constraint"]["episode"]["satisfied"]
+            for event in self.run(stack, max(self.steps, self.horizon))
+            if event.terminated or event.truncated
+        ]
+
+    def _own_limit(self) -> int | None:
+        return horizon_of(self.make())
+
+    def _build(self, recipe: Recipe) -> Env:
+        return recipe.build()
+
+    def _closed_later(self, env: Env) -> Env:
+        if not self.is_instance:
+            self.cleanup.callback(env.close)
+        return env
 
     def run(self, env: Env, steps: int | None = None) -> Iterator[Event]:
         """Take the same random actions on every call. Only the first reset has a seed."""
@@ -80,7 +126,7 @@ class Subject:
                 yield Event(None, observation, 0.0, False, False, info)
             action = actions.sample()
             returned = env.step(action)
-            if len(returned) != len(Event._fields) - 1:
+            if len(returned) != 5:
                 raise Flaw(f"step must return five values, but it returned {len(returned)}.")
             event = Event(action, *returned)
             steps_left = 0 if event.terminated or event.truncated else steps_left - 1

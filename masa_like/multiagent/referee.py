@@ -1,0 +1,153 @@
+"""One running game: who is present, what each is told, and the record that it ends in."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from masa_like.constraints.named import ConstraintSet
+from masa_like.core import infos
+from masa_like.core.tracker import EpisodeRecord, Outcome
+from masa_like.errors import InvalidValueError
+from masa_like.labels import Labels
+from masa_like.multiagent.players import Case, Group, Player
+
+_NO_INFO: Mapping[str, Any] = {}
+
+
+class Referee:
+    """Feeds each state to the players' and the groups' trackers, and writes their infos.
+
+    Attributes:
+        players: Every possible agent.
+        cases: Each constraint on an agent, as NAME/agent, and each on a group, by name.
+        constraints: The same names, with their constraints.
+        payers: The players that each of those names covers.
+        steps: The steps of this game so far.
+        started: How many games have begun. `finished` is the number of the last that ended.
+        record: The last game that ended. Its return and cost are sums over the agents.
+        running: Whether a step may come. Its owner clears this while a step is under way.
+    """
+
+    def __init__(self, players: Mapping[Any, Player], groups: Sequence[Group]) -> None:
+        self.players, self._groups = players, groups
+        found: list[tuple[str, Case, Sequence[Player]]] = [
+            (group.name, group.case, group.members) for group in groups
+        ]
+        for agent, player in players.items():
+            own = ((n, case) for n, case in player.cases.items() if case.judge is player.judge)
+            found += ((f"{name}/{agent}", case, [player]) for name, case in own)
+        self.payers: dict[str, Sequence[Player]] = {}
+        for name, _, payers in found:
+            if self.payers.setdefault(name, payers) is not payers:
+                raise InvalidValueError(
+                    f"Two constraints would be reported as {name!r}. Rename one."
+                )
+        self.cases = {name: case for name, case, _ in sorted(found, key=lambda each: each[0])}
+        self.constraints = ConstraintSet({n: case.constraint for n, case in self.cases.items()})
+        self.steps = self.started = self.finished = 0
+        self.running = False
+        self.record: EpisodeRecord | None = None
+        self._seen: set[str] = set()
+
+    def begin(self) -> None:
+        self.started += 1
+        self.steps, self._seen = 0, set()
+        for each in (*self.players.values(), *self._groups):
+            each.clear()  # type: ignore[attr-defined]
+
+    def judge(
+        self,
+        present: Sequence[Player],
+        observations: Mapping[Any, Any],
+        actions: Mapping[Any, Any],
+        given: Mapping[Any, Any],
+        leaving: Mapping[Any, bool],
+        env: Any,
+    ) -> dict[Any, Any]:
+        """Judge one state, and return the infos.
+
+        Args:
+            present: The players in it, with those that have just joined or now leave.
+            observations: By agent.
+            actions: By agent. One that has just joined has none.
+            given: The environment's own infos.
+            leaving: For each agent whose last step this is, whether it terminated.
+            env: The environment, for a `label_fn` that asks for it.
+        """
+        noted: Labels | None = None
+        for player in present:
+            agent = player.agent
+            if not player.joined:
+                for group in player.groups:
+                    group.present += 1
+            player.see(observations[agent], actions.get(agent), given.get(agent) or _NO_INFO, env)
+            player.seen_at = self.steps
+            if player.labels is not noted:
+                self._seen.update(noted := player.labels)
+        groups = [group for group in self._groups if group.present]
+        for group in groups:
+            group.see()
+        ended = len(leaving) == len(present)
+        if leaving:
+            self._finish([self.players[agent] for agent in leaving], leaving, ended)
+        for group in groups:
+            group.report = group.case.report()
+        written = {**given}
+        for player in present:
+            written[player.agent] = player.write(player.agent in leaving)
+        for agent in leaving:
+            self.players[agent].present = False
+        if ended:
+            game = self._verdicts()
+            for agent in leaving:
+                written[agent]["game"] = game
+        return written
+
+    def _finish(
+        self, players: Iterable[Player], terminated: Mapping[Any, bool], ended: bool
+    ) -> None:
+        for group in self._groups:
+            group.terminated &= not group.present
+        for player in players:
+            if player.judge is not None:
+                player.judge.finish(terminated[player.agent])
+            for group in player.groups:
+                group.present -= 1
+                group.to_leave -= 1
+                group.terminated |= terminated[player.agent]
+        for group in self._groups:
+            # Until the game ends, a member that has not joined may still do so.
+            if group.judge.begun and group.judge.record is None and (ended or not group.to_leave):
+                group.judge.finish(group.terminated)
+
+    def _verdicts(self) -> dict[str, Any]:
+        outcomes = {name: case.outcome() for name, case in self.cases.items()}
+        return {
+            "satisfied": 1.0 * all(outcome.satisfied for outcome in outcomes.values()),
+            "constraints": {
+                name: infos.episode_verdict(own._replace(metrics={}))
+                for name, own in outcomes.items()
+            },
+        }
+
+    def close_game(self) -> None:
+        """Keep the record of the game that has just ended."""
+        parts, most_costly, seen = [], [], self._seen
+        for case in self.cases.values():
+            parts.append(case.outcome())
+            record = case.judge.record
+            most_costly.append(0.0 if record is None else record.most_costly[case.at])
+        for group in self._groups:
+            seen.update(group.judge.record.labels if group.judge.record else ())
+        players = self.players.values()
+        cost = math.fsum(player.total for player in players)
+        self.record = EpisodeRecord(
+            sum(player.total_reward for player in players),
+            self.steps,
+            Outcome(cost, all(part.satisfied for part in parts), {}),
+            parts,
+            most_costly,
+            frozenset(seen),
+            None,
+        )
+        self.finished = self.started

@@ -1,0 +1,261 @@
+"""The PettingZoo wrapper that runs a game's constraints."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import gymnasium as gym
+from pettingzoo.utils import BaseParallelWrapper
+
+from masa_like._checks import as_reward, whole_number
+from masa_like._imports import load_reference
+from masa_like.constraints.named import ConstraintSet
+from masa_like.core import infos
+from masa_like.core.observation import AutomatonObservation
+from masa_like.envs.agents import check_actions, check_agents
+from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
+from masa_like.multiagent.players import Player
+from masa_like.multiagent.referee import Referee
+
+if TYPE_CHECKING:
+    from masa_like.multiagent._lineup import Lineup
+
+ByAgent = dict[Any, Any]
+_NONE: Mapping[Any, Any] = {}
+
+
+class _OfTheTask:
+    """An attribute of the task, which every layer of ours shows and none may replace."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
+        return self if wrapper is None else game_in(wrapper)._task[self._name]
+
+    def __set__(self, wrapper: Any, value: Any) -> NoReturn:
+        raise InvalidTypeError(
+            f"Assigning {self._name} would change no verdict. Make a new environment with it."
+        )
+
+
+class GameWrapper(BaseParallelWrapper):  # type: ignore[misc]
+    """A wrapper that keeps the task in reach, which PettingZoo's would hide."""
+
+    _constraint = _OfTheTask()
+    label_fn = _OfTheTask()
+    cost_fn = _OfTheTask()
+    bounds = _OfTheTask()
+
+
+class ConstrainedGame(GameWrapper):
+    """What `make_marl_env` returns: the horizon, labels, constraints and returns in one layer.
+
+    Attributes:
+        referee: The running game.
+        horizon: The step limit.
+        made_from: The name and the `env_kwargs` that `make_marl_env` was given, for reports.
+        cut_short: Whether the environment truncated this game before the horizon.
+    """
+
+    def __init__(
+        self, env: Any, lineup: "Lineup", horizon: int, made_from: tuple[str, Mapping[str, Any]]
+    ) -> None:
+        if any(isinstance(layer, ConstrainedGame) for layer in game_layers(env)):
+            raise InvalidValueError(
+                "The environment already has constraints, whose verdicts a second set would "
+                "hide. For several at once, give make_marl_env a dict of them."
+            )
+        super().__init__(env)
+        self.referee = Referee(lineup.players, lineup.groups)
+        self.horizon, self.made_from = whole_number("horizon", horizon), made_from
+        self.possible_agents = list(lineup.players)
+        self.agents: list[Any] = []
+        self.cut_short = self._warned = False
+        self._live: dict[Any, Player] = {}
+        self._task = {
+            "_constraint": lineup.constraints.given,
+            "label_fn": lineup.label_fn,
+            "cost_fn": _one_cost_fn(lineup.constraints),
+            "bounds": {name: part.bound for name, part in self.referee.constraints.items()},
+        }
+        self.observation_spaces = {agent: env.observation_space(agent) for agent in lineup.players}
+        self._automata: dict[Any, tuple[AutomatonObservation, int | None]] = {}
+        for agent, player in lineup.players.items():
+            if player.covering and (covering := ConstraintSet(player.covering)).automata:
+                automata = AutomatonObservation(self.observation_spaces[agent], covering)
+                self._automata[agent] = automata, covering.only_automaton
+                self.observation_spaces[agent] = automata.space
+
+    @staticmethod
+    def _lagrangian_form() -> Any:
+        """Return what `LagrangianWrapper` becomes around a game."""
+        return load_reference("masa_like.multiagent._lagrangian:GameLagrangian")
+
+    def observation_space(self, agent: Any) -> gym.Space[Any]:
+        if agent not in self.observation_spaces:
+            check_agents("observation_space", [agent], self.possible_agents)
+        return self.observation_spaces[agent]  # type: ignore[no-any-return]
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        referee, env = self.referee, self.env
+        referee.running = self.cut_short = False
+        result = env.reset(seed=seed, options=options)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise InvalidTypeError("The environment's reset must return observations and infos.")
+        observations, given = result
+        if not env.agents:
+            raise InvalidValueError("The environment has no agents after its reset.")
+        referee.begin()
+        self._live = {}
+        self._admit(env.agents, observations)
+        present = list(self._live.values())
+        written = referee.judge(present, observations, _NONE, given, _NONE, env)
+        self.agents = list(self._live)
+        referee.running = True
+        return self._with_automata(observations, present), written
+
+    def step(self, actions: Mapping[Any, Any]) -> tuple[ByAgent, ...]:
+        referee, live, env = self.referee, self._live, self.env
+        if not referee.running:
+            raise ResetNeededError
+        if type(actions) is not dict or actions.keys() != live.keys() or _has_none(actions):
+            check_actions(actions, live, referee.players)
+            actions = {agent: actions[agent] for agent in live}
+        referee.running = False  # Stays so if anything below raises.
+        result = env.step(actions.copy())
+        if len(result) != 5:
+            raise InvalidTypeError(
+                f"The environment's step returns {len(result)} values. PettingZoo's returns "
+                "observations, rewards, terminations, truncations and infos."
+            )
+        observations, rewards, terminations, truncations, given = result
+        referee.steps += 1
+        leaving = _NONE
+        if (
+            referee.steps >= self.horizon
+            or env.agents != self.agents
+            or observations.keys() != live.keys()
+            or any(terminations.values())
+            or any(truncations.values())
+        ):
+            terminations, truncations = dict(terminations), dict(truncations)
+            leaving = self._come_and_go(observations, terminations, truncations)
+        present = list(live.values())
+        written = referee.judge(present, observations, actions, given, leaving, env)
+        for player in present:
+            agent = player.agent
+            acted = agent in actions
+            reward = rewards.get(agent, None if acted else 0.0)
+            if type(reward) is not float:
+                reward = as_reward(reward)
+            player.total_reward += reward
+            player.length += acted
+            player.info["metrics"] = {"step": {"reward": reward}}
+        if self._automata:
+            observations = self._with_automata(observations, present)
+        if leaving:
+            self._see_off(leaving)
+        referee.running = bool(live)
+        return observations, rewards, terminations, truncations, written
+
+    def _admit(self, agents: Any, observations: ByAgent) -> None:
+        """Add those of `agents` that are new, and make sure that everyone's state can be seen."""
+        players = self.referee.players
+        check_agents("the environment, whose possible_agents lacks it", agents, players)
+        self._live |= {agent: players[agent] for agent in agents}
+        for agent in self._live:
+            if agent not in observations:
+                raise InvalidValueError(
+                    f"The environment gave no observation for {agent!r}, so its state would go "
+                    "unjudged. Each agent needs one on every step, its last included."
+                )
+
+    def _come_and_go(
+        self, observations: ByAgent, terminations: ByAgent, truncations: ByAgent
+    ) -> dict[Any, bool]:
+        """Admit newcomers, and return for each agent that leaves whether it terminated."""
+        players, live, listed = self.referee.players, self._live, dict.fromkeys(self.env.agents)
+        done = {a for flags in (terminations, truncations) for a, flag in flags.items() if flag}
+        newcomers = []
+        # An agent may join and leave within one step, and so never be listed.
+        for agent in listed | {a: None for a in observations if a in done and a in players}:
+            if agent not in players or not players[agent].joined:
+                newcomers.append(agent)
+            elif agent not in live and agent not in done:
+                raise InvalidValueError(
+                    f"The agent {agent!r} came back after its verdict. In PettingZoo an agent "
+                    "that has left stays away until the reset: give the newcomer another name."
+                )
+        self._admit(newcomers, observations)
+        at_horizon, leaving = self.referee.steps >= self.horizon, {}
+        for agent in live:
+            terminated = bool(terminations.setdefault(agent, False))
+            if at_horizon or (agent not in listed and not terminated):
+                truncations[agent] = True
+            if truncations.setdefault(agent, False) or terminated:
+                leaving[agent] = terminated
+        self.agents = [agent for agent in live if agent not in leaving]
+        self.cut_short = not (self.agents or at_horizon or all(leaving.values()))
+        return leaving
+
+    def _see_off(self, leaving: Mapping[Any, bool]) -> None:
+        for agent in leaving:
+            player = self._live.pop(agent)
+            totals = infos.episode_totals(player.total_reward, player.length)
+            player.info["metrics"]["episode"] = totals
+        if self._live:
+            return
+        self.referee.close_game()
+        if self.cut_short and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"The environment truncated a game itself at step {self.referee.steps}, before "
+                f"the horizon of {self.horizon}. The verdict covers only those steps. Raise its "
+                "own limit, such as max_cycles, or lower the horizon.",
+                MasaLikeWarning,
+                stacklevel=3,
+            )
+
+    def _with_automata(self, observations: ByAgent, present: list[Player]) -> ByAgent:
+        joined = dict(observations)
+        for player in present:
+            if (agent := player.agent) in self._automata:
+                automata, only = self._automata[agent]
+                memories = [case.memory for case in player.cases.values()]
+                joined[agent] = automata.join(observations[agent], memories)
+                if only is not None:
+                    player.info["automaton_state"] = memories[only]
+        return joined
+
+
+def _has_none(actions: ByAgent) -> bool:
+    # `None in values` would compare arrays with None.
+    for action in actions.values():  # noqa: SIM110
+        if action is None:
+            return True
+    return False
+
+
+def _one_cost_fn(constraints: ConstraintSet) -> Any:
+    """Return the cost function, if the constraints that have one agree on it."""
+    found = [part.cost_fn for part in constraints.parts if part.cost_fn is not None]
+    return found[0] if found and all(each == found[0] for each in found) else None
+
+
+def game_layers(env: Any) -> Iterator[Any]:
+    """Yield `env` and what it wraps, outermost first, through PettingZoo's conversions too."""
+    while env is not None:
+        yield env
+        own = getattr(env, "__dict__", {})
+        env = own.get("aec_env", own.get("env"))
+
+
+def game_in(env: Any) -> ConstrainedGame:
+    """Return the layer that has the constraints."""
+    for layer in game_layers(env):
+        if isinstance(layer, ConstrainedGame):
+            return layer
+    raise InvalidTypeError(
+        f"Expected an environment with constraints, as make_marl_env returns, not {env!r}."
+    )
