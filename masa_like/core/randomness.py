@@ -12,6 +12,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+SEEDS = 2**32
+"""The seeds that we generate are below this, as NumPy's `RandomState` takes no others."""
+
 _MOST_OBJECTS = 100_000
 
 
@@ -20,41 +23,57 @@ class Generators:
 
     def __init__(self, function: object) -> None:
         # The two global generators of Python and NumPy own these functions.
-        shared = [random.random.__self__, np.random.get_bit_generator()]  # type: ignore[attr-defined]
-        kinds: tuple[type, ...] = (random.Random, np.random.BitGenerator)
+        shared: list[Any] = [random.random.__self__, np.random.random.__self__]  # type: ignore[attr-defined]
+        kinds: tuple[type, ...] = (random.Random, np.random.BitGenerator, np.random.RandomState)
         if (torch := sys.modules.get("torch")) is not None:
             shared.append(torch.default_generator)
             kinds += (torch.Generator,)
+        reached = list(islice(_reachable(function), _MOST_OBJECTS))
         own = [
             each
-            for each in islice(_reachable(function), _MOST_OBJECTS)
+            for each in reached
             if issubclass(type(each), kinds)
             and not isinstance(each, random.SystemRandom)
             and each not in shared
         ]
-        # Seeds go by position. PyTorch is last, as a worker may not have imported it.
-        self._found: list[Any] = own + shared
+        self._found = shared + own
+        # Seeds go by position, which must not depend on whether PyTorch has been imported, or on
+        # whether an environment has made its generator yet. Its reset seeds that one.
+        of_envs = [
+            getattr(vars(each).get("_np_random"), "bit_generator", None)
+            for each in reached
+            if issubclass(type(each), gym.Env)
+        ]
+        own = [each for each in own if each not in of_envs]
+        self._by_position = [*enumerate(shared), *enumerate(own, 3)]
 
     def fingerprint(self) -> list[str]:
         """Return a value that changes whenever one of the generators is drawn from."""
         with np.printoptions(threshold=sys.maxsize):
             return [repr(_plain(_state(generator))) for generator in self._found]
 
+    def seed(self, seeds: np.random.SeedSequence) -> None:
+        """Give each generator a stream of its own."""
+        words = seeds.generate_state(len(self._found) + 1).tolist()
+        for position, generator in self._by_position:
+            _seed(generator, words[position])
+
     @contextmanager
-    def seeded(self, seeds: np.random.SeedSequence) -> Iterator[None]:
-        """Give each generator a stream of its own for the block, then put its state back."""
+    def restored(self) -> Iterator[None]:
+        """Put each generator's state back after the block."""
         saved = [_state(generator) for generator in self._found]
-        legacy = np.random.get_state(legacy=False)  # It also holds a spare normal draw.
         try:
-            np.random.seed(0)
-            words = seeds.generate_state(len(self._found), np.uint64).tolist()
-            for generator, word in zip(self._found, words, strict=True):
-                _seed(generator, word)
             yield
         finally:
             for generator, state in zip(self._found, saved, strict=True):
                 _restore(generator, state)
-            np.random.set_state(legacy)
+
+    @contextmanager
+    def seeded(self, seeds: np.random.SeedSequence) -> Iterator[None]:
+        """Seed the generators for the block."""
+        with self.restored():
+            self.seed(seeds)
+            yield
 
 
 def _reachable(root: object) -> Iterator[Any]:
@@ -73,6 +92,8 @@ def _children(parent: Any) -> list[Any]:
     if cls is FunctionType:
         named = [parent.__globals__.get(name) for name in _names(parent.__code__)]
         return [*named, parent.__closure__, parent.__defaults__, parent.__kwdefaults__]
+    if issubclass(cls, np.random.RandomState):
+        return []  # Its state has more than its bit generator's: a spare normal draw.
     if issubclass(cls, gym.Space):
         return [parent.np_random, *vars(parent).values()]  # A space makes its generator lazily.
     methods = [vars(cls).get(name) for name in ("__call__", "predict")]
@@ -93,6 +114,8 @@ def _names(code: CodeType) -> Iterator[str]:
 def _state(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
     return (
         generator.state if isinstance(generator, np.random.BitGenerator) else generator.get_state()
     )
@@ -114,6 +137,10 @@ def _restore(generator: Any, state: Any) -> None:
 def _seed(generator: Any, word: int) -> None:
     if isinstance(generator, random.Random):
         generator.seed(word)
+    elif generator is np.random.random.__self__:  # type: ignore[attr-defined]
+        np.random.seed(word)
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(getattr(np.random, _state(generator)["bit_generator"])(word).state)
     elif isinstance(generator, np.random.BitGenerator):
         generator.state = type(generator)(word).state
     else:

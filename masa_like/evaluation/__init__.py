@@ -1,6 +1,7 @@
 """Judging policies: from episodes, or exactly where the environment has a finite model."""
 
 from masa_like.evaluation._model_check import export_model, model_check
+from masa_like.evaluation._replay import replay
 from masa_like.evaluation._solve import Solution, least_risk, solve
 from masa_like.evaluation._verify import verify
 from masa_like.evaluation.sampled import evaluate
@@ -18,6 +19,7 @@ __all__ = [
     "export_model",
     "least_risk",
     "model_check",
+    "replay",
     "solve",
     "verify",
 ]

@@ -1,110 +1,253 @@
-"""Running chunks of episodes. A chunk's result depends on its seeds alone."""
+"""Running episodes on the real stack."""
 
 import math
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import compress
-from threading import RLock
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from masa_like._gym import Env, layers
-from masa_like.core.randomness import Generators
-from masa_like.core.tracker import EpisodeRecord
-from masa_like.errors import InvalidValueError
+from masa_like._checks import as_reward
+from masa_like._files import StrPath
+from masa_like._gym import Env, layers, watching
+from masa_like.core.tracker import Tracker
+from masa_like.errors import InvalidValueError, NoModelError
+from masa_like.evaluation._provenance import provenance, stack_doubts
+from masa_like.evaluation._runner import Runner, SeededRunner, Step
+from masa_like.labels import Labels
 from masa_like.policies.base import Policy
+from masa_like.policies.forms import PolicyLike
 from masa_like.policies.functions import DIVERGED
+from masa_like.policies.networks import Network
+from masa_like.reports.cautions import unreachable_labels
 from masa_like.reports.sample import Sample
-from masa_like.wrappers.stack import Match, StackView
+from masa_like.wrappers.stack import StackView
 
-# Global generators are reseeded for each chunk, so two threads must not run chunks at once.
-_GLOBAL_GENERATORS = RLock()
 _HIDDEN = (
     "A wrapper outside the stack ended an episode before it got a verdict, or hid its end. "
     "Pass a time limit as horizon=, and put other endings inside the environment."
 )
 
 
-class BatchedEpisodes:
-    """Runs episodes side by side in the engine, one per copy."""
+class StackRunner(Runner):
+    """What the two ways to run a stack's episodes say of them."""
 
-    def __init__(self, stack: StackView, policy: Policy) -> None:
-        self._make_engine, self._policy = stack.batched(Match.EPISODES), policy
+    def _describe(self, stack: StackView, given: PolicyLike, policy: Policy) -> None:
+        self._stack, self._policy, self.spec = stack, policy, stack.spec
+        self._about = provenance(stack, given, policy)
+        with suppress(NoModelError):
+            self.task = stack.finite.task
 
-    @staticmethod
-    def chunk_size(episodes: int) -> int:
-        return 16_384
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what only the report needs."""
+        return {k: v for k, v in vars(self).items() if k not in ("_stack", "spec", "task")}
 
-    def run(self, seeds: np.random.SeedSequence, count: int) -> Generator[Sample, None, None]:
-        engine, policy = self._make_engine(count, np.random.default_rng(seeds)), self._policy
-        engine.reset()
-        policy.seed(engine.rng)
-        policy.begin()
-        most_costly = np.zeros(len(engine.parts))
-        for step in range(engine.horizon + 1):
-            most_costly = np.maximum(most_costly, [part.costs.max() for part in engine.parts])
-            if not engine.running.any():
-                break
-            engine.step(policy.act_in_batch(engine, step))
-        labels = frozenset[str]().union(*compress(engine.dynamics.letters, engine.letters_seen))
-        replaced = None if engine.shield is None else engine.interventions
-        record = EpisodeRecord(
-            engine.returns,
-            engine.lengths,
-            *engine.outcomes(),
-            most_costly.tolist(),
-            labels,
-            replaced,
-        )
-        yield Sample.of(record, engine.constraints)
+    def about(self) -> dict[str, Any]:
+        return self._about
+
+    def doubts(self, sample: Sample) -> Iterable[str]:
+        yield from stack_doubts(self._stack, self._policy)
+        with suppress(NoModelError):
+            yield from unreachable_labels(self._stack.task, sample.labels)
+
+    def notes(self) -> Iterable[str]:
+        shield = self._stack.shield
+        return () if shield is None or shield.caveat is None else (shield.caveat,)
 
 
-class SteppedEpisodes:
+class SteppedEpisodes(SeededRunner, StackRunner):
     """Steps the real stack. Episodes come from its tracker, so no outer wrapper can hide one."""
 
-    def __init__(self, stack: StackView, policy: Policy) -> None:
+    def __init__(self, stack: StackView, given: PolicyLike, policy: Policy) -> None:
+        super().__init__([policy])
         stack.info_reader()
         if stack.meter is None:
             raise InvalidValueError("The stack needs RewardMonitor, which counts the return.")
         self._env, self._tracker, self._meter = stack.env, stack.tracker, stack.meter
-        self._policy = policy
+        self._labeller, self._horizon = stack.spec.labeller, stack.spec.horizon
+        self._is_shielded = stack.shield is not None
+        self._nan_in = 0  # The number of the last episode that held NaN.
+        self._describe(stack, given, policy)
 
-    @staticmethod
-    def chunk_size(episodes: int) -> int:
-        return min(max(episodes // 64, 1), 256)
+    def functions(self) -> Mapping[str, object]:
+        found = {"label_fn": self._labeller.label_fn}
+        for name, signal in (getattr(self._labeller, "signals", None) or {}).items():
+            found[f"The signal {name!r}"] = signal
+        for name, part in self._tracker.constraints.items():
+            found[f"The cost_fn of {name!r}"] = part.cost_fn
+        if not isinstance(self._policy, Network):
+            found["The policy"] = self._policy.source  # type: ignore[assignment]
+        return {name: each for name, each in found.items() if each is not None}
 
-    def run(self, seeds: np.random.SeedSequence, count: int) -> Generator[Sample, None, None]:
-        """Yield the episodes as they finish."""
-        for_resets, for_actions, for_others = seeds.spawn(3)
-        self._policy.seed(np.random.default_rng(for_actions))
-        # Seeds stay below 2**48, as spreadsheets and JSON readers round larger integers.
-        reset_seeds = np.random.default_rng(for_resets).integers(2**48, size=count).tolist()
-        generators = Generators(self._policy.source)
-        with _GLOBAL_GENERATORS, generators.seeded(for_others), _frozen(self._env):
-            for seed in reset_seeds:
-                yield Sample.of(self._episode(seed), self._tracker.constraints, seed)
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
+        def look_for_nan(tracker: Tracker, labels: Labels) -> None:
+            if type(obs := tracker.observation) is not int and has_nan(obs):
+                self._nan_in = tracker.started
 
-    def _episode(self, seed: int) -> EpisodeRecord:
-        env, tracker, policy = self._env, self._tracker, self._policy
-        policy.begin()
+        with _frozen(self._env), _observed(self._tracker, look_for_nan):
+            yield
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        with ExitStack() as restore:
+            for layer in layers(self._env):
+                if isinstance(layer, gym.wrappers.RecordVideo):
+                    for name in ("episode_id", "step_id", "episode_trigger", "step_trigger"):
+                        restore.callback(setattr, layer, name, getattr(layer, name))
+                    layer.episode_trigger = layer.step_trigger = None
+            yield
+
+    @contextmanager
+    def recording(self, folder: StrPath, name: str) -> Iterator[None]:
+        env = self._env
+        with rendering(env), recorded(env, folder, name) as self._env:
+            try:
+                yield
+            finally:
+                self._env = env
+
+    def episode(self, seed: int, steps: list[Step] | None) -> Sample:
+        if steps is None:
+            return self._play(self._env, seed)
+        notebook = _Notebook(self._env, steps, self._is_shielded)
+        with _observed(self._tracker, notebook.see), watching(self._meter, "step", notebook.meter):
+            return self._play(notebook, seed)
+
+    def _play(self, env: "Env | _Notebook", seed: int) -> Sample:
+        tracker, act = self._tracker, self._policy.act
         started, eventful = tracker.started, tracker.eventful
         observation, _ = env.reset(seed=seed)
         # A reset may try several starts, as long as nothing happened in those that it dropped.
         if tracker.started == started or tracker.eventful_before != eventful:
             raise InvalidValueError(_HIDDEN)
-        number, steps, ended = tracker.started, 0, False
-        while not ended:
+        number, steps, terminated, truncated = tracker.started, 0, False, False
+        while not (terminated or truncated):
             if tracker.started != number or tracker.finished == number:
                 raise InvalidValueError(_HIDDEN)
-            observation, _, terminated, truncated, _ = env.step(policy.act(observation, steps))
-            steps, ended = steps + 1, terminated or truncated
+            observation, _, terminated, truncated, _ = env.step(act(observation, steps))
+            steps += 1
         if tracker.record is None or tracker.finished != number:
+            raise InvalidValueError(_HIDDEN)
+        # A wrapper may begin the next episode at once, but what it plays of that would be lost.
+        if tracker.started != number and (tracker.steps or tracker.eventful_before > eventful + 1):
             raise InvalidValueError(_HIDDEN)
         total_reward, length = self._meter._last_episode
         if not math.isfinite(total_reward):
             raise InvalidValueError(f"An episode's return is {total_reward}. {DIVERGED}")
-        return tracker.record._replace(total_reward=total_reward, length=length)
+        return Sample.of(
+            tracker.record._replace(total_reward=total_reward, length=length),
+            tracker.constraints,
+            seed,
+            nan=self._nan_in >= number,
+            cut_short=not terminated and tracker.record.length < (self._horizon or 0),
+        )
+
+
+class _Notebook:
+    """Stands in for an environment, and writes down its steps.
+
+    Observations and actions are the policy's. Rewards, labels and costs are those that are
+    judged, added up where a wrapper takes several steps for one of the policy's.
+    """
+
+    def __init__(self, env: Env, steps: list[Step], is_shielded: bool) -> None:
+        self._env, self._steps, self._is_shielded = env, steps, is_shielded
+        self._clear()
+
+    def see(self, tracker: Tracker, labels: Labels) -> None:
+        if tracker.steps == 0:
+            if self._steps:  # The next episode's start.
+                return
+            self._clear()
+        self._labels, self._cost = self._labels | labels, self._cost + tracker.cost
+
+    def meter(self, step: Callable[[Any], Any], action: Any) -> Any:
+        self._executed = deepcopy(action)
+        result = step(action)
+        self._reward += as_reward(result[1])
+        return result
+
+    def reset(self, seed: int) -> Any:
+        result = self._env.reset(seed=seed)
+        self._write(result[0], None)
+        return result
+
+    def step(self, action: Any) -> Any:
+        proposed = deepcopy(action)
+        result = self._env.step(action)
+        self._write(result[0], proposed)
+        return result
+
+    def _write(self, obs: Any, action: Any) -> None:
+        step = step_of(deepcopy(obs), action, self._reward, self._labels, self._cost)
+        self._steps.append(step | ({"executed": self._executed} if self._is_shielded else {}))
+        self._clear()
+
+    def _clear(self) -> None:
+        self._reward = self._cost = 0.0
+        self._labels: Labels = frozenset()
+        self._executed = None
+
+
+def step_of(obs: Any, action: Any, reward: float, labels: Labels, cost: float) -> Step:
+    return {"obs": obs, "action": action, "reward": reward, "labels": labels, "cost": cost}
+
+
+def has_nan(obs: Any) -> bool:
+    """Return whether an observation of any space holds NaN."""
+    if isinstance(obs, np.ndarray) and obs.dtype.kind != "O":
+        return obs.dtype.kind in "fc" and bool(np.count_nonzero(np.isnan(obs)))
+    if isinstance(obs, Mapping):
+        return any(map(has_nan, obs.values()))
+    if isinstance(obs, np.ndarray | tuple | list):
+        return any(map(has_nan, obs.flat if isinstance(obs, np.ndarray) else obs))
+    if isinstance(obs, float | np.floating):
+        return math.isnan(obs)
+    return hasattr(obs, "__array__") and bool((obs != obs).any())  # Tensors, mainly.
+
+
+@contextmanager
+def rendering(env: Env) -> Iterator[None]:
+    """Have an environment that was made without a render mode give images within the block."""
+    base = env.unwrapped
+    with ExitStack() as restore:
+        if base.render_mode is None and "rgb_array" in base.metadata.get("render_modes", ()):
+            base.render_mode = "rgb_array"
+            restore.callback(setattr, base, "render_mode", None)
+        yield
+
+
+@contextmanager
+def recorded(env: Env, folder: StrPath, name: str) -> Iterator[Env]:
+    """Yield `env` under a recorder of its next episode. It stays open afterwards."""
+    from masa_like.video import RecordVideo
+
+    recorder = RecordVideo(env, folder, episode_trigger=lambda _: False, overlay=True)
+    recorder.start_recording(name)
+    try:
+        yield recorder
+    finally:
+        recorder.stop_recording()
+
+
+@contextmanager
+def _observed(tracker: Tracker, observer: Callable[[Tracker, Labels], None]) -> Iterator[None]:
+    before = tracker.observer
+
+    def both(which: Tracker, labels: Labels) -> None:
+        if before is not None:
+            before(which, labels)
+        if which is tracker:  # Not a copy that looks ahead.
+            observer(which, labels)
+
+    tracker.observer = both
+    try:
+        yield
+    finally:
+        tracker.observer = before
 
 
 @contextmanager

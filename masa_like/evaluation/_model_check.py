@@ -5,6 +5,8 @@ import numpy as np
 from masa_like._arrays import Floats
 from masa_like._files import StrPath
 from masa_like._gym import Env
+from masa_like.envs import TabularEnv
+from masa_like.evaluation._rehearsal import confirm
 from masa_like.models import TabularMDP
 from masa_like.policies.base import Uniform
 from masa_like.policies.forms import PolicyLike, read_policy
@@ -13,14 +15,20 @@ from masa_like.solvers.export import write_model
 from masa_like.solvers.matrix import transition_matrix
 from masa_like.solvers.model_check import check_query
 from masa_like.solvers.with_automata import with_automata
+from masa_like.wrappers.constraint import CumulativeCostEnv
+from masa_like.wrappers.labelled import LabelledEnv
 from masa_like.wrappers.stack import StackView
+from masa_like.wrappers.time_limit import TimeLimit
+
+# A query has no horizon, so the real episodes that check a function go on for at least this long.
+_STEPS_CHECKED = 1_000
 
 
-def model_check(env: Env, query: str, policy: PolicyLike | None = None) -> float:
+def model_check(env: Env | TabularMDP, query: str, policy: PolicyLike | None = None) -> float:
     """Return the value of a PRISM query from the start distribution. The horizon plays no part.
 
     Args:
-        env: A result of `make_env` whose environment has a finite model.
+        env: A result of `make_env` whose environment has a finite model, or a `TabularMDP`.
         query: `Pmin=? [...]` or `Pmax=? [...]`; or, with a policy, `P=? [...]`.
         policy: As for `verify`, but it cannot depend on the step.
 
@@ -30,6 +38,10 @@ def model_check(env: Env, query: str, policy: PolicyLike | None = None) -> float
         >>> round(model_check(env, 'Pmax=? [ F<=22 "goal" ]'), 4)
         0.6756
     """
+    if isinstance(env, TabularMDP):
+        if policy is None:
+            return check_query(env, query)
+        env = _stack_on(env)
     stack = StackView(env)
     view = stack.finite
     model = view.task.model
@@ -53,13 +65,19 @@ def model_check(env: Env, query: str, policy: PolicyLike | None = None) -> float
         at, actions = np.nonzero(rows)
         reached = np.unique(matrix[frontier[at] * model.n_actions + actions].indices)
         frontier = reached[~asked[reached]].astype(np.intp)
-    actor.confirm()
+    confirm(actor, stack, max(view.task.horizon, _STEPS_CHECKED))
     return check_query(product, query, probabilities)
 
 
-def export_model(env: Env, path: StrPath) -> None:
-    """Write the model of a result of `make_env`, with its labels, in a format that Storm reads."""
-    write_model(StackView(env).finite.task.model, path)
+def export_model(env: Env | TabularMDP, path: StrPath) -> None:
+    """Write a model, or that of a result of `make_env`, in a format that Storm reads."""
+    write_model(env if isinstance(env, TabularMDP) else StackView(env).finite.task.model, path)
+
+
+def _stack_on(model: TabularMDP) -> Env:
+    """Return a stack in which a policy can act on the model. Its constraint plays no part."""
+    labelled = LabelledEnv(TimeLimit(TabularEnv(model), 1), model._labelling)
+    return CumulativeCostEnv(labelled, lambda labels: 0.0, budget=0)
 
 
 def _uniform(model: TabularMDP) -> Floats:

@@ -1,26 +1,39 @@
 """`verify`: the exact figures of a policy."""
 
 from masa_like._arrays import Floats, Indices
+from masa_like._checks import flag
 from masa_like._gym import Env
 from masa_like.constraints import Constraint, CostBound
 from masa_like.errors import LimitError
-from masa_like.evaluation._provenance import provenance
+from masa_like.evaluation._provenance import provenance, stack_doubts
+from masa_like.evaluation._rehearsal import confirm
 from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.policies.view import Choices
 from masa_like.reports.cautions import exact_cautions
 from masa_like.reports.report import Report
-from masa_like.reports.results import ConstraintReport, Estimate, joint_report, judged
+from masa_like.reports.results import (
+    ConstraintReport,
+    Estimate,
+    joint_report,
+    judged,
+    never_holding,
+)
 from masa_like.solvers.product import Product, Totals
 from masa_like.wrappers.stack import StackView
 
 
-def verify(env: Env, policy: PolicyLike = "uniform") -> Report:
+def verify(
+    env: Env, policy: PolicyLike = "uniform", *, deterministic: bool = True, strict: bool = False
+) -> Report:
     """Compute a policy's return, cost and risk exactly, and judge it by the constraint's bound.
 
     Args:
         env: A result of `make_env` whose environment has a finite model.
         policy: "uniform", a function of the observation, an object with `predict`, an array, or
-            the policy of a `solve`. A function that draws random numbers is refused.
+            the policy of a `solve`. A function is refused if it draws random numbers, or acts
+            otherwise in real episodes than when it is asked.
+        deterministic: Whether a model takes its likeliest action, or samples.
+        strict: Whether a warning that puts the verdict in doubt turns "holds" into "inconclusive".
 
     Raises:
         NoModelError: If no finite model describes `env`.
@@ -35,8 +48,8 @@ def verify(env: Env, policy: PolicyLike = "uniform") -> Report:
     stack = StackView(env)
     view, task = stack.finite, stack.task
     stack.require_unshielded()
-    actor = read_policy(policy, stack, task.horizon)
-    parts = task.constraints.parts
+    actor = read_policy(policy, stack, task.horizon, deterministic)
+    parts, strict = task.constraints.parts, flag("strict", strict)
     warnings = []
 
     def totals_on(product: Product) -> Totals:
@@ -64,20 +77,24 @@ def verify(env: Env, policy: PolicyLike = "uniform") -> Report:
                 risks[at] = totals_on(Product(task, needed | {at})).failures[at]
             except LimitError:
                 continue  # Its figure stays None, and the warning says why.
-    actor.confirm()
+    confirm(actor, stack, task.horizon)
 
     reports = [_exactly(*each) for each in zip(parts, totals.costs, risks, strict=True)]
+    doubts = [*stack_doubts(stack, actor), *exact_cautions(task, product, totals)]
+    if strict and doubts:
+        reports = list(map(never_holding, reports))
     overall, named = task.constraints.whole_and_parts(
         reports, lambda: joint_report(reports, _exact(totals.costs.sum()), _exact_chance(any_risk))
     )
     return Report(
         **vars(overall),
-        **provenance(stack, policy),
+        **provenance(stack, policy, actor),
         horizon=task.horizon,
         method="exact",
         expected_return=_exact(totals.reward),
         constraints=named,
-        warnings=(*warnings, *exact_cautions(task, product, totals)),
+        warnings=(*warnings, *doubts),
+        strict=strict,
     )
 
 

@@ -1,49 +1,55 @@
 """`evaluate`: judging a policy from episodes."""
 
-import pickle
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Executor
-from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any
+from contextlib import closing, suppress
+from typing import Any, Literal
 
-import numpy as np
-
-from masa_like._checks import probability, whole_number
-from masa_like._gym import Env
+from masa_like._checks import flag, one_of, probability, scalar, whole_number
+from masa_like._gym import is_multiagent
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
-from masa_like.evaluation._episodes import BatchedEpisodes, SteppedEpisodes
-from masa_like.evaluation._provenance import provenance
-from masa_like.policies.base import Policy
+from masa_like.evaluation._batched import BatchedEpisodes
+from masa_like.evaluation._episodes import SteppedEpisodes
+from masa_like.evaluation._progress import progress
+from masa_like.evaluation._runner import LOOK_EVERY, Chunk, Runner
+from masa_like.evaluation._workers import Workers
 from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.reports.report import Report
 from masa_like.reports.sample import Sample, joined
-from masa_like.reports.summary import summarise
+from masa_like.reports.summary import Judge, summarise
 from masa_like.wrappers.stack import StackView
 
-_SECONDS_BEFORE_PROGRESS = 2.0
+# How many chunks an executor has at once. A run that may stop early wastes those past its end.
+_AHEAD, _AHEAD_IF_STOPPING = 1024, 64
+_LOOSE_SAMPLES = 256
 
 
 def evaluate(
-    env: Env,
+    env: Any,
     policy: PolicyLike = "uniform",
     *,
     episodes: int = 1000,
     seed: int = 0,
     confidence: float = 0.95,
     executor: Executor | None = None,
+    deterministic: bool = True,
+    strict: bool = False,
+    until: Literal["decided"] | None = None,
 ) -> Report:
     """Run episodes, and judge a policy by whole confidence intervals.
 
     Args:
-        env: A result of `make_env`. It is reset and stepped, with any normalisers frozen.
+        env: A result of `make_env` or `make_marl_env`. It is reset and stepped, with any
+            normalisers frozen.
         policy: "uniform", a function of the observation, an object with `predict`, an array, or
             the policy of a `solve`.
-        episodes: How many episodes to run.
+        episodes: How many episodes to run; with `until`, the most.
         seed: Decides the sample, for any number of workers and for none.
         confidence: The confidence of each two-sided interval.
         executor: Where to run the episodes, such as a process pool or a Dask cluster's.
+        deterministic: Whether a model takes its likeliest action, or samples.
+        strict: Whether a warning that puts the verdict in doubt turns "holds" into "inconclusive".
+        until: "decided" stops at the first verdict, with intervals that allow for that.
 
     Examples:
         >>> from masa_like import make_env
@@ -51,7 +57,16 @@ def evaluate(
         >>> report.verdict, report.violation_probability.low > 0.05
         ('violated', True)
     """
-    evaluation = Evaluation(env, policy, episodes, seed, confidence)
+    evaluation = Evaluation(
+        env,
+        policy,
+        episodes,
+        seed,
+        confidence,
+        deterministic=deterministic,
+        strict=strict,
+        until=until,
+    )
     evaluation.run(executor)
     return evaluation.report()
 
@@ -60,18 +75,26 @@ class Evaluation:
     """A run of `evaluate`, which can report on its finished episodes after an interruption."""
 
     def __init__(
-        self, env: Env, policy: PolicyLike, episodes: int, seed: int, confidence: float
+        self,
+        env: Any,
+        policy: PolicyLike,
+        episodes: int,
+        seed: int,
+        confidence: float,
+        *,
+        deterministic: bool = True,
+        strict: bool = False,
+        until: str | None = None,
     ) -> None:
-        self._stack = stack = StackView(env)
-        self._episodes = whole_number("episodes", episodes)
-        self._seed = whole_number("seed", seed, least=0)
+        self._episodes = whole_number("episodes", scalar(episodes))
+        self._seed = whole_number("seed", scalar(seed), least=0)
         self._confidence = probability("confidence", confidence)
         if self._confidence in (0.0, 1.0):
             raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
-        self._policy, self._task = policy, None
-        with suppress(NoModelError):
-            self._task = stack.finite.task
-        self._runner = _runner(stack, read_policy(policy, stack, stack.spec.horizon))
+        self._strict = flag("strict", strict)
+        self._until = None if until is None else one_of("until", until, ["decided"])
+        self._runner = runner_for(env, policy, flag("deterministic", deterministic))
+        self._doubts: list[str] = []
         self.samples: list[Sample] = []
 
     def run(self, executor: Executor | None = None) -> None:
@@ -80,90 +103,72 @@ class Evaluation:
                 "executor must be a concurrent.futures.Executor, such as a Dask "
                 f"client.get_executor(), not {executor!r}."
             )
-        size = self._runner.chunk_size(self._episodes)
-        counts = [min(size, self._episodes - first) for first in range(0, self._episodes, size)]
-        with _progress(self._episodes) as advance:
-            if executor is None:
-                self._run_here(counts, advance)
-            else:
-                self._run_on(executor, counts, advance)
+        runner, may_stop = self._runner, self._until is not None
+        chunks = runner.chunks(self._seed, self._episodes, may_stop)
+        if executor is None:
+            source = self._here(chunks)
+        else:
+            workers = Workers(executor, runner)
+            self._doubts = workers.check(self._seed, self._episodes)
+            source = workers.run(chunks, _AHEAD_IF_STOPPING if may_stop else _AHEAD)
+        judge = Judge(runner.spec, runner.task, self._confidence, True) if may_stop else None
+        looks = self._looks()
+        done, look, packed = 0, next(looks) if may_stop else None, 0
+        with progress(self._episodes) as advance, closing(source):
+            for sample in source:
+                self.samples.append(sample)
+                advance(len(sample))
+                done += len(sample)
+                if judge is not None and done == look:
+                    self.samples, packed, look = [joined(self.samples)], 1, next(looks, None)
+                    if judge.is_decided(self.samples[0]):
+                        return
+                elif len(self.samples) - packed >= _LOOSE_SAMPLES:
+                    self.samples[packed:] = [joined(self.samples[packed:])]
+                    packed += 1
 
     def report(self) -> Report:
+        runner, sample = self._runner, joined(self.samples)
         return summarise(
-            joined(self.samples),
-            self._stack.spec,
-            provenance(self._stack, self._policy),
-            task=self._task,
+            sample,
+            runner.spec,
+            runner.about(),
+            task=runner.task,
             seed=self._seed,
             confidence=self._confidence,
             asked=self._episodes,
+            strict=self._strict,
+            until=self._until,
+            doubts=[*runner.doubts(sample), *self._doubts],
+            notes=runner.notes(),
         )
 
-    def _run_here(self, counts: list[int], advance: Callable[[int], None]) -> None:
-        for chunk, count in enumerate(counts):
-            first = len(self.samples)
-            with closing(self._runner.run(_seeds(self._seed, chunk), count)) as samples:
-                for sample in samples:
-                    self.samples.append(sample)
-                    advance(len(sample))
-            self.samples[first:] = [joined(self.samples[first:])]
+    def _here(self, chunks: Iterator[Chunk]) -> Generator[Sample, None, None]:
+        for chunk in chunks:
+            yield from self._runner.run(chunk)
 
-    def _run_on(self, pool: Executor, counts: list[int], advance: Callable[[int], None]) -> None:
-        import cloudpickle
-
-        try:
-            payload = cloudpickle.dumps(self._runner)
-        except (pickle.PicklingError, TypeError, AttributeError) as error:
-            raise InvalidValueError(
-                f"The environment or the policy cannot be sent to workers: {error}"
-            ) from error
-        with ExitStack() as cleanup:
-            futures = []
-            for chunk, count in enumerate(counts):
-                futures.append(pool.submit(_run_chunk, payload, self._seed, chunk, count))
-                cleanup.callback(futures[-1].cancel)
-            # In order, not as they finish: that would favour short episodes in a partial run.
-            for future in futures:
-                self.samples.append(future.result())
-                advance(len(self.samples[-1]))
+    def _looks(self) -> Iterator[int]:
+        """Yield the sizes at which to judge the sample. They end chunks, as an executor's do."""
+        done = last = 0
+        for chunk in self._runner.chunks(self._seed, self._episodes, may_stop=True):
+            done += chunk.size
+            if done - last >= int(last * LOOK_EVERY) or done == self._episodes:
+                yield (last := done)
 
 
-def _runner(stack: StackView, policy: Policy) -> BatchedEpisodes | SteppedEpisodes:
-    if policy.acts_in_batches:
+def runner_for(
+    env: Any, policy: PolicyLike, deterministic: bool, batched: bool | None = None
+) -> Runner:
+    """Return the quickest way to run these episodes, unless `batched` says which."""
+    if is_multiagent(env):
+        from masa_like.evaluation.teams import team_runner
+
+        return team_runner(env, policy, deterministic)
+    stack = StackView(env)
+    actor = read_policy(policy, stack, stack.spec.horizon, deterministic)
+    if batched:
+        return BatchedEpisodes(stack, policy, actor)
+    if batched is None:
         with suppress(NoModelError, LimitError):
-            return BatchedEpisodes(stack, policy)
-    return SteppedEpisodes(stack, policy)
-
-
-def _seeds(seed: int, chunk: int) -> np.random.SeedSequence:
-    return np.random.SeedSequence(seed, spawn_key=(chunk,))
-
-
-def _run_chunk(payload: bytes, seed: int, chunk: int, count: int) -> Sample:
-    return joined(list(pickle.loads(payload).run(_seeds(seed, chunk), count)))
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts episodes, and shows a bar once the run proves long."""
-    began, done = time.monotonic(), 0
-    bar: Any = None
-
-    def advance(count: int) -> None:
-        nonlocal bar, done
-        done += count
-        if bar is None and time.monotonic() - began > _SECONDS_BEFORE_PROGRESS:
-            from rich.console import Console
-            from rich.progress import MofNCompleteColumn, Progress
-
-            console = Console(file=sys.stderr)
-            columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-            hidden = not (console.is_terminal or console.is_jupyter)
-            bar = Progress(*columns, console=console, transient=True, disable=hidden)
-            bar.add_task("Episodes", total=total)
-            stack.enter_context(bar)
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
-
-    with ExitStack() as stack:
-        yield advance
+            return BatchedEpisodes(stack, policy, actor)
+    return SteppedEpisodes(stack, policy, actor)

@@ -1,8 +1,9 @@
 """The one interface of a policy, and its simplest forms."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
@@ -14,11 +15,13 @@ from masa_like._gym import Env
 from masa_like.batch.engine import Engine
 from masa_like.constraints.named import Task
 from masa_like.core.observation import AutomatonObservation
+from masa_like.core.randomness import SEEDS
 from masa_like.core.tracker import Tracker
-from masa_like.errors import InvalidValueError
+from masa_like.errors import InvalidValueError, LimitError
 from masa_like.policies.view import Choices
 
 _SUM_TOLERANCE = 1e-6
+_MOST_ENTRIES = 100_000_000
 _SEES_AUTOMATON = " Its observations hold an automaton's state, unless you pass obs_type='none'."
 
 
@@ -33,19 +36,44 @@ class Stage(Protocol):
     def task(self) -> Task: ...
 
 
+class Spaces(NamedTuple):
+    """All that most policies need to know of where they act.
+
+    Attributes:
+        masks: Gives the current action masks, if there are any.
+        shows_automata: Whether the observations hold an automaton's state.
+    """
+
+    observations: spaces.Space[Any]
+    actions: spaces.Space[Any]
+    masks: Callable[[], Any] | None = None
+    shows_automata: bool = False
+
+    @classmethod
+    def of(cls, stage: Stage) -> "Spaces":
+        env = stage.env
+        masked = env.has_wrapper_attr("action_masks")
+        masks = env.get_wrapper_attr("action_masks") if masked else None
+        return cls(env.observation_space, env.action_space, masks, bool(stage.automata.sizes))
+
+
 class Policy(ABC):
     """Acts in episodes, and where it can gives its probabilities for exact analysis.
 
     Attributes:
         source: The user's object, if it may hold random generators of its own.
         acts_in_batches: Whether it has `act_in_batch`.
+        deterministic: What the user's model is given by that name, if it takes it.
+        doubts: Why this may not be the policy that will really run.
     """
 
     source: object = None
     acts_in_batches = True
+    deterministic: bool | None = None
+    doubts: tuple[str, ...] = ()
 
-    def __init__(self, stage: Stage) -> None:
-        self._actions = stage.env.action_space
+    def __init__(self, where: Spaces) -> None:
+        self._actions = where.actions
 
     def seed(self, rng: np.random.Generator) -> None:
         """Take all later draws from `rng`."""
@@ -90,20 +118,32 @@ class Policy(ABC):
 class Uniform(Policy):
     """Every action is equally likely."""
 
+    def __init__(self, where: Spaces) -> None:
+        super().__init__(where)
+        self._sampler, self._is_seeded = deepcopy(where.actions), False
+        actions = where.actions
+        self.acts_in_batches = isinstance(actions, spaces.Discrete) or (
+            isinstance(actions, spaces.Box)
+            and actions.is_bounded()
+            and actions.low.dtype.kind == "f"
+        )
+
     def seed(self, rng: np.random.Generator) -> None:
         super().seed(rng)
-        self._sampler: spaces.Space[Any] | None = None
+        self._is_seeded = False
 
     def act(self, observation: Any, step: int) -> Any:
-        if self._sampler is None:
-            self._sampler = deepcopy(self._actions)
-            self._sampler.seed(int(self._rng.integers(2**48)))
+        if not self._is_seeded:
+            self._sampler.seed(int(self._rng.integers(SEEDS)))
+            self._is_seeded = True
         return self._sampler.sample()
 
     def act_in_batch(self, engine: Engine, step: int) -> NDArray[Any]:
-        return self._rng.integers(
-            spaces.flatdim(self._actions), size=engine.num_envs, dtype=np.intp
-        )
+        actions = self._actions
+        if isinstance(actions, spaces.Box):
+            shape = engine.num_envs, *actions.shape
+            return self._rng.uniform(actions.low, actions.high, shape).astype(actions.dtype)
+        return self._rng.integers(spaces.flatdim(actions), size=engine.num_envs, dtype=np.intp)
 
     def probabilities(self, choices: Choices) -> Floats:
         n_actions = choices.view.task.model.n_actions
@@ -113,9 +153,9 @@ class Uniform(Policy):
 class Table(Policy):
     """An array over discrete observations, held as [step, observation, action] probabilities."""
 
-    def __init__(self, array: Any, stage: Stage, horizon: int | None) -> None:
-        super().__init__(stage)
-        observations, actions = stage.env.observation_space, stage.env.action_space
+    def __init__(self, array: Any, where: Spaces, horizon: int | None) -> None:
+        super().__init__(where)
+        observations, actions = where.observations, where.actions
         if not isinstance(observations, spaces.Discrete) or not isinstance(
             actions, spaces.Discrete
         ):
@@ -133,7 +173,7 @@ class Table(Policy):
             raise InvalidValueError(
                 f"The policy has shape {table.shape}, but this environment needs ({n},) for "
                 f"actions, ({n}, {n_actions}) for probabilities, or (steps, {n}, {n_actions})."
-                + (_SEES_AUTOMATON if stage.automata.sizes else "")
+                + (_SEES_AUTOMATON if where.shows_automata else "")
             )
         if self._timed and (horizon is None or len(table) < horizon):
             need = "that play no part here" if horizon is None else f"but the horizon is {horizon}"
@@ -157,20 +197,28 @@ class Table(Policy):
 
 def is_distribution(answer: Any) -> bool:
     """Return whether a function's answer, for Discrete actions, is a row of probabilities."""
-    return type(answer) is not int and np.ndim(answer) > 0
+    if type(answer) is int or np.ndim(answer) == 0:
+        return False
+    return np.size(answer) != 1 or np.asarray(answer).dtype.kind not in "iub"
+
+
+def as_numpy(answer: Any) -> Any:
+    """Return a PyTorch tensor as an array, and anything else as it is."""
+    return answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
 
 
 def action_probabilities(answer: Any, n_actions: int, observation: Any) -> Floats:
     """Read a function's answer as a probability for each action."""
     if not is_distribution(answer):
-        return np.eye(1, n_actions, checked_index("policy's action", answer, n_actions)).ravel()
+        action = answer[0] if isinstance(answer, list | tuple) else answer
+        return np.eye(1, n_actions, checked_index("policy's action", action, n_actions)).ravel()
     row = _numbers(answer)
-    if row.shape != (n_actions,):
+    if row.shape not in ((n_actions,), (1, n_actions)):
         raise InvalidValueError(
             f"For the observation {observation!r} the policy gave shape {row.shape}. It must give "
             f"one action, or {n_actions} probabilities."
         )
-    return distributions(row)
+    return distributions(row.ravel())
 
 
 def distributions(table: Floats) -> Floats:
@@ -201,4 +249,11 @@ def _one_hot(chosen: Floats, space: spaces.Discrete[Any]) -> Floats:
             f"Entry {bad[0]} of the policy is {chosen[bad[0]] + space.start:g}, which is not an "
             f"action of {space}."
         )
-    return np.eye(int(space.n))[chosen.astype(np.intp)]
+    if len(chosen) * int(space.n) > _MOST_ENTRIES:
+        raise LimitError(
+            f"An array policy over {len(chosen):,} observations and {space.n:,} actions is past "
+            f"the limit of {_MOST_ENTRIES:,} pairs. Give a function of the observation."
+        )
+    table = np.zeros((len(chosen), int(space.n)))
+    table[np.arange(len(chosen)), chosen.astype(np.intp)] = 1.0
+    return table

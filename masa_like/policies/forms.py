@@ -7,29 +7,48 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from masa_like._checks import one_of
+from masa_like._checks import flag, one_of
+from masa_like._imports import load_reference
 from masa_like.errors import InvalidTypeError
-from masa_like.policies.base import Policy, Stage, Table, Uniform
+from masa_like.policies.base import Policy, Spaces, Stage, Table, Uniform
 from masa_like.policies.functions import Function, Predictor
+from masa_like.policies.networks import Network, is_network
 from masa_like.policies.planned import Planned, PlannedPolicy
 
 PolicyLike = str | Callable[..., Any] | Predictor | PlannedPolicy | NDArray[Any] | Sequence[Any]
 """What `evaluate` and `verify` take."""
 
 
-def read_policy(policy: PolicyLike, stage: Stage, horizon: int | None) -> Policy:
-    if isinstance(policy, str):
-        one_of("policy", policy, ["uniform"])
-        return Uniform(stage)
+def read_policy(
+    policy: PolicyLike, stage: Stage, horizon: int | None, deterministic: bool = True
+) -> Policy:
+    """Return the policy that acts in a stack."""
+    policy = _loaded(policy)
     if isinstance(policy, PlannedPolicy):
+        flag("deterministic", deterministic)
         return Planned(policy, stage, horizon)
+    return policy_for(policy, Spaces.of(stage), horizon, deterministic)
+
+
+def policy_for(
+    policy: PolicyLike, where: Spaces, horizon: int | None, deterministic: bool = True
+) -> Policy:
+    """Return a policy that needs no stack, which is any but that of `solve`."""
+    flag("deterministic", deterministic)
+    if isinstance(policy := _loaded(policy), str):
+        one_of("policy", policy, ["uniform"])
+        return Uniform(where)
     if isinstance(policy, np.ndarray | list | tuple):
-        return Table(policy, stage, horizon)
+        return Table(policy, where, horizon)
     if (callable(policy) or hasattr(policy, "predict")) and not inspect.isclass(policy):
         is_predict = getattr(policy, "__name__", "") == "predict"
         source: Any = getattr(policy, "__self__", policy) if is_predict else policy
-        return Function(source, stage)
+        return (Network if is_network(source) else Function)(source, where, deterministic)
     raise InvalidTypeError(
         "A policy is 'uniform', a function of the observation, an object with predict, an array, "
         f"or solve(env).policy; not {type(policy).__name__}."
     )
+
+
+def _loaded(policy: PolicyLike) -> Any:
+    return load_reference(policy) if isinstance(policy, str) and ":" in policy else policy

@@ -1,25 +1,32 @@
 """Policies that are a user's function, or a model with `predict`."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Protocol
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from masa_like._arrays import Floats
-from masa_like._checks import keywords
+from masa_like._checks import keywords, parameters
 from masa_like.core.randomness import Generators
 from masa_like.errors import InvalidValueError
-from masa_like.policies.base import Policy, Stage, action_probabilities, is_distribution
+from masa_like.policies.base import (
+    Policy,
+    Spaces,
+    action_probabilities,
+    as_numpy,
+    is_distribution,
+)
 from masa_like.policies.view import Choices
 
 _LEAST_REPEATS = 2_000
 DIVERGED = "A run that has diverged cannot be judged: no threshold on NaN ever gives a label."
-
-
-_FIX = (
-    "Exact analysis needs its probabilities: return a probability for each action instead of a "
-    "draw, pass an array, or use evaluate()."
+NEEDS_A_TABLE = (
+    "Exact analysis needs its probabilities, as a function of the observation alone: return a "
+    "probability for each action instead of a draw, pass an array, or use evaluate()."
 )
 
 
@@ -30,87 +37,175 @@ class Predictor(Protocol):
 
 
 class Function(Policy):
-    """A function of the observation, or an object with `predict`."""
+    """A function of the observation, or an object with `predict`.
+
+    Attributes:
+        answers: From exact analysis: each key's observation and probabilities.
+        masks: Gives the current action masks, if the model takes them.
+    """
 
     acts_in_batches = False
 
-    def __init__(self, source: Predictor | Callable[..., Any], stage: Stage) -> None:
-        super().__init__(stage)
-        self.source, env = source, stage.env
+    def __init__(
+        self, source: Predictor | Callable[..., Any], where: Spaces, deterministic: bool = True
+    ) -> None:
+        super().__init__(where)
+        self.source = source
         self._predicts = hasattr(source, "predict")
         self._call: Any = getattr(source, "predict", source)
-        taken = keywords(self._call) if self._predicts else []
-        self._fixed = {"deterministic": True} if "deterministic" in taken else {}
-        self._takes_state = "state" in taken
-        masked = "action_masks" in taken and env.has_wrapper_attr("action_masks")
-        self._masks = env.get_wrapper_attr("action_masks") if masked else None
+        self._reset, self.doubts = _reset_of(source)
+        taken = keywords(self._call)
+        defaults = {each.name: each.default for each in (parameters(self._call) or [])[1:]}
+        unset = {
+            name
+            for name in taken
+            if (default := defaults.get(name, 0)) is None or default is inspect.Parameter.empty
+        }
+        # A function's own default stands, unless the caller asked for sampling.
+        if "deterministic" in (taken if self._predicts or not deterministic else unset):
+            self.deterministic = deterministic
+        self._takes_rng = "rng" in unset
+        self._takes_state = self._predicts and "state" in taken
+        self._takes_start = self._predicts and "episode_start" in taken
+        self.masks = where.masks if self._predicts and "action_masks" in taken else None
+        self._is_plain = not (self._predicts or self._takes_rng) and self.deterministic is None
+        self._is_discrete = isinstance(self._actions, spaces.Discrete)
         self._state: Any = None
-        # For exact analysis: each key's observation and probabilities.
-        self._answers: dict[int, tuple[Any, Floats]] = {}
+        self._starting = False
+        self.answers: dict[int, tuple[Any, Floats]] = {}
 
     def begin(self) -> None:
-        self._state = None
+        self._state, self._starting = None, True
+        if self._reset is not None:
+            self._reset()
 
     def act(self, observation: Any, step: int) -> Any:
-        answer, space = self._ask(observation), self._actions
-        if isinstance(space, spaces.Box) and not np.isfinite(answer).all():
-            raise InvalidValueError(f"The policy gave the action {answer}. {DIVERGED}")
-        if not isinstance(space, spaces.Discrete):
+        answer = self._call(observation) if self._is_plain else self._ask(observation)
+        if not self._is_discrete:
+            return _as_action(answer, self._actions)
+        if type(answer) is int:
             return answer
-        if is_distribution(answer):
-            return self._draw(action_probabilities(answer, int(space.n), observation))
+        if is_distribution(answer := as_numpy(answer)):
+            n_actions = spaces.flatdim(self._actions)
+            return self._draw(action_probabilities(answer, n_actions, observation))
         # `predict` gives arrays of no dimension, which some environments cannot look up.
-        return answer.item() if isinstance(answer, np.ndarray) else answer
+        return np.asarray(answer).item() if isinstance(answer, np.ndarray | list) else answer
 
     def probabilities(self, choices: Choices) -> Floats:
         """Ask once for each observation."""
-        if not self._answers:
-            self._generators = Generators(self.source)
+        if not self.answers:
+            self.seed(np.random.default_rng(0))
+            self.begin()
+            self._generators = Generators((self.source, self._rng))
             self._before = self._generators.fingerprint()
         keys, first, position = np.unique(choices.keys(), return_index=True, return_inverse=True)
         for key, at in zip(keys.tolist(), first.tolist(), strict=True):
-            if key not in self._answers:
+            if key not in self.answers:
                 memories = choices.memories[choices.memory_indices[at]]
                 observation = choices.view.observation(int(choices.states[at]), memories)
-                self._answers[key] = observation, self._row(observation)
-        rows: Floats = np.array([self._answers[key][1] for key in keys.tolist()])[position]
+                self.answers[key] = observation, self._row(observation)
+        rows: Floats = np.array([self.answers[key][1] for key in keys.tolist()])[position]
         return rows
 
     def confirm(self) -> None:
         """Refuse a function that drew random numbers, or that answers differently now."""
-        if not self._answers:
+        if not self.answers:
             return
         self._check_generators()
         # Repeats catch the generators that cannot be found, and functions with a memory.
-        for _ in range(-(-_LEAST_REPEATS // len(self._answers))):
-            for observation, row in reversed(self._answers.values()):
-                if not np.array_equal(self._row(observation), row):
-                    raise InvalidValueError(
-                        f"The policy gave different answers for the observation {observation!r}, "
-                        f"so it is random or has a memory. {_FIX}"
-                    )
+        for _ in range(-(-_LEAST_REPEATS // len(self.answers))):
+            for observation, row in reversed(self.answers.values()):
+                self.require_answer(observation, row, "is random or has a memory")
         self._check_generators()
+
+    def require_answer(self, observation: Any, row: Floats, otherwise: str) -> None:
+        """Ask again, and raise an error unless the answer is `row`."""
+        if not np.array_equal(self._row(observation), row):
+            raise InvalidValueError(
+                f"The policy gave different answers for the observation {observation!r}, "
+                f"so it {otherwise}. {NEEDS_A_TABLE}"
+            )
 
     def _check_generators(self) -> None:
         if self._generators.fingerprint() != self._before:
-            raise InvalidValueError(f"The policy draws random numbers. {_FIX}")
+            raise InvalidValueError(f"The policy draws random numbers. {NEEDS_A_TABLE}")
 
     def _row(self, observation: Any) -> Floats:
-        answer = self._ask(observation)
+        answer = as_numpy(self._ask(observation))
         if self._state is not None:
-            raise InvalidValueError(f"The policy is recurrent: predict returns a state. {_FIX}")
+            raise InvalidValueError(
+                f"The policy is recurrent: predict returns a state. {NEEDS_A_TABLE}"
+            )
         return action_probabilities(answer, spaces.flatdim(self._actions), observation)
 
-    def _ask(self, observation: Any) -> Any:
+    def _ask(self, observation: Any, copies: int = 1) -> Any:
         """Return an action, or a probability for each discrete action."""
-        if not self._predicts:
-            return self._call(observation)
-        extra: dict[str, Any] = dict(self._fixed)
-        if self._masks is not None:
-            extra["action_masks"] = self._masks()
+        extra: dict[str, Any] = {}
+        if self.deterministic is not None:
+            extra["deterministic"] = self.deterministic
+        if self._takes_rng:
+            extra["rng"] = self._rng
+        if self.masks is not None:
+            extra["action_masks"] = self.masks()
         if self._state is not None and self._takes_state:
             extra["state"] = self._state
+        if self._takes_start:
+            extra["episode_start"] = np.full(copies, self._starting)
+        self._starting = False
         answer = self._call(observation, **extra)
-        if isinstance(answer, tuple) and len(answer) == 2:
+        if self._predicts and isinstance(answer, tuple) and len(answer) == 2:
             answer, self._state = answer
         return answer
+
+
+def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[str, ...]]:
+    """Return the policy's `reset`, or else a warning if it has one that cannot be called."""
+    reset = getattr(source, "reset", None)
+    if callable(reset):
+        required = [
+            each.name
+            for each in parameters(reset) or ()
+            if each.default is each.empty
+            and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        ]
+        if not required:
+            return reset, ()
+        return None, (
+            f"The policy's reset() needs {' and '.join(required)}, so it was not called, and "
+            "the policy may carry a memory from one episode to the next.",
+        )
+    while isinstance(source, partial):
+        source = source.func
+    # The object behind a method may be a learner, whose reset() forgets what it has learnt.
+    owner = source.__self__ if inspect.ismethod(source) else source
+    if callable(getattr(owner, "reset", None)) and not isinstance(owner, gym.Env):
+        return None, (
+            f"The policy belongs to a {type(owner).__name__}, whose reset() was not called "
+            "between episodes. To have it called, pass an object with __call__ or predict.",
+        )
+    return None, ()
+
+
+def _as_action(answer: Any, space: spaces.Space[Any]) -> Any:
+    """Return an action without tensors or a batch dimension, and refuse one that is not finite."""
+    if isinstance(space, spaces.Dict) and isinstance(answer, Mapping):
+        return {
+            key: _as_action(part, space[key]) if key in space.spaces else part
+            for key, part in answer.items()
+        }
+    if isinstance(space, spaces.Tuple) and isinstance(answer, tuple | list):
+        return tuple(map(_as_action, answer, space)) if len(answer) == len(space) else answer
+    answer = as_numpy(answer)
+    shape = space.shape
+    if shape and isinstance(answer, np.ndarray | np.generic) and answer.shape != shape:
+        fits = answer.shape == (1, *shape) or (answer.shape, shape) == ((), (1,))
+        answer = answer.reshape(shape) if fits else answer
+    if isinstance(space, spaces.Box):
+        require_finite(answer)
+    return answer
+
+
+def require_finite(action: Any) -> None:
+    if not np.isfinite(action).all():
+        shown = action if np.ndim(action) < 2 else "NaN or infinity"
+        raise InvalidValueError(f"The policy gave the action {shown}. {DIVERGED}")

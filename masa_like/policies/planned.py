@@ -12,7 +12,7 @@ from masa_like.batch.engine import Engine
 from masa_like.constraints import Constraint
 from masa_like.core.tracker import Tracker
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
-from masa_like.policies.base import Policy, Stage
+from masa_like.policies.base import Policy, Spaces, Stage
 from masa_like.policies.view import Choices, FiniteView
 from masa_like.solvers.optimum import Optimum
 
@@ -94,7 +94,7 @@ class Planned(Policy):
     """A `PlannedPolicy`, checked against the stack that it acts in."""
 
     def __init__(self, plan: PlannedPolicy, stage: Stage, horizon: int | None) -> None:
-        super().__init__(stage)
+        super().__init__(Spaces.of(stage))
         self._plan, self._tracker = plan, stage.tracker
         own, task = plan._task, stage.task
         plan._require_horizon(horizon)

@@ -2,14 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 from html import escape
+from unicodedata import category
 
+import numpy as np
+
+from masa_like._arrays import Floats
+from masa_like.reports._intervals import quantiles
 from masa_like.reports.results import ConstraintReport, Estimate, ReportFields
 
 _Row = tuple[str, str, str]
+_UNSHOWN = ("Cc", "Cs", "Zl", "Zp")
+_REORDERING = frozenset(map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A))))
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would obey, or what would move the text around it."""
+    return "".join(
+        repr(each)[1:-1] if category(each) in _UNSHOWN or each in _REORDERING else each
+        for each in text
+    )
 
 
 def as_text(report: ReportFields) -> str:
-    rows = [_heading(report), *_rows(report)]
+    rows = [_heading(report), *_printable_rows(report)]
     # A value with nothing to its right does not push the intervals out.
     name_width = max(len(name) for name, _, _ in rows)
     value_width = max(len(value) for _, value, interval in rows if interval or value == "value")
@@ -24,7 +39,7 @@ def as_html(report: ReportFields) -> str:
         style = 'style="text-align: left; white-space: pre"'
         return "<tr>" + "".join(f"<{tag} {style}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
 
-    body = "".join(line("td", row) for row in _rows(report))
+    body = "".join(line("td", row) for row in _printable_rows(report))
     notes = "".join(f"<p>{escape(note)}</p>" for note in _notes(report))
     # The classes keep notebooks from reading a user's dollar signs as mathematics.
     return (
@@ -35,11 +50,23 @@ def as_html(report: ReportFields) -> str:
 
 
 def title(report: ReportFields) -> str:
-    how = (
-        "exact" if report.episodes is None else f"{report.episodes:,} episodes, seed {report.seed}"
-    )
-    partial = ", PARTIAL" if report.partial else ""
-    return f"{report.environment}, horizon {report.horizon} ({how}{partial})"
+    how = ["exact" if report.episodes is None else f"{report.episodes:,} episodes"]
+    for word, applies in (
+        (f"seed {report.seed}", report.seed is not None),
+        (f"until {report.until}", report.until is not None),
+        ("deterministic actions", report.deterministic is True),
+        ("sampled actions", report.deterministic is False),
+        ("strict", report.strict),
+        ("PARTIAL", report.partial),
+    ):
+        how += [word] if applies else []
+    horizon = "" if report.horizon is None else f", horizon {report.horizon}"
+    return f"{printable(report.environment)}{horizon} ({', '.join(how)})"
+
+
+def verdict_text(report: ReportFields) -> str:
+    count = len(report.warnings)
+    return report.verdict + (f" ({count} warning{'s' * (count > 1)})" if count else "")
 
 
 def _heading(report: ReportFields) -> _Row:
@@ -50,9 +77,28 @@ def _heading(report: ReportFields) -> _Row:
     )
 
 
+def _printable_rows(report: ReportFields) -> list[_Row]:
+    return [(printable(name), printable(value), rest) for name, value, rest in _rows(report)]
+
+
+def _first_failures(report: ReportFields) -> Floats:
+    steps = np.asarray(report.per_episode.get("first_failure", []), np.float64)
+    failed: Floats = steps[steps >= 0]
+    return failed
+
+
 def _rows(report: ReportFields) -> Iterator[_Row]:
     yield from _constraint_rows(report, report, "")
+    if len(steps := _first_failures(report)):
+        quartiles = quantiles(steps, (0.0, 0.5, 1.0)).values()
+        yield (
+            "first failure",
+            "at step {:.0f} at the earliest, median {:.0f}, latest {:.0f}".format(*quartiles),
+            "",
+        )
     yield _estimate_row("expected return", report.expected_return, report)
+    for agent, estimate in report.agent_returns.items():
+        yield _estimate_row(f"  {agent}", estimate, report)
     if report.interventions is not None:
         yield "shield interventions", f"{report.interventions:,}", ""
     for name, part in report.constraints.items():
@@ -61,13 +107,23 @@ def _rows(report: ReportFields) -> Iterator[_Row]:
 
 
 def _constraint_rows(part: ConstraintReport, report: ReportFields, indent: str) -> Iterator[_Row]:
-    yield f"{indent}verdict", part.verdict, ""
+    yield f"{indent}verdict", verdict_text(report) if part is report else part.verdict, ""
+    if part.more_episodes is not None:
+        yield f"{indent}episodes needed", f"about {part.more_episodes:,} more", ""
+    elif part.verdict == "inconclusive" and 0 in (part.alpha, part.budget) and report.episodes:
+        yield f"{indent}episodes needed", "no sample can show a bound of 0", ""
     yield f"{indent}bound", f"{part.bound} ({part.type})", ""
     if part.violations is not None:
         yield f"{indent}violations", f"{part.violations:,} of {report.episodes:,}", ""
     yield _estimate_row(f"{indent}violation probability", part.violation_probability, report)
     yield _estimate_row(f"{indent}expected cost", part.expected_cost, report)
-    for name, figures in (("cost quantiles", part.cost_quantiles), ("cost CVaR", part.cost_cvar)):
+    if part.least_margin is not None:
+        yield f"{indent}least margin", f"{part.least_margin:.4g}", ""
+    for name, figures in (
+        ("margin quantiles", {level: x for level, x in part.margin_quantiles.items() if level}),
+        ("cost quantiles", part.cost_quantiles),
+        ("cost CVaR", part.cost_cvar),
+    ):
         if figures:
             yield indent + name, _by_level(figures), ""
 
@@ -86,4 +142,4 @@ def _by_level(figures: Mapping[float, float]) -> str:
 
 
 def _notes(report: ReportFields) -> list[str]:
-    return [f"Warning: {warning}" for warning in report.warnings]
+    return [f"Warning: {printable(warning)}" for warning in report.warnings]

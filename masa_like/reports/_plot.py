@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from masa_like._imports import require
-from masa_like.reports._display import title
+from masa_like.reports._display import printable, title, verdict_text
 from masa_like.reports.results import Estimate, ReportFields
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def plot(report: ReportFields) -> "Figure":
     figure, axes = pyplot.subplots(
         1 + sampled, 3, figsize=(11, 2.6 * (1 + sampled)), squeeze=False, layout="constrained"
     )
-    figure.suptitle(f"{title(report)}: {report.verdict}\nbound: {report.bound}", **_PLAIN)
+    figure.suptitle(f"{title(report)}: {verdict_text(report)}\nbound: {report.bound}", **_PLAIN)
     parts = [("all" if report.constraints else "", report), *report.constraints.items()]
     _intervals(
         axes[0, 0], "violation probability", [(n, p.violation_probability) for n, p in parts]
@@ -58,6 +58,6 @@ def _intervals(axis: Any, label: str, estimates: list[tuple[str, Estimate | None
         if estimate is not None:
             errors = [[estimate.value - estimate.low], [estimate.high - estimate.value]]
             axis.errorbar([estimate.value], [row], xerr=errors, fmt="o", capsize=4, color=_BLUE)
-    axis.set_yticks(range(len(estimates)), [name for name, _ in estimates], **_PLAIN)
+    axis.set_yticks(range(len(estimates)), [printable(name) for name, _ in estimates], **_PLAIN)
     axis.set(xlabel=label, ylim=(len(estimates) - 0.5, -0.5))
     axis.locator_params(axis="x", nbins=5)

@@ -1,11 +1,13 @@
 """The stored forms of a report."""
 
 import csv
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from masa_like._checks import one_of
 from masa_like._files import StrPath, atomic_path, read_versioned, versioned, write_versioned
@@ -18,27 +20,50 @@ from masa_like.reports.results import (
     Verdict,
 )
 
-_KIND, _VERSION = "report", 1
+_KIND, _VERSION, _CSV_VERSION = "report", 2, 1
+_BY_LEVEL = ("cost_quantiles", "cost_cvar", "margin_quantiles")
 
 
 def summary(report: ReportFields) -> dict[str, Any]:
     content = asdict(replace(report, per_episode={}))
     del content["per_episode"]
     for figures in (content, *content["constraints"].values()):
-        for name in ("cost_quantiles", "cost_cvar"):
-            figures[name] = {str(level): cost for level, cost in figures[name].items()}
+        for name in _BY_LEVEL:
+            figures[name] = {str(level): _for_json(x) for level, x in figures[name].items()}
     return versioned(_KIND, _VERSION, content | {"warnings": list(report.warnings)})
 
 
 def write_json(report: ReportFields, path: StrPath) -> None:
-    columns = {name: column.tolist() for name, column in report.per_episode.items()}
+    columns = {
+        name: column.tolist() if np.isfinite(column).all() else [*map(_for_json, column.tolist())]
+        for name, column in report.per_episode.items()
+    }
     write_versioned(path, _KIND, _VERSION, summary(report) | {"per_episode": columns})
+
+
+def _for_json(number: float) -> float | str:
+    """JSON has no infinity, which a margin can be."""
+    return number if math.isfinite(number) else str(number)
+
+
+def _column(stored: list[Any]) -> NDArray[Any]:
+    column = np.array(stored)
+    return np.array([*map(float, stored)]) if column.dtype.kind == "U" else column
+
+
+def _from_version_1(stored: dict[str, Any]) -> None:
+    for figures in (stored, *stored["constraints"].values()):
+        figures |= {"margin_quantiles": {}, "more_episodes": None}
+    stored |= {"deterministic": None, "strict": False, "until": None, "agent_returns": {}}
+    stored["episodes_asked"] = None if stored["partial"] else stored["episodes"]
 
 
 def read_json(path: StrPath) -> dict[str, Any]:
     with read_versioned(path, _KIND, _VERSION) as stored:
+        if stored["version"] == 1:
+            _from_version_1(stored)
         # What `to_dict` gives is a report too, without its sample.
-        columns = {name: np.array(each) for name, each in stored.get("per_episode", {}).items()}
+        columns = {name: _column(each) for name, each in stored.get("per_episode", {}).items()}
         if any(column.shape != (stored["episodes"],) for column in columns.values()):
             raise ValueError("a column does not have one entry per episode")
         named = {
@@ -48,6 +73,7 @@ def read_json(path: StrPath) -> dict[str, Any]:
         read: dict[str, Any] = {
             "expected_return": _estimate(stored["expected_return"]),
             "constraints": named,
+            "agent_returns": {k: _estimate(v) for k, v in stored["agent_returns"].items()},
             "warnings": tuple(stored["warnings"]),
             "per_episode": EpisodeTable(columns),
         }
@@ -60,8 +86,7 @@ def _figures(stored: Mapping[str, Any]) -> dict[str, Any]:
         "verdict": one_of("verdict", stored["verdict"], get_args(Verdict)),
         "expected_cost": _estimate(stored["expected_cost"]),
         "violation_probability": None if risk is None else _estimate(risk),
-        "cost_quantiles": {float(k): float(v) for k, v in stored["cost_quantiles"].items()},
-        "cost_cvar": {float(k): float(v) for k, v in stored["cost_cvar"].items()},
+        **{name: {float(k): float(v) for k, v in stored[name].items()} for name in _BY_LEVEL},
     }
 
 
@@ -76,7 +101,7 @@ def write_csv(report: ReportFields, path: StrPath) -> None:
     columns = {
         "episode": np.arange(report.episodes),
         **report.per_episode,
-        "format_version": np.full(report.episodes, _VERSION),
+        "format_version": np.full(report.episodes, _CSV_VERSION),
     }
     with atomic_path(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         # Users' text is only in headings, quoted and after a fixed word, so it is never a formula.

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from masa_like.constraints import Constraint, CostBound
-from masa_like.constraints.named import UNNAMED, Task
+from masa_like.constraints.named import UNNAMED, ConstraintSet, Task
+from masa_like.constraints.spelling import named_labels
+from masa_like.labels import Labels
+from masa_like.solvers.extremes import reachable_labels
 from masa_like.solvers.product import Product, Totals
 
 
@@ -18,7 +21,7 @@ def open_obligations(name: str, part: Constraint, risk: float, share: float) -> 
     bound = part.bound
     if not isinstance(bound, CostBound) and bound.admits(risk) and not bound.admits(risk + share):
         yield (
-            f"{_called(name)} has an obligation still open at the end of {100 * share:.3g}% of "
+            f"{called(name)} has an obligation still open at the end of {100 * share:.3g}% of "
             "the episodes. They count as satisfied, and the bound would not hold otherwise. A "
             "pctl or reach_avoid constraint can demand that a goal is reached before the end."
         )
@@ -26,6 +29,8 @@ def open_obligations(name: str, part: Constraint, risk: float, share: float) -> 
 
 def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str]:
     """Yield the warnings of `verify`, for the totals of a policy on this product."""
+    yield from doubts_of(task.constraints)
+    yield from unreachable_labels(task)
     for at, (name, part) in enumerate(task.constraints.items()):
         budgeted = isinstance(part.bound, CostBound)
         if not (totals.costs if budgeted else totals.failures)[at]:
@@ -34,7 +39,7 @@ def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str
             worst = product.backward(objective, lambda _, worth: worth.max(axis=1))
             if not task.model.initial @ worst:
                 yield (
-                    f"{_called(name)} {'has no cost' if budgeted else 'is satisfied'} on every "
+                    f"{called(name)} {'has no cost' if budgeted else 'is satisfied'} on every "
                     "path of the model, so it holds for any policy. Check the labels, the cost "
                     "function or formula, and the horizon."
                 )
@@ -49,5 +54,32 @@ def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str
             yield from open_obligations(name, part, totals.failures[at], share)
 
 
-def _called(name: str) -> str:
+def unreachable_labels(task: Task, seen: Labels = frozenset()) -> Iterator[str]:
+    """Warn of each label that a constraint names and no path of the model meets."""
+    if all(named_labels(part) <= seen for part in task.constraints.parts):
+        return
+    reachable = reachable_labels(task.model)
+    on_the_map = frozenset[str]().union(*task.model._labelling.letters)
+    missing: set[str] = set()
+    for part in task.constraints.parts:
+        named = named_labels(part)
+        # A cost may list hazards of which this map has only some.
+        spare = named - on_the_map - part.monitor.labels if named & reachable else frozenset()
+        missing |= named - reachable - spare
+    for label in sorted(missing):
+        yield (
+            f"No reachable state has the label {label!r}, so no policy can meet it. If the "
+            "environment moves the agent on within the same step, label the step from its "
+            "action or info instead."
+        )
+
+
+def doubts_of(constraints: ConstraintSet) -> Iterator[str]:
+    """Repeat the warnings that were given when the constraints were made."""
+    for name, part in constraints.items():
+        for doubt in part._doubts:
+            yield f"{called(name)}: {doubt}" if constraints.named else doubt
+
+
+def called(name: str) -> str:
     return "The constraint" if name == UNNAMED else f"The constraint {name!r}"

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from masa_like._checks import whole_number
 from masa_like._files import StrPath
+from masa_like.errors import InvalidValueError
 from masa_like.reports._display import as_html, as_text
 from masa_like.reports._plot import plot
 from masa_like.reports._storage import read_json, summary, write_csv, write_json
@@ -23,7 +27,8 @@ class Report(ReportFields):
     Attributes:
         method: "exact" from `verify`, or "sampled" from `evaluate`.
         environment: The name that `make_env` was given, or else the environment's class.
-        policy: The policy's name, or an array's shape and hash. `==` leaves it out.
+        policy: The policy's name, with a hash of an array or of a model's weights. `==` leaves
+            out this, `deterministic` and `versions`.
         horizon: The step limit.
         expected_return: The mean return, before any wrapper outside `RewardMonitor`.
         constraints: The figures of each named constraint, if there are several.
@@ -33,12 +38,34 @@ class Report(ReportFields):
         confidence: The confidence of each interval.
         partial: Whether the run was interrupted. The verdict is then never "holds".
         warnings: What to know before trusting the figures.
-        setup: The stack's layers, `env_kwargs`, the constraint's options and the shield's bound.
+        setup: The stack's layers, `env_kwargs`, `label_fn`, the constraint's options, the shield,
+            and a hash of the finite model.
         versions: The versions of the software that the figures depend on.
+        deterministic: What the policy was given by that name, or None if it does not take it.
+        strict: Whether a doubt rules out "holds".
+        until: "decided" if the run was to stop at its first verdict.
+        episodes_asked: The `episodes` of the call.
+        agent_returns: The mean return of each agent, if there are several.
         per_episode: The sample, as columns: `ep_reward`, `ep_length`, `cum_cost`, `satisfied`;
             `cum_cost[NAME]` and `satisfied[NAME]` per named constraint; `interventions` with a
-            shield; and `seed`, that of each episode's reset, unless the batched engine ran.
+            shield; `margin` for a formula of comparisons; and `seed`, that of each episode's
+            reset, unless the batched engine ran.
     """
+
+    def worst(self, n: int = 1) -> list[int]:
+        """Return the numbers of the `n` worst episodes, for `replay`.
+
+        Unsatisfied episodes come first, then the most costly, then those with the least margin.
+        """
+        count, table = whole_number("n", n, least=0), self.per_episode
+        if not table:
+            raise InvalidValueError(
+                "This report has no episodes. Those of evaluate() do, also after save and load."
+            )
+        margins = [column for name, column in table.items() if name.partition("[")[0] == "margin"]
+        ties = [np.min(margins, axis=0)] if margins else []
+        order = np.lexsort([*ties, -table["cum_cost"], table["satisfied"]])
+        return [int(episode) for episode in order[:count]]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report without `per_episode`, as versioned JSON data."""

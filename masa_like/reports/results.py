@@ -1,7 +1,7 @@
 """The data of a report, and the verdicts that follow from it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -45,6 +45,10 @@ class ConstraintReport:
         violations: The number of unsatisfied episodes in a sample.
         cost_quantiles: The sample's total cost at each level.
         cost_cvar: For each level, the mean total cost of the episodes past that share.
+        margin_quantiles: For a formula of comparisons, the episodes' margin at each level. The
+            least margin is at level 0.
+        more_episodes: If the sample is too small for a verdict, about how many more episodes like
+            these would give one. None if no number would.
     """
 
     type: str
@@ -57,27 +61,40 @@ class ConstraintReport:
     violations: int | None = None
     cost_quantiles: Mapping[float, float] = field(default_factory=dict)
     cost_cvar: Mapping[float, float] = field(default_factory=dict)
+    margin_quantiles: Mapping[float, float] = field(default_factory=dict)
+    more_episodes: int | None = None
+
+    @property
+    def least_margin(self) -> float | None:
+        """The smallest margin of any episode, if the episodes have margins."""
+        return self.margin_quantiles.get(0.0)
 
     def __bool__(self) -> bool:
         """True only if the bound holds, so that `assert verify(...)` cannot pass otherwise."""
         return self.verdict == "holds"
 
 
+def verdict_on(part: Constraint, bounded: Estimate) -> Verdict:
+    """Judge the interval of what the constraint bounds."""
+    if part.bound.admits(bounded.high):
+        return "holds"
+    return "inconclusive" if part.bound.admits(bounded.low) else "violated"
+
+
+def never_holding(report: ConstraintReport) -> ConstraintReport:
+    return replace(report, verdict="inconclusive") if report.verdict == "holds" else report
+
+
 def judged(
     part: Constraint, cost: Estimate, risk: Estimate | None, **sample: Any
 ) -> ConstraintReport:
-    figure = cost if isinstance(part.bound, CostBound) else risk
-    verdict: Verdict = "inconclusive"
-    if figure is not None and part.bound.admits(figure.high):
-        verdict = "holds"
-    elif figure is not None and not part.bound.admits(figure.low):
-        verdict = "violated"
+    bounded = cost if isinstance(part.bound, CostBound) else risk
     return ConstraintReport(
         type=part.type,
         bound=str(part.bound),
         budget=getattr(part.bound, "budget", None),
         alpha=getattr(part.bound, "alpha", None),
-        verdict=verdict,
+        verdict="inconclusive" if bounded is None else verdict_on(part, bounded),
         expected_cost=cost,
         violation_probability=risk,
         **sample,
@@ -128,5 +145,10 @@ class ReportFields(ConstraintReport):
     partial: bool = False
     warnings: tuple[str, ...] = ()
     setup: Mapping[str, Any] = field(default_factory=dict)
-    versions: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict, compare=False)
+    deterministic: bool | None = field(default=None, compare=False)
+    strict: bool = False
+    until: str | None = None
+    episodes_asked: int | None = None
+    agent_returns: Mapping[str, Estimate] = field(default_factory=dict)
     per_episode: Mapping[str, NDArray[Any]] = field(default_factory=EpisodeTable)

@@ -1,12 +1,12 @@
 """Finished episodes, as they pass from whatever ran them to the report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from masa_like._arrays import Floats
+from masa_like._arrays import Flags, Floats
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.tracker import EpisodeRecord
@@ -14,7 +14,7 @@ from masa_like.labels import Labels
 from masa_like.reports.cautions import left_open
 from masa_like.reports.results import EpisodeTable
 
-_WHOLE_NUMBERS = ("ep_length", "interventions", "seed")
+_WHOLE_NUMBERS = ("ep_length", "interventions", "seed", "first_failure")
 
 
 @dataclass(frozen=True)
@@ -25,30 +25,51 @@ class Sample:
         labels: The labels seen in them.
         most_costly: For each constraint, the greatest cost of one state.
         left_open: For each constraint, how many ended satisfied with an obligation open.
+        nan: For each episode, whether an observation held NaN.
+        cut_short: For each episode, whether the environment truncated it before the horizon.
     """
 
     table: EpisodeTable
     labels: Labels
     most_costly: Floats
     left_open: Floats
+    nan: Flags
+    cut_short: Flags
 
     @classmethod
-    def of(cls, record: EpisodeRecord, constraints: ConstraintSet, seed: int | None = None) -> Self:
-        """Return the sample of one episode's record, or of a batch's."""
-        columns: dict[str, Any] = dict(infos.episode_totals(record.total_reward, record.length))
-        for suffix, outcome in zip(
-            ["", *suffixes(constraints)], [record.whole, *record.parts], strict=True
+    def of(
+        cls,
+        record: EpisodeRecord,
+        constraints: ConstraintSet,
+        seed: int | None = None,
+        *,
+        columns: Mapping[str, Any] | None = None,
+        nan: Any = False,
+        cut_short: Any = False,
+    ) -> Self:
+        """Return the sample of one episode's record, or of a batch's, with any more `columns`."""
+        own: dict[str, Any] = dict(infos.episode_totals(record.total_reward, record.length))
+        margins = [part.metrics.get("margin") for part in record.parts]
+        # A positive margin of the whole must imply that every constraint is satisfied.
+        least = None if any(each is None for each in margins) else np.min(margins, axis=0)  # type: ignore[arg-type]
+        for suffix, outcome, margin in zip(
+            ["", *suffixes(constraints)],
+            [record.whole, *record.parts],
+            [least, *margins],
+            strict=True,
         ):
-            columns[f"cum_cost{suffix}"] = outcome.cum_cost
-            columns[f"satisfied{suffix}"] = outcome.satisfied
-        columns |= {"interventions": record.interventions, "seed": seed}
+            own[f"cum_cost{suffix}"] = outcome.cum_cost
+            own[f"satisfied{suffix}"] = outcome.satisfied
+            own[f"margin{suffix}"] = margin
+        own |= {"interventions": record.interventions, "seed": seed, **(columns or {})}
         table = EpisodeTable(
             (name, np.array(values, np.int64 if name in _WHOLE_NUMBERS else np.float64, ndmin=1))
-            for name, values in columns.items()
+            for name, values in own.items()
             if values is not None
         )
         unmet = [np.sum(left_open(part.satisfied, part.metrics)) for part in record.parts]
-        return cls(table, record.labels, np.array(record.most_costly), np.array(unmet))
+        flags = (np.full(len(table["satisfied"]), each, np.bool_) for each in (nan, cut_short))
+        return cls(table, record.labels, np.array(record.most_costly), np.array(unmet), *flags)
 
     def __len__(self) -> int:
         return len(self.table["satisfied"])
@@ -68,4 +89,6 @@ def joined(samples: Sequence[Sample]) -> Sample:
         frozenset().union(*(sample.labels for sample in samples)),
         np.max([sample.most_costly for sample in samples], axis=0),
         np.sum([sample.left_open for sample in samples], axis=0),
+        np.concatenate([sample.nan for sample in samples]),
+        np.concatenate([sample.cut_short for sample in samples]),
     )

@@ -1,25 +1,37 @@
 """From a sample of episodes to a report."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from masa_like._arrays import Floats
 from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints import Constraint
 from masa_like.constraints.constraint import CostBound
 from masa_like.constraints.monitor import NO_INFO, Accumulator
-from masa_like.constraints.named import ConstraintSet, Task
+from masa_like.constraints.named import Task
 from masa_like.constraints.spelling import named_labels
 from masa_like.core.spec import SafetySpec
+from masa_like.labels import LabelCost
 from masa_like.reports import _intervals
-from masa_like.reports.cautions import open_obligations
+from masa_like.reports.cautions import called, doubts_of, open_obligations
 from masa_like.reports.report import Report
-from masa_like.reports.results import ConstraintReport, Estimate, joint_report, judged
+from masa_like.reports.results import (
+    ConstraintReport,
+    Estimate,
+    Verdict,
+    joint_report,
+    judged,
+    never_holding,
+    verdict_on,
+)
 from masa_like.reports.sample import Sample, suffixes
 from masa_like.solvers.extremes import greatest_total
+
+_MOST_EPISODES_FORESEEN = 1e12
 
 
 def summarise(
@@ -31,6 +43,10 @@ def summarise(
     seed: int | None = None,
     asked: int = 0,
     task: Task | None = None,
+    strict: bool = False,
+    until: str | None = None,
+    doubts: Iterable[str] = (),
+    notes: Iterable[str] = (),
 ) -> Report:
     """Return the report of a sample. It needs no environment.
 
@@ -40,42 +56,27 @@ def summarise(
         about: The report's `environment` and `policy`, and any `setup` and `versions`.
         confidence: The confidence of each interval.
         seed: The seed of the sample.
-        asked: With fewer episodes than this, the report is partial.
+        asked: With fewer episodes than this, the report is partial, unless `until` ended the run.
         task: The finite task, if there is one, which bounds the cost of unseen episodes.
+        strict: Whether a doubt rules out "holds".
+        until: "decided" if the run was to stop at its first verdict.
+        doubts: More warnings that put the verdict in doubt.
+        notes: More warnings that do not.
     """
-    constraints, table = spec.constraints, sample.table
-    parts, partial = constraints.parts, len(sample) < asked
-    n_states = 1 + (spec.horizon or int(table["ep_length"].max()))
-    ceilings = [
-        _greatest_cost(part, task, n_states, float(most_costly))
-        for part, most_costly in zip(parts, sample.most_costly, strict=True)
-    ]
-
-    def figures(suffix: str, ceiling: float) -> dict[str, Any]:
-        costs = table[f"cum_cost{suffix}"]
-        violations = int((table[f"satisfied{suffix}"] != 1.0).sum())
-        # Not even a model without any cost makes a sample a proof: that is what verify is for.
-        return {
-            "cost": _intervals.mean(costs, 0.0, ceiling or 1.0, confidence),
-            "risk": _intervals.proportion(violations, len(sample), confidence),
-            "violations": violations,
-            "cost_quantiles": _intervals.quantiles(costs),
-            "cost_cvar": _intervals.conditional_values_at_risk(costs),
-        }
-
-    reports = [
-        judged(part, **figures(suffix, ceiling))
-        for part, suffix, ceiling in zip(parts, suffixes(constraints), ceilings, strict=True)
-    ]
-    # Whoever stops a run can pick the moment, and the intervals do not allow for that.
-    reports = [
-        _never_holding(report) if partial or _seems_misspelt(part, sample, spec) else report
-        for part, report in zip(parts, reports, strict=True)
-    ]
-    overall, named = constraints.whole_and_parts(
-        reports, lambda: joint_report(reports, **figures("", sum(ceilings)))
+    judge, table = Judge(spec, task, confidence, anytime=until is not None), sample.table
+    partial = len(sample) < asked and not (until and judge.is_decided(sample))
+    reports = [judge.part_report(sample, at) for at in range(len(spec.constraints))]
+    doubts = [*_doubts(sample, judge, reports), *doubts]
+    # Whoever stops a run can pick the moment, and the usual intervals do not allow for that.
+    if partial or (strict and doubts):
+        reports = list(map(never_holding, reports))
+    overall, named = spec.constraints.whole_and_parts(
+        reports, lambda: judge.whole_report(sample, reports)
     )
-    returns = _intervals.mean(table["ep_reward"], *_return_range(task), confidence)
+    returns = judge.mean(table["ep_reward"], *_return_range(task), known=task is not None)
+    warnings = [*doubts, *_notes(sample, spec, returns if task is None else None), *notes]
+    if partial:
+        warnings.insert(0, f"The run was interrupted after {len(sample):,} of {asked:,} episodes.")
     return Report(
         **vars(overall),
         **about,
@@ -88,13 +89,173 @@ def summarise(
         seed=seed,
         confidence=confidence,
         partial=partial,
-        warnings=tuple(_warnings(sample, constraints, asked, returns if task is None else None)),
+        warnings=tuple(dict.fromkeys(warnings)),
+        strict=strict,
+        until=until,
+        episodes_asked=asked or len(sample),
+        agent_returns={
+            name.removeprefix("ep_reward[")[:-1]: judge.mean(column, math.inf, -math.inf)
+            for name, column in table.items()
+            if name.startswith("ep_reward[")
+        },
         per_episode=table,
     )
 
 
-def _never_holding(report: ConstraintReport) -> ConstraintReport:
-    return replace(report, verdict="inconclusive") if report.verdict == "holds" else report
+class Judge:
+    """Gives the intervals and verdicts of samples of one task.
+
+    Args:
+        spec: What the episodes are judged by.
+        task: The finite task, if there is one.
+        confidence: The confidence of each interval.
+        anytime: Whether the intervals must be valid wherever the run stops.
+
+    Attributes:
+        on_any_path: For each constraint, the greatest total cost that a model allows, or None.
+    """
+
+    def __init__(
+        self, spec: SafetySpec, task: Task | None, confidence: float, anytime: bool
+    ) -> None:
+        self.spec, self._confidence, self._anytime = spec, confidence, anytime
+        self._parts, self._suffixes = spec.constraints.parts, suffixes(spec.constraints)
+        self.on_any_path = [_greatest_cost(part, task) for part in self._parts]
+
+    def is_decided(self, sample: Sample) -> bool:
+        verdicts = {self._verdict(sample, at) for at in range(len(self._parts))}
+        return "violated" in verdicts or verdicts == {"holds"}
+
+    def part_report(self, sample: Sample, at: int) -> ConstraintReport:
+        suffix = self._suffixes[at]
+        report = judged(
+            self._parts[at],
+            self._cost(sample, at),
+            self._risk(sample, suffix),
+            **_tails(sample, suffix),
+        )
+        if not self._may_hold(sample, at):
+            return never_holding(report)
+        if report.verdict == "inconclusive":
+            return replace(report, more_episodes=self._more_episodes(sample, at))
+        return report
+
+    def whole_report(self, sample: Sample, parts: Sequence[ConstraintReport]) -> ConstraintReport:
+        ceilings, known = zip(*(self.ceiling(sample, at) for at in range(len(parts))), strict=True)
+        cost = self.mean(sample.table["cum_cost"], 0.0, sum(ceilings), known=all(known))
+        whole = joint_report(parts, cost, self._risk(sample, ""), **_tails(sample, ""))
+        if whole.verdict != "inconclusive":
+            return whole
+        # One violated constraint decides the whole. For "holds", all of them must.
+        undecided = [at for at, part in enumerate(parts) if part.verdict == "inconclusive"]
+        needed = {at: more for at in undecided if (more := parts[at].more_episodes) is not None}
+        failing = [
+            more
+            for at, more in needed.items()
+            if not self._parts[at].bound.admits(self._bounded(sample, at).value)
+        ]
+        if failing or len(needed) == len(undecided):
+            return replace(whole, more_episodes=min(failing) if failing else max(needed.values()))
+        return whole
+
+    def mean(
+        self,
+        values: Floats,
+        least: float,
+        most: float,
+        *,
+        known: bool = False,
+        sound: bool = False,
+        repeats: float = 1.0,
+    ) -> Estimate:
+        """Return the interval of a mean, whose range is `known` or else a guess."""
+        if not (self._anytime or (sound and known)):
+            return _intervals.mean(values, least, most, self._confidence, repeats)
+        found = _intervals.betting(values, least, most, self._confidence, repeats)
+        return replace(found, approximate=not known)
+
+    def ceiling(self, sample: Sample, at: int) -> tuple[float, bool]:
+        """Return the greatest total cost to allow for, and whether no episode can exceed it."""
+        part, horizon = self._parts[at], self.spec.horizon
+        n_states = 1 + (horizon or int(sample.table["ep_length"].max()))
+        # Not even a task without any cost makes a sample a proof: that is what verify is for.
+        if (on_any_path := self.on_any_path[at]) is not None:
+            return on_any_path or 1.0, True
+        if (declared := part.monitor.max_step_cost) is not None:
+            return declared * n_states or 1.0, horizon is not None
+        # A sample without a cost gives no scale, so it takes the usual one. Where a verdict hangs
+        # on it, every state of an unseen episode may cost as much as the most costly one seen.
+        step = float(sample.most_costly[at]) or 1.0
+        if not isinstance(part.bound, CostBound):
+            return step, False
+        return step * n_states, horizon is not None and type(part.cost_fn) is LabelCost
+
+    def _cost(self, sample: Sample, at: int, repeats: float = 1.0) -> Estimate:
+        costs = sample.table[f"cum_cost{self._suffixes[at]}"]
+        ceiling, known = self.ceiling(sample, at)
+        sound = self._parts[at].monitor.max_step_cost is not None
+        return self.mean(costs, 0.0, ceiling, known=known, sound=sound, repeats=repeats)
+
+    def _risk(self, sample: Sample, suffix: str, repeats: float = 1.0) -> Estimate:
+        failed = sample.table[f"satisfied{suffix}"] != 1.0
+        if self._anytime:
+            return self.mean(failed.astype(np.float64), 0.0, 1.0, known=True, repeats=repeats)
+        count, size = repeats * int(failed.sum()), repeats * len(sample)
+        return _intervals.proportion(count, size, self._confidence)
+
+    def _bounded(self, sample: Sample, at: int, repeats: float = 1.0) -> Estimate:
+        """Return the interval of what the constraint bounds."""
+        if isinstance(self._parts[at].bound, CostBound):
+            return self._cost(sample, at, repeats)
+        return self._risk(sample, self._suffixes[at], repeats)
+
+    def _verdict(self, sample: Sample, at: int) -> Verdict:
+        verdict = verdict_on(self._parts[at], self._bounded(sample, at))
+        return "inconclusive" if verdict == "holds" and not self._may_hold(sample, at) else verdict
+
+    def _may_hold(self, sample: Sample, at: int) -> bool:
+        part, hidden = self._parts[at], sample.nan
+        # Under a budget, NaN may have hidden more cost in an unsatisfied episode too.
+        if not isinstance(part.bound, CostBound):
+            hidden = hidden & (sample.table[f"satisfied{self._suffixes[at]}"] == 1.0)
+        return not hidden.any() and not _seems_misspelt(part, sample, self.spec)
+
+    def _more_episodes(self, sample: Sample, at: int) -> int | None:
+        """Return how many more episodes would give a verdict, if they were like these."""
+
+        def decides(size: float) -> bool:
+            foreseen = self._bounded(sample, at, size / len(sample))
+            return verdict_on(self._parts[at], foreseen) != "inconclusive"
+
+        size = _least_size(decides, len(sample))
+        if size is None:
+            return None
+        unit = 10 ** max(len(str(size - len(sample))) - 2, 0)
+        return int(math.ceil((size - len(sample)) / unit) * unit)
+
+
+def _least_size(suffices: Callable[[float], bool], too_few: int) -> int | None:
+    enough = 2 * too_few
+    while not suffices(enough):
+        if enough > _MOST_EPISODES_FORESEEN:
+            return None
+        too_few, enough = enough, 4 * enough
+    while enough - too_few > max(1, enough // 1000):
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if suffices(middle) else (middle, enough)
+    return enough
+
+
+def _tails(sample: Sample, suffix: str) -> dict[str, Any]:
+    costs, margins = sample.table[f"cum_cost{suffix}"], sample.table.get(f"margin{suffix}")
+    return {
+        "violations": int((sample.table[f"satisfied{suffix}"] != 1.0).sum()),
+        "cost_quantiles": _intervals.quantiles(costs),
+        "cost_cvar": _intervals.conditional_values_at_risk(costs),
+        "margin_quantiles": (
+            {} if margins is None else _intervals.quantiles(margins, _intervals.MARGIN_LEVELS)
+        ),
+    }
 
 
 def _seems_misspelt(part: Constraint, sample: Sample, spec: SafetySpec) -> bool:
@@ -104,24 +265,62 @@ def _seems_misspelt(part: Constraint, sample: Sample, spec: SafetySpec) -> bool:
     return any(near_matches(label, sample.labels - named) for label in unchecked)
 
 
-def _warnings(
-    sample: Sample, constraints: ConstraintSet, asked: int, unranged_return: Estimate | None
-) -> Iterator[str]:
-    if len(sample) < asked:
-        yield f"The run was interrupted after {len(sample):,} of {asked:,} episodes."
-    named = frozenset().union(*map(named_labels, constraints.parts))
-    for label in sorted(named - sample.labels):
-        hint = did_you_mean(label, near_matches(label, sample.labels))
-        yield f"The constraint names the label {label!r}, but no episode produced it.{hint}"
-    for (name, part), suffix, count in zip(
-        constraints.items(), suffixes(constraints), sample.left_open, strict=True
-    ):
-        risk = 1 - float(sample.table[f"satisfied{suffix}"].mean())
-        yield from open_obligations(name, part, risk, count / len(sample))
-    if constraints.monitor.reads_labels and not named and not sample.most_costly.any():
+def _doubts(sample: Sample, judge: Judge, reports: Sequence[ConstraintReport]) -> Iterator[str]:
+    """Yield the warnings that put a verdict of "holds" in doubt."""
+    spec, constraints = judge.spec, judge.spec.constraints
+    yield from _never_produced(sample, spec, known=False)
+    if count := int(sample.nan.sum()):
+        yield (
+            f"An observation held NaN in {count:,} of {len(sample):,} episodes, first in episode "
+            f"{sample.nan.argmax()}. No threshold on NaN gives a label, so they may hide a cost."
+        )
+    if len(lengths := sample.table["ep_length"][sample.cut_short]):
+        shortest, longest = lengths.min(), lengths.max()
+        span = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
+        yield (
+            f"The environment truncated {len(lengths):,} of {len(sample):,} episodes itself, at "
+            f"step {span}, before the horizon of {spec.horizon:,}. The verdict covers only those "
+            "steps. If it has a time limit of its own, raise that limit or lower the horizon."
+        )
+    yield from doubts_of(constraints)
+    names_labels = any(map(named_labels, constraints.parts))
+    if constraints.monitor.reads_labels and not names_labels and not sample.most_costly.any():
         yield "No episode had any cost. Check that cost_fn charges the labels that label_fn gives."
+    for at, (name, part) in enumerate(constraints.items()):
+        risk = 1 - float(sample.table[f"satisfied{suffixes(constraints)[at]}"].mean())
+        yield from open_obligations(name, part, risk, sample.left_open[at] / len(sample))
+        unbounded = isinstance(part.bound, CostBound) and not judge.ceiling(sample, at)[1]
+        if unbounded and reports[at].verdict != "violated":
+            yield _no_bound(name, part, float(sample.most_costly[at]) or 1.0)
+
+
+def _no_bound(name: str, part: Constraint, step_cost: float) -> str:
+    if part.monitor.max_step_cost is not None or type(part.cost_fn) is LabelCost:
+        return (
+            f"{called(name)} bounds a mean, but there is no horizon, so its interval assumes "
+            "that no episode is longer than those seen."
+        )
+    return (
+        f"{called(name)} bounds a mean, but no bound on a step's cost is known, so its interval "
+        f"assumes that no step costs more than {step_cost:.4g}. A rare, costly step could break "
+        "the budget. Declare the greatest as max_step_cost=."
+    )
+
+
+def _notes(sample: Sample, spec: SafetySpec, unranged_return: Estimate | None) -> Iterator[str]:
+    """Yield the warnings that leave the verdict standing."""
+    yield from _never_produced(sample, spec, known=True)
     if unranged_return is not None and unranged_return.low == unranged_return.high:
         yield "Every episode had the same return, so its interval says nothing of rarer ones."
+
+
+def _never_produced(sample: Sample, spec: SafetySpec, known: bool) -> Iterator[str]:
+    """A safe policy never meets a hazard, so only a label that is not `known` is a doubt."""
+    named = frozenset[str]().union(*map(named_labels, spec.constraints.parts))
+    for label in sorted(named - sample.labels):
+        if (label in spec.labeller.known) == known:
+            hint = did_you_mean(label, near_matches(label, sample.labels))
+            yield f"The constraint names the label {label!r}, but no episode produced it.{hint}"
 
 
 def _return_range(task: Task | None) -> tuple[float, float]:
@@ -133,21 +332,12 @@ def _return_range(task: Task | None) -> tuple[float, float]:
     return -float(loss[starts].max()), float(gain[starts].max())
 
 
-def _greatest_cost(part: Constraint, task: Task | None, n_states: int, most_costly: float) -> float:
-    """Return the greatest total cost that an interval should allow for.
-
-    Args:
-        part: The constraint.
-        task: The finite task, if there is one.
-        n_states: The most states that an episode sees.
-        most_costly: The greatest cost of a single state in the sample.
-    """
-    if task is not None and isinstance(part.monitor, Accumulator):
-        model, labelling = task.model, task.model._labelling
-        by_letter = [part.monitor.start(letter, NO_INFO)[1] for letter in labelling.letters]
-        costs = np.array(by_letter)[labelling.letter_of]
-        totals = costs + greatest_total(model, task.horizon, costs[model._successors])
-        return float(totals[model.initial > 0].max())
-    # A sample without a cost gives no scale, so it takes the usual one. Where a verdict hangs on
-    # the figure, every state of an unseen episode may cost as much as the most costly one seen.
-    return (most_costly or 1.0) * (n_states if isinstance(part.bound, CostBound) else 1)
+def _greatest_cost(part: Constraint, task: Task | None) -> float | None:
+    """Return the greatest total cost on any path of the model, if that can be found."""
+    if task is None or not isinstance(part.monitor, Accumulator):
+        return None
+    model, labelling = task.model, task.model._labelling
+    by_letter = [part.monitor.start(letter, NO_INFO)[1] for letter in labelling.letters]
+    costs = np.array(by_letter)[labelling.letter_of]
+    totals = costs + greatest_total(model, task.horizon, costs[model._successors])
+    return float(totals[model.initial > 0].max())

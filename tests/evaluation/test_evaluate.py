@@ -236,7 +236,7 @@ def test_a_dask_cluster_gives_the_same_report_though_a_worker_ends_midway(tmp_pa
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_a_long_run_shows_its_progress_on_a_terminal_alone(terminal, monkeypatch, capsys):
-    monkeypatch.setattr("masa_like.evaluation.sampled._SECONDS_BEFORE_PROGRESS", -1)
+    monkeypatch.setattr("masa_like.evaluation._progress._SECONDS_BEFORE_PROGRESS", -1)
     monkeypatch.setenv("TTY_COMPATIBLE", str(int(terminal)))
     monkeypatch.setenv("TERM", "xterm")
     evaluate(make_env("media_streaming"), lambda _: 0, episodes=7)

@@ -45,7 +45,11 @@ def test_a_report_of_format_version_1_opens(tmp_path):
     loaded = Report.load(path)
     assert (loaded.episodes, loaded.seed, list(loaded.constraints)) == (5, 7, ["budget", "risk"])
     loaded.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
+    old, new = (json.loads(each.read_text()) for each in (path, tmp_path / "again.json"))
+    for name, part in old.pop("constraints").items():
+        assert part.items() <= new["constraints"][name].items()
+    assert (old | {"version": 2}).items() <= new.items()
+    assert (loaded.episodes_asked, loaded.strict, loaded.least_margin) == (5, False, None)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,7 @@ def test_a_report_of_format_version_1_opens(tmp_path):
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[]", "not a report"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
         (lambda text: text.replace('"expected_return"', '"x"'), "expected_return"),
         (lambda text: text.replace('"episodes": 50', '"episodes": 51'), "one entry per episode"),
         (lambda text: text.replace('"verdict": "', '"verdict": "un'), "verdict"),

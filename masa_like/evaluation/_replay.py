@@ -1,0 +1,110 @@
+"""`replay`: one episode of a report, run again."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from masa_like._checks import checked_index
+from masa_like._files import StrPath
+from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
+from masa_like.evaluation._runner import Chunk, Place, Replayed, Runner, Video
+from masa_like.evaluation.sampled import runner_for
+from masa_like.policies.forms import PolicyLike
+from masa_like.reports.identity import task_differences
+from masa_like.reports.report import Report
+
+
+def replay(
+    env: Any, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None = None
+) -> list[dict[str, Any]]:
+    """Run an episode of a report again, and return its steps. The first is the reset.
+
+    Each step has the `obs` that the policy then saw, the `action` that led there (None at the
+    reset), and the `reward`, `labels` and `cost` that were judged. Under a shield it also has the
+    action that was `executed`.
+
+    Args:
+        env: The environment that was evaluated, or one that was made the same way.
+        policy: The policy that was evaluated.
+        report: The result of `evaluate`, which may have been saved and loaded.
+        episode: The episode's number, as `report.worst` gives it.
+        video_folder: If given, the episode is also recorded there, as "episode-N.mp4".
+
+    Raises:
+        InvalidValueError: If the episode does not come out as the report has it.
+
+    Examples:
+        >>> from masa_like import evaluate, make_env
+        >>> env = make_env("bridge_crossing")
+        >>> report = evaluate(env, "uniform", episodes=200)
+        >>> steps = replay(env, "uniform", report, report.worst(1)[0])
+        >>> steps[-1]["labels"], steps[-1]["cost"]
+        (frozenset({'lava'}), 1.0)
+    """
+    if not isinstance(report, Report):
+        raise InvalidTypeError(
+            f"report must be a result of evaluate or of Report.load, not {report!r}."
+        )
+    if not report.per_episode or report.seed is None or report.episodes is None:
+        raise InvalidValueError(
+            "This report has no episodes that can be run again. Those of evaluate() do, also "
+            "after save and load."
+        )
+    episode = checked_index("episode", episode, report.episodes)
+    seeds, deterministic = report.per_episode.get("seed"), report.deterministic is not False
+    try:
+        runner = runner_for(env, policy, deterministic, batched=seeds is None)
+    except (NoModelError, LimitError) as error:
+        raise InvalidValueError(
+            "The report's episodes ran in the batched engine, and this environment and policy "
+            f"cannot. Give those that were evaluated, and video_folder= for a video. {error}"
+        ) from error
+    if seeds is None:
+        place = _place(runner, report, report.seed, episode)
+    else:
+        place = Place(Chunk(report.seed, 0, 1), 0, int(seeds[episode]))
+    # Checked before it is recorded, so that no video shows another episode under this one's name.
+    steps = _checked(runner.replay(place), runner, report, episode)
+    if video_folder is not None:
+        video = Video(video_folder, f"episode-{episode}")
+        with runner.unrecorded():
+            _checked(runner.replay(place, video), runner, report, episode)
+    return steps
+
+
+def _place(runner: Runner, report: Report, seed: int, episode: int) -> Place:
+    asked = report.episodes_asked or len(report.per_episode["satisfied"])
+    chunks = runner.chunks(seed, asked, may_stop=report.until is not None)
+    while episode >= (chunk := next(chunks)).size:
+        episode -= chunk.size
+    return Place(chunk, episode)
+
+
+def _checked(found: Replayed, runner: Runner, report: Report, episode: int) -> list[dict[str, Any]]:
+    for name, column in report.per_episode.items():
+        reported, value = column[episode].item(), found.row.get(name)
+        if value is None or not math.isclose(value, reported, rel_tol=1e-6, abs_tol=1e-9):
+            raise InvalidValueError(
+                f"Episode {episode} does not replay: its {name} is {value}, but the report has "
+                f"{reported}. {_likely_cause(runner, report)}"
+            )
+    return found.steps
+
+
+def _likely_cause(runner: Runner, report: Report) -> str:
+    about = runner.about()
+    differences = task_differences(report, replace(report, **about, horizon=runner.spec.horizon))
+    if about["setup"].get("shield") != report.setup.get("shield"):
+        differences.append("shield")
+    if about["policy"] != report.policy:
+        differences.append("policy")
+    versions = about["versions"].items()
+    differences += [
+        f"version of {name}" for name, now in versions if report.versions.get(name, now) != now
+    ]
+    if differences:
+        return f"These differ from the report's: {', '.join(differences)}."
+    return (
+        "The environment or the policy has changed, keeps a memory between episodes, or draws "
+        "from a generator that the seed does not reach."
+    )

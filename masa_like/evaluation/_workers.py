@@ -1,0 +1,167 @@
+"""Running chunks on an executor, once its copy of the task has proved true to the original."""
+
+import inspect
+import pickle
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, Future
+from hashlib import sha256
+from itertools import islice
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from masa_like._arrays import Floats
+from masa_like.errors import InvalidValueError
+from masa_like.evaluation._runner import Chunk, Place, Runner
+from masa_like.reports.sample import Sample, joined
+
+_UNPICKLABLE = (pickle.PicklingError, TypeError, AttributeError, RuntimeError, ValueError)
+# A trial has this many episodes. It ends sooner, but not before the second, at this many steps.
+_TRIAL_EPISODES, _TRIAL_STEPS = 10, 1_000
+_FIX = (
+    "Let label_fn and signals read the simulator through their env parameter, make changes to an "
+    "environment in its constructor, or evaluate without an executor."
+)
+_UNCHECKED = (
+    "Episodes do not repeat from their seeds, so the workers' copy of the environment and the "
+    "policy could not be checked against the original."
+)
+
+
+class Workers:
+    """An executor with a copy of a runner."""
+
+    def __init__(self, pool: Executor, runner: Runner) -> None:
+        import cloudpickle
+
+        self._pool, self._runner = pool, runner
+        try:
+            self._payload = cloudpickle.dumps(runner)
+        except _UNPICKLABLE as error:
+            raise InvalidValueError(
+                f"The environment or the policy cannot be sent to workers: {error}"
+            ) from error
+
+    def check(self, seed: int, episodes: int) -> list[str]:
+        """Refuse a copy that plays otherwise than the original. Return any doubt that is left."""
+        how = seed, min(episodes, _TRIAL_EPISODES)
+        # The copy goes first. In a thread it may share a cache with the original, and fill it.
+        copy = self._pool.submit(_trial_of_copy, self._payload, *how).result()
+        original = _trial(self._runner, *how)
+        for name in sorted(original.moving - copy.moving):
+            raise InvalidValueError(
+                f"{name} refers to data that changes as the environment runs, and on a worker "
+                f"that data stays as it is, so costs would go unseen. {_FIX}"
+            )
+        if (difference := _difference(original, copy)) is None:
+            return []
+        # Other threads of a worker may draw from a global generator.
+        again = self._pool.submit(_trial_of_copy, self._payload, *how).result()
+        if _difference(original, again) is None:
+            return []
+        if _difference(copy, again) or _difference(original, _trial(self._runner, *how)):
+            return [_UNCHECKED]
+        raise InvalidValueError(
+            f"A worker's copy of the environment and the policy does not replay as the original "
+            f"does: {difference}. Copying lost or froze something. {_FIX}"
+        )
+
+    def run(self, chunks: Iterator[Chunk], ahead: int) -> Generator[Sample, None, None]:
+        """Yield the chunks' samples, with at most `ahead` submitted and not yet yielded."""
+        waiting: deque[Future[Sample]] = deque()
+        try:
+            while True:
+                for chunk in islice(chunks, ahead - len(waiting)):
+                    waiting.append(self._pool.submit(_run_chunk, self._payload, chunk))
+                if not waiting:
+                    return
+                # In order, not as they finish: that would favour short episodes in a partial run.
+                yield waiting[0].result()
+                waiting.popleft()
+        finally:
+            for future in waiting:
+                future.cancel()
+
+
+def _run_chunk(payload: bytes, chunk: Chunk) -> Sample:
+    return joined(list(pickle.loads(payload).run(chunk)))
+
+
+class _Trial(NamedTuple):
+    """A few episodes, as each step's labels and numbers.
+
+    Attributes:
+        moving: The user's functions whose surrounding data changed meanwhile.
+    """
+
+    episodes: list[list[tuple[Any, dict[str, Floats]]]]
+    moving: set[str]
+
+
+def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
+    return _trial(pickle.loads(payload), seed, episodes)
+
+
+def _trial(runner: Runner, seed: int, episodes: int) -> _Trial:
+    trial, functions = _Trial([], set()), runner.functions()
+    before = {name: _digest(each) for name, each in functions.items()}
+    with runner.unrecorded():
+        for number in range(episodes):
+            steps = runner.replay(Place(Chunk(seed, number, 1), 0), None).steps
+            trial.episodes.append(
+                [(step.pop("labels"), {k: _outline(v) for k, v in step.items()}) for step in steps]
+            )
+            trial.moving.update(k for k, each in functions.items() if _digest(each) != before[k])
+            if number and sum(map(len, trial.episodes)) >= _TRIAL_STEPS:
+                break
+    return trial
+
+
+def _digest(function: object) -> list[bytes]:
+    """Hash a function with its data. A rare label may be stale without showing in a trial."""
+    import cloudpickle
+
+    # A function of an importable module is pickled by its name, without its globals.
+    outer = inspect.getclosurevars(function).globals if inspect.isfunction(function) else {}
+    digests = []
+    for value in (function, *outer.values()):
+        try:
+            digests.append(sha256(cloudpickle.dumps(value)).digest())
+        except _UNPICKLABLE:
+            continue  # It was not sent, so the worker has its own.
+    return digests
+
+
+def _outline(value: Any) -> Floats:
+    """Return a few numbers that differ, in all likelihood, for values that differ."""
+    if isinstance(value, Mapping | tuple | list):
+        parts: Iterable[Any] = value.values() if isinstance(value, Mapping) else value
+        return np.concatenate([np.zeros(0), *map(_outline, parts)])
+    if not isinstance(value, Number | np.ndarray | np.generic):
+        return np.zeros(0)
+    if (array := np.ravel(value)).dtype.kind not in "biuf":
+        return np.zeros(0)
+    return np.append(array[:64], np.abs(array[64:].astype(np.float64)).sum())
+
+
+def _difference(one: _Trial, other: _Trial) -> str | None:
+    """Describe the first difference that is more than rounding."""
+    for number, (left, right) in enumerate(zip(one.episodes, other.episodes, strict=False)):
+        for step, ((labels, ours), (others, theirs)) in enumerate(zip(left, right, strict=False)):
+            where = f"at step {step} of trial episode {number}"
+            unequal = [k for k in ours if not np.array_equal(ours[k], theirs[k], equal_nan=True)]
+            for key in unequal:
+                if ours[key].shape != theirs[key].shape or not np.allclose(
+                    ours[key], theirs[key], rtol=1e-4, atol=1e-5, equal_nan=True
+                ):
+                    return f"the {key} differs {where}"
+            if labels != others:
+                return f"the labels differ {where}"
+            if unequal:
+                break  # Another processor rounds differently, and the episodes then drift apart.
+        else:
+            if len(left) != len(right):
+                return f"trial episode {number} has {len(right) - 1} steps, not {len(left) - 1}"
+    return None

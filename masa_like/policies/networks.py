@@ -1,0 +1,158 @@
+"""Stable-Baselines3 models: their normalisers, their probabilities, and calls in batches."""
+
+import sys
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from masa_like._arrays import Floats
+from masa_like._gym import layers
+from masa_like.batch.engine import Engine
+from masa_like.policies.base import Spaces, distributions
+from masa_like.policies.functions import Function, require_finite
+
+_LIBRARIES = ("stable_baselines3", "sb3_contrib")
+# All that those libraries' `predict` methods read of an algorithm.
+_NEEDED_TO_PREDICT = ("policy", "action_space", "observation_space", "exploration_rate")
+_NOT_STATISTICS = ("venv", "class_attributes", "returns", "old_obs", "old_reward")
+_LOST_NORMALISER = (
+    "The model was trained under VecNormalize, but has none now, so it got observations as the "
+    "environment gives them. Load it with its normaliser: "
+    "load(path, env=VecNormalize.load(statistics, venv))."
+)
+
+
+@dataclass(frozen=True)
+class WithNormaliser:
+    """A loaded model, with the `VecNormalize` that it was trained under."""
+
+    model: Any
+    normaliser: Any
+
+    def predict(self, observation: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.model.predict(self.normaliser.normalize_obs(observation), *args, **kwargs)
+
+
+def is_network(source: object) -> bool:
+    if "stable_baselines3" not in sys.modules:  # Then nothing can be one of its models.
+        return False
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.policies import BasePolicy
+
+    return isinstance(source, BaseAlgorithm | BasePolicy | WithNormaliser)
+
+
+class Network(Function):
+    """A model's network behind its frozen normalisers, without its environment or its buffers.
+
+    Attributes:
+        name: The model's class, with a hash of the weights and the normalisers' statistics.
+    """
+
+    def __init__(self, given: Any, where: Spaces, deterministic: bool) -> None:
+        from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+        from stable_baselines3.common.vec_env import VecNormalize
+
+        if isinstance(given, WithNormaliser):
+            model, found = given.model, [given.normaliser]
+        else:
+            trained_on = layers(getattr(given, "env", None))
+            model, found = given, [x for x in trained_on if isinstance(x, VecNormalize)][::-1]
+        self._normalisers = [_Frozen(each) for each in found]
+        self._network = network = getattr(model, "policy", model)
+        # A user's own `predict` may read anything, and may not take batches.
+        is_stock = _has_stock_predict(model) and _has_stock_predict(network)
+        super().__init__(_lean(model) if is_stock else model, where, deterministic)
+        self._is_stock = is_stock
+        # gSDE's noise has a row for each copy of the training run.
+        noise_fits = deterministic or not getattr(network, "use_sde", False)
+        self.acts_in_batches = is_stock and self.masks is None and noise_fits
+        # An on-policy model sets this only under VecNormalize, and saves it.
+        had_one = isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None
+        if had_one and not found:
+            self.doubts += (_LOST_NORMALISER,)
+
+    @property
+    def name(self) -> str:
+        digest = sha256()
+        for weights in self._network.state_dict().values():
+            digest.update(weights.detach().cpu().numpy().tobytes())
+        for normaliser in self._normalisers:
+            digest.update(normaliser.statistics())
+        under = " under VecNormalize" if self._normalisers else ""
+        return f"{type(self.source).__name__}{under}, SHA-256 {digest.hexdigest()[:16]}"
+
+    def act_in_batch(self, engine: Engine, step: int) -> NDArray[Any]:
+        actions: NDArray[Any] = self._ask(engine.observations(), engine.num_envs)
+        require_finite(actions)
+        return actions
+
+    def _ask(self, observation: Any, copies: int = 1) -> Any:
+        return super()._ask(self._normalised(observation), copies)
+
+    def _normalised(self, observation: Any) -> Any:
+        for normaliser in self._normalisers:
+            observation = normaliser(observation)
+        return observation
+
+    def _row(self, observation: Any) -> Floats:
+        """Give the chances with which the model samples, where the library shows them."""
+        network, n_actions = self._network, spaces.flatdim(self._actions)
+        if self.deterministic is not False or not self._is_stock:
+            return super()._row(observation)
+        if (rate := getattr(self.source, "exploration_rate", None)) is not None:
+            greedy, _ = network.predict(self._normalised(observation), deterministic=True)
+            row = np.full(n_actions, rate / n_actions)
+            row[greedy] += 1 - rate
+            return row
+        if not hasattr(network, "get_distribution") or hasattr(network, "lstm_actor"):
+            return super()._row(observation)
+        import torch
+
+        masks = [] if self.masks is None else [self.masks()]
+        network.set_training_mode(False)
+        with torch.no_grad():
+            tensor, _ = network.obs_to_tensor(self._normalised(observation))
+            chances = network.get_distribution(tensor, *masks).distribution.probs
+        row = chances.cpu().numpy().astype(np.float64).ravel()
+        return distributions(row / row.sum())
+
+
+class _Frozen:
+    """A copy of a `VecNormalize`'s statistics. The class itself pickles only with a venv."""
+
+    def __init__(self, normaliser: Any) -> None:
+        self._cls = type(normaliser)
+        own = vars(normaliser).items()
+        self._state = deepcopy({name: x for name, x in own if name not in _NOT_STATISTICS})
+
+    def __call__(self, observation: Any) -> Any:
+        normaliser = object.__new__(self._cls)
+        normaliser.__dict__ = self._state
+        return normaliser.normalize_obs(observation)
+
+    def statistics(self) -> bytes:
+        moments = self._state.get("obs_rms", {})
+        parts = moments.values() if isinstance(moments, dict) else [moments]
+        return b"".join(each.mean.tobytes() + each.var.tobytes() for each in parts)
+
+
+def _has_stock_predict(model: Any) -> bool:
+    predict: Callable[..., Any] = model.predict
+    module = getattr(predict, "__module__", None) or ""
+    return "predict" not in vars(model) and module.partition(".")[0] in _LIBRARIES
+
+
+def _lean(model: Any) -> Any:
+    """Return an algorithm that can only predict, so that it is small and pickles."""
+    if "policy" not in vars(model):
+        return model
+    lean = object.__new__(type(model))
+    vars(lean).update({k: v for k, v in vars(model).items() if k in _NEEDED_TO_PREDICT})
+    return lean
