@@ -1,7 +1,6 @@
 """A user's own filter, counted and shown as a shield."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ from gymnasium import spaces
 
 from masa_like._arrays import Flags
 from masa_like._checks import function
-from masa_like.shields.actions import as_action, every_action
+from masa_like.shields.actions import as_action, copied, every_action
 from masa_like.shields.rule import ShieldRule
 
 
@@ -48,7 +47,7 @@ class Filtering(ShieldRule):
 
     def filter(self, copies: Any, proposed: Any) -> Any:
         # A filter that edits its argument in place must still count as intervening.
-        answer = self._fn(self.observation, deepcopy(proposed))
+        answer = self._fn(self.observation, copied(proposed))
         return as_action(self._actions, answer, "ActionFilter's action")
 
     def mask(self, copies: Any) -> Flags:

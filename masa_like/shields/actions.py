@@ -1,5 +1,6 @@
 """Actions of any space, in one form: what a shield checks is then what runs and what it reports."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ def as_action(space: spaces.Space[Any], action: Any, what: str = "action") -> An
     """Return an int, or a new array of the space's shape and type, or a dict or tuple of those."""
     if isinstance(space, spaces.Discrete):
         if not space.start:
+            if type(action) is int and 0 <= action < int(space.n):
+                return action
             return checked_index(what, action, int(space.n))
         if space.contains(index := scalar(action)):
             return int(index)
@@ -48,6 +51,13 @@ def every_action(space: spaces.Space[Any]) -> range:
     if not isinstance(space, spaces.Discrete):
         raise InvalidTypeError(f"Action masks need Discrete actions, not {space}.")
     return range(int(space.start), int(space.start + space.n))
+
+
+def copied(value: Any) -> Any:
+    """Return an action or an observation that code which works in place cannot change."""
+    if type(value) is int:
+        return value
+    return value.copy() if type(value) is np.ndarray else deepcopy(value)
 
 
 def same(left: Any, right: Any) -> bool:

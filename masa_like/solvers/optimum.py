@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masa_like._arrays import Floats, Indices
-from masa_like.constraints import CostBound
+from masa_like.constraints import CostBound, RiskBound
 from masa_like.constraints.named import Task
 from masa_like.errors import InfeasibleError, LimitError
 from masa_like.solvers._mixture import Mixture
@@ -38,17 +38,19 @@ class Optimum:
     visited: list[NDArray[np.bool_]]
 
 
-def constrained_optimum(task: Task) -> Optimum:
-    return _Search(task).run()
+def constrained_optimum(task: Task, risk: RiskBound | None = None) -> Optimum:
+    """Return the best policy under the task's bounds, or else under one `risk` of any failure."""
+    return _Search(task, risk).run()
 
 
 class _Search:
-    def __init__(self, task: Task) -> None:
-        self._constraints = task.constraints
-        self._bounds = [part.bound for part in task.constraints.parts]
+    def __init__(self, task: Task, risk: RiskBound | None) -> None:
+        self._constraints, self._joint = task.constraints, risk is not None
+        self._bounds = [part.bound for part in task.constraints.parts] if risk is None else [risk]
         self._on_cost = np.array([isinstance(bound, CostBound) for bound in self._bounds])
         self._limits = np.array([bound.limit for bound in self._bounds])
-        self._product = Product(task, np.flatnonzero(~self._on_cost).tolist(), stored=True)
+        tracked = None if self._joint else np.flatnonzero(~self._on_cost).tolist()
+        self._product = Product(task, tracked, stored=True)
         self._forbidden: dict[int, NDArray[np.bool_]] = {}
 
     def run(self) -> Optimum:
@@ -75,14 +77,21 @@ class _Search:
         for _ in range(_MOST_ROUNDS):
             prices, before = mixture.prices, mixture.value
             totals = self._product.totals(self._chooser(self._best_at(prices)))
-            usage = np.where(self._on_cost, totals.costs, totals.failures).tolist()
+            usage = self._usage(totals)
             found.append((prices, totals.reward, usage))
             gain = mixture.add(totals.reward, usage)
             if gain <= _GAP * max(1.0, abs(totals.reward)) or mixture.hopeless(before + gain):
                 return
         raise LimitError(f"The optimum was not reached in {_MOST_ROUNDS:,} rounds.")
 
+    def _usage(self, totals: Totals) -> list[float]:
+        if self._joint:
+            return [totals.any_failure]
+        return list(map(float, np.where(self._on_cost, totals.costs, totals.failures)))
+
     def _objective(self, prices: Floats, reward: float = 0.0) -> Objective:
+        if self._joint:
+            return self._product.objective(reward=reward, any_failure=float(prices[0]))
         return Objective(reward, prices * self._on_cost, prices * ~self._on_cost)
 
     def _forbid_what_breaks_zero_bounds(self) -> bool:
@@ -123,7 +132,7 @@ class _Search:
 
     def _blend(self, shares: list[tuple[list[float], float]]) -> Optimum:
         """Turn a mixture of policies into one randomised policy with the same visits."""
-        product, zeros = self._product, np.zeros(len(self._bounds))
+        product, zeros = self._product, np.zeros(self._product.n_parts)
         tables = [self._best_at(prices) for prices, _ in shares]
         totals = [Totals(0.0, zeros.copy(), zeros.copy()) for _ in shares]
         weights = np.array([share for _, share in shares])
@@ -140,7 +149,7 @@ class _Search:
         return Optimum(value, product.unrolled, probabilities, visited)
 
     def _infeasible(self, least: list[float]) -> InfeasibleError:
-        if not self._constraints.named:
+        if self._joint or not self._constraints.named:
             return InfeasibleError(
                 f"No policy has {self._bounds[0]}: the least achievable is {least[0]:.9g}.",
                 least[0],

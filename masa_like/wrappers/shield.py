@@ -1,25 +1,20 @@
-"""The shield of a single environment, and the choice of its rule."""
+"""The shield of a single environment."""
 
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from masa_like._arrays import Flags
-from masa_like._checks import as_reward, function, known_keywords, real_number
+from masa_like._checks import as_reward, known_keywords, real_number
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
-from masa_like.constraints import RiskBound
 from masa_like.core import infos
-from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
-from masa_like.shields.action_filter import ActionFilter, Filtering
-from masa_like.shields.actions import as_action, every_action, no_action, same
-from masa_like.shields.allowance import Allowance, shield_bound
-from masa_like.shields.rule import ShieldRule
+from masa_like.errors import InvalidValueError, ResetNeededError
+from masa_like.shields.action_filter import ActionFilter
+from masa_like.shields.actions import as_action, copied, every_action, no_action, same
+from masa_like.wrappers._shield_rules import Options, RuleMaker, choose_rule
 from masa_like.wrappers.base import Effect, RecordedWrapper
 from masa_like.wrappers.stack import StackView
-
-RuleMaker = Callable[[StackView, RiskBound], ShieldRule | None]
 
 
 class Shield(RecordedWrapper):
@@ -30,6 +25,13 @@ class Shield(RecordedWrapper):
     Args:
         env: A stack with a constraint.
         bound: The probability, True for the constraint's own `alpha`, or an `ActionFilter`.
+        backup: With a finite model: "safest" (the default), "optimal", or a policy. Without one:
+            a policy, which the shield runs ahead in a copy of the environment.
+        until: From an observation to whether the backup is safe for ever from there. It ends a
+            look-ahead early, on your word.
+        lookahead: A cap on the steps looked ahead. It gives no guarantee.
+        simulator: For an environment that cannot be copied, an object with `save(env)` and
+            `restore(env, state)`. Both get the unwrapped environment.
         penalty: Taken from the reward at each intervention. `info["metrics"]` does not show it.
         rule: `rule(stack, bound)` returns the task's own `ShieldRule`, or None where it does not
             cover the constraints. `make_env` passes the registry's.
@@ -47,21 +49,29 @@ class Shield(RecordedWrapper):
         env: Env,
         bound: float | bool | ActionFilter,
         *,
+        backup: Any = None,
+        until: Callable[[Any], Any] | str | None = None,
+        lookahead: int | None = None,
+        simulator: Any = None,
         penalty: float = 0.0,
         rule: RuleMaker | str | None = None,
         default_backup: Any = None,
     ) -> None:
-        more = {"penalty": penalty or None, "rule": rule, "default_backup": default_backup}
-        super().__init__(env, bound=bound, **{k: v for k, v in more.items() if v is not None})
+        options = Options(backup, until, lookahead, simulator, rule, default_backup)
+        given = {name: value for name, value in vars(options).items() if value is not None}
+        super().__init__(env, bound=bound, penalty=penalty, **given)
         stack = StackView(env)
         penalty = real_number("penalty", penalty)
         if penalty and stack.meter is None:
             raise InvalidValueError(
                 "Put RewardMonitor inside a shield with a penalty, so that returns leave it out."
             )
-        self._rule = _choose_rule(stack, bound, rule)
+        self._rule = choose_rule(stack, bound, options)
         self._rule.penalty = penalty
         self._tracker, self._actions = stack.tracker, env.action_space
+        self._labeller = stack.spec.labeller
+        self._label_fn = self._labeller.label_fn
+        self._marks = hasattr(env.unwrapped, "mark_intervention")
         self._running = False
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
@@ -79,12 +89,19 @@ class Shield(RecordedWrapper):
             raise ResetNeededError
         self._running = False
         rule, tracker, proposed = self._rule, self._tracker, as_action(self._actions, action)
+        if self._labeller.label_fn is not self._label_fn and rule.bound is not None:
+            raise InvalidValueError(
+                "label_fn was replaced under a shield, which still guards the old labels. Pass "
+                "it to make_env, and use the new environment."
+            )
         executed = as_action(self._actions, rule.filter(0, proposed), "shield's action")
         intervened = not same(proposed, executed)
         tracker.interventions = (tracker.interventions or 0) + intervened
         # A copy, as some environments clip an action in place.
-        result = self.env.step(executed if type(executed) is int else deepcopy(executed))
+        result = self.env.step(copied(executed))
         rule.confirm(result)
+        if intervened and self._marks:
+            self.unwrapped.mark_intervention()  # type: ignore[attr-defined]
         obs, reward, terminated, truncated, info = result
         if not (terminated or truncated):
             rule.observation = obs
@@ -103,20 +120,6 @@ class Shield(RecordedWrapper):
     def _report(self, proposed: Any, executed: Any, intervened: bool) -> infos.ShieldInfo:
         left, certified = float(self._rule.risk_left[0]), bool(self._rule.certified[0])
         return infos.shield_info(proposed, executed, intervened, left, certified)
-
-
-def _choose_rule(stack: StackView, given: Any, own_rule: RuleMaker | str | None) -> ShieldRule:
-    if isinstance(given, ActionFilter):
-        return Filtering(given, stack.env.action_space)
-    bound = shield_bound(given, stack.spec.constraints)
-    stack.require_plain()
-    if own_rule is not None:
-        made = function("shield_rule", own_rule)(stack, bound)
-        if isinstance(made, ShieldRule):
-            return made
-        if made is not None:
-            raise InvalidTypeError(f"shield_rule must return a ShieldRule or None, not {made!r}.")
-    return Allowance(stack.task, bound, tracker=stack.tracker)
 
 
 def shielded(env: Env, shield: Any, options: Mapping[str, Any], backup: Any, rule: Any) -> Shield:

@@ -187,7 +187,7 @@ def test_a_chosen_start_must_keep_the_bound_on_its_own():
         ("colour_grid_world", True, "has a budget"),
         ("media_streaming", 1.5, "from 0 to 1"),
         ("media_streaming", "0.1", "True or a probability"),
-        ("cartpole", 0.1, "no finite model"),
+        ("mountain_car", 0.1, "no finite model.*backup"),
     ],
 )
 def test_bad_shields_are_refused(name, shield, message):

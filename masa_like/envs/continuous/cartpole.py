@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from masa_like.labels import LabelCost
 
-__all__ = ["cost_fn", "label_fn"]
+__all__ = ["backup", "cost_fn", "label_fn"]
 
 _MOST_OFFSET, _MOST_TILT = 1.2, math.radians(6)
 
@@ -15,6 +15,11 @@ def label_fn(obs: Sequence[float]) -> set[str]:
     position, _, angle, _ = obs
     within = {"off_centre": abs(position) <= _MOST_OFFSET, "tilted": abs(angle) <= _MOST_TILT}
     return {label for label, is_within in within.items() if not is_within}
+
+
+def backup(obs: Sequence[float]) -> int:
+    """Balance the pole and bring the cart back to the middle, by the sign of a linear feedback."""
+    return int(0.1 * obs[0] + 0.3 * obs[1] + 3.0 * obs[2] + 0.8 * obs[3] > 0.0)
 
 
 cost_fn = LabelCost("off_centre", "tilted")

@@ -1,0 +1,245 @@
+"""The shield of a deterministic simulator: model predictive shielding (Bastani, 2021).
+
+An action passes if, in a copy, the backup can finish the episode satisfied after it. The steps of
+that copy are kept as the *plan*. When a later action fails, the plan's next action runs, so the
+real episode is always on a path that has been seen to end well.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from masa_like._arrays import Flags
+from masa_like._gym import Env, StepResult
+from masa_like.constraints import RiskBound
+from masa_like.core.randomness import Generators
+from masa_like.core.tracker import Tracker
+from masa_like.errors import InfeasibleError, InvalidValueError
+from masa_like.shields.actions import as_action, copied, every_action, same
+from masa_like.shields.rule import ShieldRule
+from masa_like.shields.sandbox import Sandbox, refuse_random
+
+_BACKUP: Any = object()
+_PREDICTED = ("observation", "reward", "terminated", "truncated", "labels", "constraint's memory")
+# Under these, an episode that is unsatisfied after a cost stays so, whatever follows.
+_NO_WAY_BACK = ("cmdp", "ltl_safety", "ltlf")
+
+
+@dataclass
+class _Trial:
+    """What came of one look-ahead.
+
+    Attributes:
+        steps: For each simulated step, the action and then what `_PREDICTED` names.
+        safe: Whether the episode was satisfied where the look-ahead stopped.
+        complete: Whether it stopped for another reason than the cap.
+    """
+
+    steps: deque[tuple[Any, ...]]
+    safe: bool
+    complete: bool
+
+
+class _Policy(Protocol):
+    """What is needed of a `Policy`, whose package imports this one through the engine."""
+
+    def seed(self, rng: np.random.Generator) -> None: ...
+    def begin(self) -> None: ...
+    def act(self, observation: Any, step: int) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Backup:
+    """A backup policy, and where a look-ahead that runs it may stop.
+
+    Attributes:
+        sees_automata: Whether it takes the learner's observation, and not the environment's own.
+        until: From the learner's observation to whether the backup is safe for ever from there.
+        cap: The most steps of one look-ahead.
+    """
+
+    policy: _Policy
+    sees_automata: bool
+    until: Callable[[Any], Any] | None
+    cap: int | None
+
+
+class LookAhead(ShieldRule):
+    """Tries each action, and the backup after it, on the real layers within a sandbox.
+
+    Args:
+        bound: The bound, which a risk of 0 keeps.
+        env: The layer that runs the constraints.
+        tracker: Its tracker.
+        sandbox: Undoes the steps of `env`.
+        backup: What acts after the action that is tried.
+        horizon: The most steps of an episode.
+
+    Attributes:
+        simulated: How many steps have been simulated.
+    """
+
+    def __init__(
+        self,
+        bound: RiskBound,
+        env: Env,
+        tracker: Tracker,
+        sandbox: Sandbox,
+        backup: Backup,
+        horizon: int,
+    ) -> None:
+        if not bound.admits(0.0):
+            raise InfeasibleError(f"No shield can keep the {bound}.", 0.0)
+        is_capped = backup.cap is not None and backup.cap < horizon
+        super().__init__(None if is_capped else bound)
+        if is_capped:
+            self.caveat = (
+                f"The shield looks only {backup.cap} steps ahead, which gives no guarantee, so "
+                "its steps are not certified."
+            )
+        self._env, self._tracker, self._sandbox, self._backup = env, tracker, sandbox, backup
+        kinds = (part.type for part in tracker.constraints.parts)
+        self._no_way_back = [at for at, kind in enumerate(kinds) if kind in _NO_WAY_BACK]
+        self._plan = _Trial(deque(), False, False)
+        self._tried: dict[int, _Trial] = {}
+        self._probed = False
+        self.simulated = 0
+
+    @property
+    def summary(self) -> str:
+        return "look-ahead" if self._backup.until is None else "look-ahead, trusting until"
+
+    def start(self, copies: Any, states: Any, chosen: bool) -> None:
+        self._tried.clear()
+        self._backup.policy.seed(np.random.default_rng(0))
+        self._plan = plan = self._try(_BACKUP)
+        if not self._probed:
+            self._probe([step[0] for step in plan.steps])
+        if not plan.safe:
+            raise InfeasibleError(
+                "The backup cannot keep the constraint from this reset state: after "
+                f"{len(plan.steps)} steps of it, the episode is unsatisfied or has a NaN "
+                "observation. Give a better backup, or loosen the constraint."
+            )
+        self.certified[0] = plan.complete
+
+    def filter(self, copies: Any, proposed: Any) -> Any:
+        trial = self._judge(proposed)
+        if trial.safe:
+            self._plan = trial
+        elif not self._plan.steps:
+            self._plan = self._plan_anew()
+        # The guarantee is about whole episodes, so one step without it ends it.
+        self.certified[0] &= self._plan.safe and self._plan.complete
+        return self._plan.steps[0][0]
+
+    def confirm(self, result: StepResult) -> None:
+        self._tried.clear()
+        _, *predicted = self._plan.steps.popleft()
+        real = *result[:4], result[4].get("labels"), tuple(self._tracker.memories)
+        for what, expected, found in zip(_PREDICTED, predicted, real, strict=True):
+            if not same(expected, found):
+                self.certified[0] = False
+                raise InvalidValueError(
+                    f"The look-ahead predicted the {what} {expected!r} at step "
+                    f"{self._tracker.steps}, but the real step gave {found!r}, so the shield has "
+                    "no guarantee. The environment is random, or was changed from outside, or "
+                    "it or label_fn has state that a copy misses. For such state, pass "
+                    "shield_kwargs={'simulator': ...}, with save(env) and restore(env, state)."
+                )
+
+    def mask(self, copies: Any) -> Flags:
+        return np.array([self._judge(each).safe for each in every_action(self._env.action_space)])
+
+    def _judge(self, action: Any) -> _Trial:
+        plan = self._plan
+        if plan.steps and plan.safe and same(action, plan.steps[0][0]):
+            return plan
+        if type(action) is not int:
+            return self._try(action)
+        if action not in self._tried:
+            self._tried[action] = self._try(action)
+        return self._tried[action]
+
+    def _plan_anew(self) -> _Trial:
+        """Go on from where the last plan stopped, at `until` or at the cap."""
+        trial = self._try(_BACKUP)
+        if self._plan.safe and self._plan.complete and not trial.safe:
+            raise InvalidValueError(
+                f"until said that the backup is safe for ever from the state at step "
+                f"{self._tracker.steps}, but it fails {len(trial.steps)} steps later. Make until "
+                "stricter, or leave it out."
+            )
+        return trial
+
+    def _try(self, action: Any) -> _Trial:
+        with self._sandbox.undone():
+            self._tracker.observer = None
+            trial = self._simulate(action)
+        self.simulated += len(trial.steps)
+        trial.safe = trial.safe and not _has_nan([step[1] for step in trial.steps])
+        return trial
+
+    def _simulate(self, action: Any) -> _Trial:
+        tracker, backup, space = self._tracker, self._backup, self._env.action_space
+        step, act, until, cap = self._env.step, backup.policy.act, backup.until, backup.cap
+        steps: deque[tuple[Any, ...]] = deque()
+        obs = copied(self.observation)
+        backup.policy.begin()
+        while True:
+            if action is _BACKUP:
+                seen = obs if backup.sees_automata else tracker.observation
+                action = as_action(space, act(seen, tracker.steps), "backup's action")
+            obs, reward, terminated, truncated, info = step(copied(action))
+            memories = tuple(tracker.memories)
+            steps.append(
+                (action, copied(obs), reward, terminated, truncated, info["labels"], memories)
+            )
+            action = _BACKUP
+            if terminated or truncated:
+                return _Trial(steps, tracker.finish().whole.satisfied, True)
+            if tracker.cost and self._is_lost():
+                return _Trial(steps, False, True)
+            if until is not None and until(obs) and self._is_settled():
+                return _Trial(steps, True, True)
+            if len(steps) == cap:
+                return _Trial(steps, tracker.finish().whole.satisfied, False)
+
+    def _is_lost(self) -> bool:
+        tracker, parts = self._tracker, self._tracker.constraints.parts
+        return any(
+            tracker.costs[at] and not parts[at].monitor.satisfied(tracker.memories[at])
+            for at in self._no_way_back
+        )
+
+    def _is_settled(self) -> bool:
+        """Return whether staying safe is enough: no goal is unreached, and no obligation open."""
+        record = self._tracker.finish()
+        return record.whole.satisfied and not any(p.metrics.get("pending") for p in record.parts)
+
+    def _probe(self, actions: list[Any]) -> None:
+        """Refuse draws from a generator that the environment does not hold, such as a global."""
+        layers = self._sandbox.layers
+        generators = Generators([*layers, *(type(layer).step for layer in layers)])
+        # A draw in one pass alone is another thread's.
+        for _ in range(2):
+            before = generators.fingerprint()
+            with self._sandbox.undone():
+                self._tracker.observer = None
+                for action in actions:
+                    if any(self._env.step(copied(action))[2:4]):
+                        break
+            if generators.fingerprint() == before:
+                self._probed = True
+                return
+        refuse_random(self._env.unwrapped)
+
+
+def _has_nan(observations: list[Any]) -> bool:
+    """No threshold on NaN gives a label, so a run that diverged would look safe."""
+    is_array = isinstance(observations[0], np.ndarray)
+    every = np.concatenate(observations, axis=None) if is_array else tuple(observations)
+    return not same(every, every)

@@ -1,0 +1,195 @@
+"""Stepping an environment without leaving a trace.
+
+The real layers are stepped, while each holds a copy of its attributes. So simulated steps run the
+very code of real ones, and a `label_fn` or a backup that refers to the environment sees them.
+"""
+
+import pickle
+import random
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from functools import cache
+from typing import Any, NoReturn, Protocol
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from masa_like._gym import Env, layers
+from masa_like.errors import InvalidTypeError, InvalidValueError
+
+_PICTURE_TAKERS = (
+    gym.wrappers.HumanRendering,
+    gym.wrappers.RecordVideo,
+    gym.wrappers.RenderCollection,
+)
+_UNCHANGED_BY_STEPS = (bool, int, float, str, type(None), np.number, gym.Space, EnvSpec)
+# Likewise, by package and class, so that none has to be imported. Most cannot be copied.
+_FIXTURES = {
+    ("gymnasium", "MujocoRenderer"),
+    ("mujoco", "MjModel"),
+    ("mujoco", "Renderer"),
+    ("pygame", "Clock"),
+    ("pygame", "Font"),
+    ("pygame", "Surface"),
+}
+_COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "__setstate__")
+
+
+class Simulator(Protocol):
+    """Saves and restores an unwrapped environment that cannot be copied."""
+
+    def save(self, env: Any) -> Any: ...
+    def restore(self, env: Any, state: Any) -> Any: ...
+
+
+class Sandbox:
+    """Undoes the steps that are taken within `undone()`.
+
+    Args:
+        env: The outermost layer that will be stepped.
+        flat: Objects of ours, layers or not, that change only their own attributes and the lists,
+            sets and dicts among those.
+        simulator: Takes the place of a copy of the unwrapped environment.
+    """
+
+    def __init__(self, env: Env, flat: Sequence[object], simulator: Simulator | None) -> None:
+        if simulator is not None and not all(
+            callable(getattr(simulator, name, None)) for name in ("save", "restore")
+        ):
+            raise InvalidTypeError(
+                f"simulator must have save(env) and restore(env, state), and {simulator!r} has not."
+            )
+        self._all = list(layers(env))
+        self.layers = [layer for layer in self._all if not isinstance(layer, _PICTURE_TAKERS)]
+        self._base, self._flat, self._simulator = env.unwrapped, flat, simulator
+        self._deep = [x for x in reversed(self.layers) if not any(x is each for each in flat)]
+        if simulator is not None:
+            self._deep = [layer for layer in self._deep if layer is not self._base]
+        self._spare_physics: list[Any] = []
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        """Raises `InvalidValueError` at the end if a step drew from the environment's generator."""
+        base = self._base
+        _ = base.np_random  # Made on first use, which must not be within the block.
+        with ExitStack() as undo:
+            memo: dict[int, Any] = {id(each): each for each in (*self._all, *self._flat)}
+            if self._simulator is None:
+                self._keep_physics(undo, memo)
+            else:
+                undo.callback(self._simulator.restore, base, self._simulator.save(base))
+            # Everything is copied before anything is swapped, so that no copy is copied again.
+            twins = [(layer, _copy_of(layer, memo)) for layer in self._deep]
+            for each in self._flat:
+                _swap(each, {k: _one_level(v) for k, v in vars(each).items()}, undo)
+            for layer, (attributes, slots) in twins:
+                _swap(layer, attributes, undo)
+                for name, value in slots.items():
+                    _assign(layer, name, value, undo)
+            if len(self.layers) < len(self._all):
+                for outer, inner in zip(self.layers, self.layers[1:], strict=False):
+                    outer.env = inner
+            if base.render_mode == "human":
+                _assign(base, "render_mode", None, undo)
+            kinds = _generator_types()
+            found = [*memo.values(), *vars(base).values()]
+            generators = {id(each): each for each in found if isinstance(each, kinds)}.values()
+            before = list(map(_state, generators))
+            yield
+            if list(map(_state, generators)) != before:
+                refuse_random(base)
+
+    def _keep_physics(self, undo: ExitStack[Any], memo: dict[int, Any]) -> None:
+        """Restore MuJoCo's data in place and whole, as some robots read what a step derived."""
+        if (mujoco := sys.modules.get("mujoco")) is None:
+            return
+        found = [each for each in vars(self._base).values() if type(each) is mujoco.MjData]
+        if [spare.model for spare in self._spare_physics] != [data.model for data in found]:
+            self._spare_physics = [mujoco.MjData(data.model) for data in found]
+        for data, spare in zip(found, self._spare_physics, strict=True):
+            mujoco.mj_copyData(spare, data.model, data)
+            undo.callback(mujoco.mj_copyData, data, data.model, spare)
+            memo[id(data)] = data
+
+
+def refuse_random(base: Env) -> NoReturn:
+    raise InvalidValueError(
+        f"A step of {type(base).__name__}, or of a wrapper inside the constraint, draws random "
+        "numbers, so looking ahead proves nothing about the real episode. Give it a finite model "
+        "or a shield rule of its own, or use an ActionFilter, which claims no guarantee."
+    )
+
+
+def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return copies of a layer's attributes: those in its `__dict__`, and those in slots."""
+    own: dict[str, object] = vars(layer)
+    cls: type = type(layer)
+    shared = {id(value): value for value in own.values() if _is_shared(type(value))}
+    memo |= shared
+    try:
+        if not _copies_itself(cls):
+            copies = {k: v if id(v) in shared else deepcopy(v, memo) for k, v in own.items()}
+            return copies, {k: deepcopy(v, memo) for k, v in _slots(layer).items()}
+        del memo[id(layer)]
+        twin = deepcopy(layer, memo)
+    except (TypeError, ValueError, RuntimeError, AttributeError, pickle.PickleError) as error:
+        raise InvalidTypeError(_uncopyable(layer, error)) from error
+    if twin is layer:
+        raise InvalidTypeError(_uncopyable(layer, "deepcopy returns the original"))
+    memo[id(layer)] = layer
+    # The twin and the layer share one dict, so parts that refer to the twin stay up to date.
+    return vars(twin), _slots(twin)
+
+
+def _uncopyable(layer: Any, cause: object) -> str:
+    fix = (
+        "Put that wrapper outside the shield, with wrappers=."
+        if isinstance(layer, gym.Wrapper)
+        else "Pass shield_kwargs={'simulator': ...}, with save(env) and restore(env, state)."
+    )
+    return f"Looking ahead needs a copy of {type(layer).__name__}, which failed: {cause}. {fix}"
+
+
+@cache
+def _copies_itself(cls: type) -> bool:
+    """EzPickle does not count: its copy is made anew, and has lost the state."""
+    owners = (c for c in cls.__mro__ if c not in (object, gym.utils.EzPickle))
+    return any(hook in vars(owner) for owner in owners for hook in _COPY_HOOKS)
+
+
+@cache
+def _is_shared(cls: type) -> bool:
+    name = cls.__module__.partition(".")[0], cls.__name__
+    return issubclass(cls, _UNCHANGED_BY_STEPS) or name in _FIXTURES
+
+
+def _slots(layer: Any) -> dict[str, Any]:
+    state = object.__getstate__(layer)
+    return state[1] if isinstance(state, tuple) else {}
+
+
+def _one_level(value: Any) -> Any:
+    return value.copy() if type(value) in (list, set, dict) else value
+
+
+def _swap(target: object, attributes: dict[str, Any], undo: ExitStack[Any]) -> None:
+    undo.callback(object.__setattr__, target, "__dict__", vars(target))
+    object.__setattr__(target, "__dict__", attributes)
+
+
+def _assign(target: object, name: str, value: Any, undo: ExitStack[Any]) -> None:
+    undo.callback(setattr, target, name, getattr(target, name))
+    setattr(target, name, value)
+
+
+def _generator_types() -> tuple[type, ...]:
+    kinds = np.random.Generator, np.random.RandomState, random.Random
+    return (*kinds, sys.modules["torch"].Generator) if "torch" in sys.modules else kinds
+
+
+def _state(generator: Any) -> bytes:
+    is_numpy = isinstance(generator, np.random.Generator)
+    return pickle.dumps(generator.bit_generator.state if is_numpy else generator)
