@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from masa_like._checks import function
@@ -9,11 +10,12 @@ from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalCost
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import build_constraint, with_known_labels
+from masa_like.constraints.spelling import named_labels
 from masa_like.core.labeller import Labeller, needs_label_fn
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import LabelFn, no_labels
-from masa_like.multiagent._names import check_names
+from masa_like.multiagent._names import check_names, needed_of_all
 from masa_like.multiagent.players import Group, Player, SharedBudget, SharedRule
 
 
@@ -57,33 +59,35 @@ def line_up(
             check_agents(f"the dict {given.what}", given, agents)
     # For each constraint, what it is for each agent that it covers.
     versions = {name: _versions(part, part._agents or agents) for name, part in constraints.items()}
-    if label_fn is None and any(needs_label_fn(_each(own), signals) for own in versions.values()):
-        raise InvalidTypeError(
-            "The environment has no labels of its own. Pass label_fn=, a function from an "
-            "observation to a set of strings, or a dict of them by agent."
-        )
+    pooled = {
+        name: part
+        for name, part in constraints.items()
+        if part._agents and not isinstance(part.monitor, TotalCost)
+    }
+    for part in pooled.values():
+        if isinstance(part.cost_fn, ByAgent):
+            raise InvalidTypeError(
+                f"The {part.type!r} constraint on a group reads the union of its members' labels, "
+                "so it takes one cost_fn, not a dict by agent. Give it its own in make_constraint."
+            )
+    for name, own in versions.items() if label_fn is None else ():
+        _refuse_without_labels(own, signals, name in pooled)
     label_fn = label_fn or no_labels
-    labellers = _labellers(agents, label_fn, {a for own in versions.values() for a in own})
+    covered = {agent for own in versions.values() for agent in own}
+    labellers = _labellers(agents, label_fn, signals, covered)
+    # Before any tracker is made, as this settles which signals are computed.
+    qualified = {n: check_names(own, labellers, n in pooled) for n, own in versions.items()}
     players = {}
     for agent in agents:
         covering = {name: own[agent] for name, own in versions.items() if agent in own}
         players[agent] = Player(agent, labellers[agent], covering, constraints.named)
     groups: list[Group] = []
     for name, part in constraints.items():
-        pooled = bool(part._agents) and not isinstance(part.monitor, TotalCost)
-        if pooled and isinstance(part.cost_fn, ByAgent):
-            raise InvalidTypeError(
-                f"The {part.type!r} constraint on a group reads the union of its members' labels, "
-                "so it takes one cost_fn, not a dict by agent. Give it its own in make_constraint."
-            )
-        qualified = check_names(versions[name], labellers, pooled)
         members = [players[agent] for agent in _named(part)]
-        if pooled:
-            groups.append(SharedRule(name, part, members, qualified))
+        if name in pooled:
+            groups.append(SharedRule(name, part, members, qualified[name], needed_of_all(part)))
         elif members:
             groups.append(SharedBudget(name, part, members))
-    for player in players.values():
-        player.ready()
     return Lineup(players, groups, constraints, label_fn)
 
 
@@ -91,8 +95,19 @@ def _named(part: Constraint) -> Sequence[Any]:
     return part._agents or ()
 
 
-def _each(versions: Mapping[Any, Constraint]) -> ConstraintSet:
-    return ConstraintSet(next(iter(versions.values())))
+def _refuse_without_labels(
+    versions: Mapping[Any, Constraint], signals: Mapping[str, Any], pooled: bool
+) -> None:
+    for part in {id(own): own for own in versions.values()}.values():
+        # What follows an agent's name may be a signal. `check_names` refuses it if it is not.
+        if pooled and any("." in text for text in named_labels(part)):
+            continue
+        names = [*signals, *(f"{a}.{name}" for a in versions for name in signals if pooled)]
+        if needs_label_fn(ConstraintSet(part), dict.fromkeys(names)):
+            raise InvalidTypeError(
+                "The environment has no labels of its own. Pass label_fn=, a function from an "
+                "observation to a set of strings, or a dict of them by agent."
+            )
 
 
 def _versions(part: Constraint, agents: Sequence[Any]) -> dict[Any, Constraint]:
@@ -108,10 +123,10 @@ def _versions(part: Constraint, agents: Sequence[Any]) -> dict[Any, Constraint]:
     return versions
 
 
-def _labellers(agents: Sequence[Any], label_fn: LabelFn, covered: set[Any]) -> dict[Any, Labeller]:
-    if not isinstance(label_fn, ByAgent):
-        return dict.fromkeys(agents, Labeller(label_fn))
-    return {
-        agent: Labeller(label_fn[agent] if agent in covered else label_fn.get(agent, no_labels))
-        for agent in agents
-    }
+def _labellers(
+    agents: Sequence[Any], label_fn: LabelFn, signals: Mapping[str, Any], covered: set[Any]
+) -> dict[Any, Labeller]:
+    make = partial(Labeller, signals=signals, with_agent=True)
+    if isinstance(label_fn, ByAgent):
+        return {a: make(label_fn[a] if a in covered else label_fn.get(a)) for a in agents}
+    return dict.fromkeys(agents, make(label_fn))

@@ -1,28 +1,34 @@
-"""Checking the labels that constraints name, of which a group's may be "agent.label"."""
+"""The labels that a constraint names: checking them, and how a group's members supply them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 from masa_like._checks import did_you_mean
 from masa_like.constraints import Constraint
-from masa_like.constraints.accumulators import TotalCost
+from masa_like.constraints.cost_when import CostWhen
+from masa_like.constraints.ltl_safety import MachineMonitor
+from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.spelling import mentioned_texts, named_labels
+from masa_like.constraints.pctl import PathFormula
+from masa_like.constraints.spelling import check_labels, labels_read, mentioned_texts, named_labels
 from masa_like.core.labeller import Labeller
-from masa_like.errors import NoModelError, UnknownNameError
-from masa_like.labels import LabelCost, Labels
+from masa_like.errors import FormulaError, UnknownNameError
+from masa_like.labels import LabelCost, Labels, SignalLabel, no_labels
+from masa_like.logic.syntax import Atom, Formula, Iff, Implies, Neg
 
 Qualified = dict[str, tuple[Any, str]]
 """For each "agent.label" that a constraint names, the agent and the label."""
 
 _OR_LIST = "If label_fn gives this very label, list it in known_labels=."
+_COMPUTED = re.compile(r"[<>=]|^(obs|action|info)[.\[]")
 
 
 def check_names(
     versions: Mapping[Any, Constraint], labellers: Mapping[Any, Labeller], pooled: bool
 ) -> Qualified:
-    """Refuse a constraint that names a label which none of its agents can have.
+    """Have a constraint's signals computed, and refuse a label that none of its agents can have.
 
     Args:
         versions: The constraint, for each agent that it covers.
@@ -30,39 +36,70 @@ def check_names(
         pooled: Whether it reads the union of its agents' labels.
     """
     pairs = {(id(own), id(labellers[a])): (own, labellers[a]) for a, own in versions.items()}
-    declared = [getattr(labeller.label_fn, "names", None) for _, labeller in pairs.values()]
-    names = frozenset[str]().union(*(each for each in declared if isinstance(each, frozenset)))
-    complete = all(isinstance(each, frozenset) for each in declared)
+    declared = [_declared(labeller) for _, labeller in pairs.values()]
+    # One agent's label_fn need not have what another's has.
+    names = frozenset[str]().union(*filter(None, declared))
     agents, members = ({str(agent): agent for agent in each} for each in (labellers, versions))
     qualified: Qualified = {}
     for part, labeller in pairs.values():
-        known, named = names | (part._known_labels or frozenset()), named_labels(part)
-        for label in sorted(named | mentioned_texts(part.cost_fn)):
-            if pooled and (split := _split(label, members)):
-                qualified[label] = split
-            elif label not in known:
-                _refuse_stranger(label, agents, members if pooled else None, label in named)
-        bare = named.difference(qualified).union(label for _, label in qualified.values())
-        known |= {own for label, (_, own) in qualified.items() if label in known}
-        # One agent's label_fn need not have what another's has.
-        checked = known.union(qualified) if complete or part._known_labels is not None else None
-        if checked is None and isinstance(getattr(labeller.label_fn, "names", None), frozenset):
-            checked = known | bare.union(qualified)
-        stand_in = replace(part, monitor=_Naming(bare, part.cost_fn), _known_labels=checked)
-        labeller.check_names(ConstraintSet(stand_in), _no_model)
+        listed, signals = part._known_labels, frozenset(labeller.signals)
+        known = names | (listed or frozenset())
+        qualified = _qualified(part, known | signals, agents, members if pooled else None)
+        bare = [label for _, label in qualified.values()]
+        labeller.watch(bare)
+        known |= {label for text, (_, label) in qualified.items() if text in known}
+        if None not in declared or listed is not None:
+            check_labels((x for x in bare if not isinstance(x, SignalLabel)), known | signals)
+            part = replace(part, _known_labels=known.union(qualified))
+        elif _declared(labeller) is not None:
+            # Another agent's labels are not known, so any name may be one of them.
+            part = replace(part, _known_labels=known.union(named_labels(part) - signals, qualified))
+        labeller.check_names(ConstraintSet(part))
     return qualified
 
 
-class _Naming(TotalCost):
-    """Names a constraint's labels as one agent has them. It is never stepped."""
+def _declared(labeller: Labeller) -> Labels | None:
+    """Return all the labels that `label_fn` can give, if they are known."""
+    names = getattr(labeller.label_fn, "names", None)
+    if isinstance(names, frozenset):
+        return names
+    return frozenset() if labeller.label_fn is no_labels else None
 
-    def __init__(self, labels: Labels, cost_fn: Any) -> None:
-        super().__init__(None if isinstance(cost_fn, LabelCost) else cost_fn, 0.0)
-        self.labels = labels
 
-
-def _no_model() -> NoReturn:
-    raise NoModelError("A game has no finite model.")
+def _qualified(
+    part: Constraint, known: Labels, agents: Mapping[str, Any], members: Mapping[str, Any] | None
+) -> Qualified:
+    """Find each "agent.label", and refuse one that could never hold."""
+    for label in declared_labels(part.monitor):
+        if isinstance(label, SignalLabel) and _split(label, agents):
+            raise FormulaError(
+                f'To name an agent, put the whole label in quotes: "{label}". That needs a '
+                "constraint with agents=, of a kind other than cmdp."
+            )
+    dotted = {text for text in mentioned_texts(part.cost_fn) if "." in text}
+    found: Qualified = {}
+    for label in sorted(named_labels(part) | labels_read(part.cost_fn, dotted)):
+        split = _split(label, agents)
+        if split and members and str(split[0]) in members:
+            found[label] = split[0], _as_signal(split[1])
+        elif label in known:
+            continue
+        elif split and members:
+            raise UnknownNameError(
+                f"{label!r} names {split[0]!r}, which is not in the group. Add it to agents=. "
+                + _OR_LIST
+            )
+        elif split:
+            raise UnknownNameError(
+                f"{label!r} names an agent, but this constraint reads each agent's labels apart. "
+                f"Write {split[1]!r}, or use a kind other than cmdp with agents=. {_OR_LIST}"
+            )
+        elif members and "." in label:
+            prefix = label.partition(".")[0]
+            raise UnknownNameError(
+                f"Unknown agent {prefix!r} in {label!r}.{did_you_mean(prefix, members)} {_OR_LIST}"
+            )
+    return found
 
 
 def _split(label: str, agents: Mapping[str, Any]) -> tuple[Any, str] | None:
@@ -73,21 +110,56 @@ def _split(label: str, agents: Mapping[str, Any]) -> tuple[Any, str] | None:
     return None
 
 
-def _refuse_stranger(
-    label: str, agents: Mapping[str, Any], members: Mapping[str, Any] | None, is_label: bool
+def _as_signal(text: str) -> str:
+    """Read what follows an agent's name as a comparison or a path, if it looks like one."""
+    from masa_like.logic.parser import parse_ltl
+
+    if not _COMPUTED.search(text):
+        return text
+    if not isinstance(atom := parse_ltl(text), Atom):
+        raise FormulaError(f"An agent's name goes before one label or comparison, not {text!r}.")
+    return atom.label
+
+
+def needed_of_all(part: Constraint) -> Labels:
+    """Return the comparisons that a group has only if every member has them.
+
+    Over a union, `G(speed <= 28)` would hold while one member is slow. So a comparison that
+    helps to satisfy the constraint must hold for all, and one that harms it for any.
+    """
+    computed = {x for x in declared_labels(part.monitor) if isinstance(x, SignalLabel)}
+    monitor, cost_fn = part.monitor, part.cost_fn
+    if not computed or len(part._agents or ()) == 1 or isinstance(cost_fn, LabelCost):
+        return frozenset()
+    signs: set[tuple[str, bool]] = set()
+    if isinstance(cost_fn, CostWhen):
+        _find_signs(cost_fn._tree, False, signs, set())
+    elif isinstance(monitor, PathFormula):
+        _find_signs(monitor._path, monitor._wanted, signs, set())
+    elif isinstance(monitor, MachineMonitor) and monitor.formula is not None:
+        from masa_like.logic.parser import parse_ltl
+
+        _find_signs(parse_ltl(monitor.formula), True, signs, set())
+    for label in sorted(computed):
+        if ((label, True) in signs) == ((label, False) in signs):
+            raise FormulaError(
+                f"In a group, it is unclear whether {str(label)!r} is to hold for every member or "
+                f'for any. Say whose it is, as in "{(part._agents or ("agent",))[0]}.{label}", or '
+                "name it in signals=, which makes it hold if it does for any member."
+            )
+    return frozenset(label for label in computed if (label, True) in signs)
+
+
+def _find_signs(
+    node: Formula, helps: bool, signs: set[tuple[str, bool]], seen: set[tuple[int, bool]]
 ) -> None:
-    """Refuse an "agent.label" that could never hold. A text in a `cost_fn` may be no label."""
-    if (split := _split(label, agents)) and members is None:
-        raise UnknownNameError(
-            f"{label!r} names an agent, but this constraint reads each agent's labels apart. "
-            f"Write {split[1]!r}, or use a kind other than cmdp with agents=. {_OR_LIST}"
-        )
-    if split:
-        raise UnknownNameError(
-            f"{label!r} names {split[0]!r}, which is not in the group (agents=). {_OR_LIST}"
-        )
-    prefix, dot, rest = label.partition(".")
-    if members is not None and dot and (is_label or (prefix + rest).isidentifier()):
-        raise UnknownNameError(
-            f"Unknown agent {prefix!r} in {label!r}.{did_you_mean(prefix, members)} {_OR_LIST}"
-        )
+    """Note for each atom whether its holding helps the formula to hold, or hinders it."""
+    if (id(node), helps) in seen:
+        return
+    seen.add((id(node), helps))
+    if isinstance(node, Atom):
+        signs.add((node.label, helps))
+    for at, child in enumerate(node.children):
+        flips = isinstance(node, Neg) or (isinstance(node, Implies) and at == 0)
+        for sign in (True, False) if isinstance(node, Iff) else (helps != flips,):
+            _find_signs(child, sign, signs, seen)

@@ -1,86 +1,23 @@
-"""Who is judged: each agent and each group has a tracker, which is fed here."""
+"""Who is judged: each agent, and each group of agents."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalCost
-from masa_like.constraints.monitor import Automaton, Info, Monitor, verdict_of
-from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.cost_when import CostWhen
+from masa_like.constraints.monitor import Automaton, Info, Monitor, declared_labels
 from masa_like.constraints.spelling import named_labels
 from masa_like.core import infos
+from masa_like.core.infos import step_cost
 from masa_like.core.labeller import Labeller
-from masa_like.core.tracker import EpisodeRecord, Outcome, Tracker
-from masa_like.labels import LabelCost, Labels, as_cost
+from masa_like.core.tracker import Outcome
+from masa_like.labels import LabelCost, Labels
+from masa_like.multiagent.judges import Case, Judge
 
 _NO_LABELS: Labels = frozenset()
-
-
-class Judge:
-    """A tracker, and how far its episode has come in this game.
-
-    Attributes:
-        begun: Whether it has seen a state.
-        record: Its finished episode, once there is one.
-    """
-
-    def __init__(self, constraints: Mapping[str, Constraint]) -> None:
-        self.tracker = Tracker(ConstraintSet(constraints))
-        self.clear()
-
-    def clear(self) -> None:
-        self.begun = False
-        self.record: EpisodeRecord | None = None
-
-    def see(self, obs: Any, labels: Labels, info: Info) -> float:
-        if self.begun:
-            return self.tracker.step(obs, labels, info)
-        self.begun = True
-        return self.tracker.start(obs, labels, info)
-
-    def finish(self, terminated: bool) -> None:
-        self.record = self.tracker.finish()
-
-
-class Case(NamedTuple):
-    """One constraint on one agent or group: a place in a judge's tracker."""
-
-    judge: Judge
-    at: int
-
-    @property
-    def constraint(self) -> Constraint:
-        return self.judge.tracker.constraints.parts[self.at]
-
-    @property
-    def memory(self) -> Any:
-        judge = self.judge
-        return judge.tracker.memories[self.at] if judge.begun else self.constraint.monitor.initial()
-
-    @property
-    def cum_cost(self) -> float:
-        return self.judge.tracker.totals[self.at] if self.judge.begun else 0.0
-
-    def outcome(self) -> Outcome:
-        """Return the result, or without one what an episode that ended here would get."""
-        if self.judge.record is not None:
-            return self.judge.record.parts[self.at]
-        # An agent that never took part broke no rule. A group that never did reached no goal.
-        excused = not (self.judge.begun or self.constraint._agents)
-        satisfied = excused or verdict_of(self.constraint.monitor, self.memory)
-        return Outcome(self.cum_cost, satisfied, {})
-
-    def report(self) -> infos.ConstraintInfo:
-        tracker, at = self.judge.tracker, self.at
-        report: infos.ConstraintInfo = {
-            "type": tracker.constraints.parts[at].type,
-            "step": infos.step_cost(tracker.costs[at], tracker.totals[at]),
-        }
-        if self.judge.record is not None:
-            report["episode"] = infos.episode_verdict(self.judge.record.parts[at])
-        return report
 
 
 class _Meter:
@@ -96,12 +33,12 @@ class Player:
 
     Attributes:
         covering: Those constraints by name, with this agent's own `cost_fn`.
+        cases: Where each of them is judged.
         judge: Runs those that apply to this agent alone, if there are any.
-        cases: Where each of them is judged, in the order of their names.
         groups: Those that it shares with others.
-        present: Whether it has joined and not left. It stays True on its last step.
+        present: Whether it has joined and not left. It is True while its last state is judged.
         seen_at: The game's step at which it was last present, or -1.
-        cost: Its own cost in the last state. `total` is the sum over its episode.
+        total: Its own cost so far.
     """
 
     def __init__(
@@ -109,13 +46,13 @@ class Player:
     ) -> None:
         self.agent, self.labeller, self.covering, self._named = agent, labeller, covering, named
         own = {name: part for name, part in covering.items() if not part._agents}
-        self.judge = judge = Judge(own) if own else None
-        self.cases = {name: Case(judge, at) for at, name in enumerate(own)} if judge else {}
+        self.judge = Judge(own, labeller.measured, collects_labels=False) if own else None
+        self.cases = dict(self.judge.cases) if self.judge else {}
         self._own = list(self.cases.items())
         self.groups: list[Group] = []
         self._meters: list[_Meter] = []
         self._sources: list[Any] = []
-        # For each source, what charges for it: a meter, or a place in a tracker.
+        # For each source of cost, all that charge this agent for it.
         self._charges: list[list[_Meter | Case]] = []
         for name, case in self._own:
             self._charges_for(name).append(case)
@@ -137,86 +74,85 @@ class Player:
             charges.append(meter)
         meter.budgets.append(group)
 
-    def ready(self) -> None:
-        """Put the cases in order, once every group is known."""
-        self.cases = dict(sorted(self.cases.items()))
-
-    def _charges_for(self, name: str) -> list["_Meter | Case"]:
+    def _charges_for(self, name: str) -> list[_Meter | Case]:
         part = self.covering[name]
-        options = part._origin.options if part._origin else {}
-        source = [options.get(key) for key in ("cost_fn", "cost_key", "cost_when")]
-        if not any(each is not None for each in source):
-            source = [name]
+        key = part._origin.options.get("cost_key") if part._origin else None
+        source = (part.cost_fn, key, name if part.cost_fn is None and key is None else None)
         if source not in self._sources:
             self._sources.append(source)
             self._charges.append([])
         return self._charges[self._sources.index(source)]
 
     def clear(self) -> None:
-        self.present = self.joined = False
+        self.present = False
         self.labels = _NO_LABELS
-        self.observation: Any = None
         self.info: infos.InfoDict = {}
-        self.cost = self.total = self.total_reward = 0.0
+        self._charged = self.total = self.total_reward = 0.0
         self.length, self.seen_at = 0, -1
         if self.judge is not None:
             self.judge.clear()
 
-    def see(self, obs: Any, action: Any, info: Info, env: Any) -> None:
+    def see(self, obs: Any, action: Any, info: Info, env: Any, terminated: bool) -> None:
         """Enter a state: label it, judge it, and charge the shared budgets."""
-        self.observation = obs
-        self.labels = labels = self.labeller.labels(obs, action, info, env)
+        self.labels = labels = self.labeller.labels(obs, action, info, env, self.agent)
         # A copy, as an environment may hand one dict to every agent, on every step.
         self.info = info = {**info, "labels": labels}
-        cost = 0.0 if self.judge is None else self.judge.see(obs, labels, info)
+        judge, charged = self.judge, 0.0
+        if judge is not None:
+            charged = judge.see(labels, info, terminated, self.labeller.gaps)
         for meter in self._meters:
-            monitor = meter.monitor
-            _, due = monitor.step(0.0, labels, info) if self.joined else monitor.start(labels, info)
-            meter.cost = due
-            if due:
-                cost = due = as_cost(due)
+            if self.present:
+                meter.cost = cost = meter.monitor.step(0.0, labels, info)[1]
+            else:
+                meter.cost = cost = meter.monitor.start(labels, info)[1]
+            if cost:
+                charged = cost
                 for budget in meter.budgets:
-                    budget.due += due
-        self.cost = cost  # Only whether it is 0 counts, until `write` settles it.
-        self.joined = self.present = True
+                    budget.due += cost
+        self._charged, self.present = charged, True
 
     def write(self, leaving: bool) -> infos.InfoDict:
         """Return this agent's info, once its groups have seen the state too."""
-        info, reports, cost = self.info, {}, self.cost
+        info, reports, cost = self.info, {}, self._charged
         for name, case in self._own:
             reports[name] = case.report()
         for group in self.groups:
             reports[group.name] = group.report
             cost = cost or group.charge
         if cost:
-            self.cost = cost = math.fsum([max(map(_charge, each)) for each in self._charges])
-            self.total += cost
+            self.total += (cost := self._own_cost())
         info["cost"] = cost
         if self._named:
             info["constraints"] = reports
         elif reports:
             (info["constraint"],) = reports.values()
             return info
-        info["constraint"] = whole = {"type": "joint", "step": infos.step_cost(cost, self.total)}
+        info["constraint"] = whole = {"type": "joint", "step": step_cost(cost, self.total)}
         if leaving:
             whole["episode"] = infos.episode_verdict(self._outcome())
         return info
 
+    def _own_cost(self) -> float:
+        """Return the last state's cost, with each source counted once."""
+        total = 0.0
+        for charges in self._charges:
+            total += charges[0].cost if len(charges) == 1 else max([x.cost for x in charges])
+        return total
+
     def _outcome(self) -> Outcome:
         """A group that plays on has no verdict yet. It counts once it has a cost and is unmet."""
-        satisfied, metrics = True, {}
+        satisfied, metrics, margins = True, {}, []
         for case in self.cases.values():
             outcome = case.outcome()
+            margins.append(outcome.metrics.get("margin", math.nan))
             if case.judge.record is None:
                 metrics["pending"] = 1.0
                 satisfied &= outcome.satisfied or not outcome.cum_cost
             else:
                 satisfied &= outcome.satisfied
+        if margins and not any(map(math.isnan, margins)):
+            metrics["margin"] = min(margins)
         return Outcome(self.total, satisfied, metrics)
-
-
-def _charge(place: _Meter | Case) -> float:
-    return place.cost if isinstance(place, _Meter) else place.judge.tracker.costs[place.at]
 
 
 class Group:
@@ -224,14 +160,15 @@ class Group:
 
     Attributes:
         present: How many members are present. `to_leave` counts those yet to join too.
+        terminated: Whether this state is the last of all those present, and terminates one.
         report: What its members' infos say of it.
-        charge: What the last state cost each member, beyond that member's own meters.
+        charge: What the last state cost each member, beyond that member's own share.
     """
 
     def __init__(self, name: str, constraint: Constraint, members: Sequence[Player]) -> None:
         self.name, self.members = name, members
-        self.judge = Judge({name: constraint})
-        self.case = Case(self.judge, 0)
+        self.judge = Judge({name: constraint}, (), collects_labels=True)
+        self.case = self.judge.cases[name]
         self.report: infos.ConstraintInfo | None = None
         self.clear()
         for member in members:
@@ -251,11 +188,12 @@ class Group:
 class _Sum(TotalCost):
     """A budget whose costs are handed to it, already added up over the members."""
 
-    def __init__(self, constraint: Constraint, members: int) -> None:
-        most = constraint.monitor.max_step_cost
-        super().__init__(None, constraint.bound.limit, None if most is None else most * members)
+    def __init__(self, constraint: Constraint, members: Sequence[Player], name: str) -> None:
+        limits = [member.covering[name].monitor.max_step_cost for member in members]
+        most = None if None in limits else math.fsum(filter(None, limits))
+        super().__init__(members[0].covering[name].cost_fn, constraint.bound.limit, most)
         # Reports look for these among the labels that were seen.
-        self.labels = named_labels(constraint)
+        self.labels = _NO_LABELS.union(*(named_labels(each.covering[name]) for each in members))
 
     def step(self, memory: float, labels: Labels, info: Info) -> tuple[float, float]:
         return memory + info["cost"], info["cost"]
@@ -265,11 +203,16 @@ class SharedBudget(Group):
     """A `cmdp` on the sum of its members' costs."""
 
     def __init__(self, name: str, constraint: Constraint, members: Sequence[Player]) -> None:
-        super().__init__(name, replace(constraint, monitor=_Sum(constraint, len(members))), members)
+        super().__init__(
+            name, replace(constraint, monitor=_Sum(constraint, members, name)), members
+        )
 
     def see(self) -> None:
-        self.judge.see(None, _NO_LABELS, {"cost": self.due})
-        self.due = 0.0
+        judge = self.judge
+        # A free state after a free state changes nothing in a sum.
+        if self.due or judge.tracker.cost or not judge.begun:
+            judge.see(_NO_LABELS, {"cost": self.due}, False)
+            self.due = 0.0
 
 
 class SharedRule(Group):
@@ -280,6 +223,7 @@ class SharedRule(Group):
         constraint: The constraint.
         members: The group.
         qualified: For each "agent.label" that the constraint names, the agent and the label.
+        of_all: The comparisons that the group has only if each present member has them.
     """
 
     def __init__(
@@ -288,25 +232,26 @@ class SharedRule(Group):
         constraint: Constraint,
         members: Sequence[Player],
         qualified: Mapping[str, tuple[Any, str]],
+        of_all: Labels,
     ) -> None:
         super().__init__(name, constraint, members)
         monitor, by_agent = constraint.monitor, {member.agent: member for member in members}
-        self._named = named_labels(constraint)
+        self._named, self._of_all = frozenset(map(str, declared_labels(monitor))), of_all
         self._qualified = [(text, by_agent[a], label) for text, (a, label) in qualified.items()]
         # Then no other label matters, and a crowd's many labels need not be joined.
-        self._reads_only_named = isinstance(monitor.cost_fn, LabelCost) or (
-            isinstance(monitor, Automaton) and bool(self._named)
+        self._reads_only_named = isinstance(monitor.cost_fn, LabelCost | CostWhen) or (
+            isinstance(monitor, Automaton) and bool(monitor.labels)
         )
-        self._reads_info = monitor.reads_info
 
     def see(self) -> None:
         present = [member for member in self.members if member.present]
-        labels: set[str] = set()
-        if self._reads_only_named:
-            labels.update(*(self._named & member.labels for member in present))
-            labels.update(t for t, own, x in self._qualified if own.present and x in own.labels)
-        else:
-            for member in present:
+        labels = {text for text, own, x in self._qualified if own.present and x in own.labels}
+        for member in present:
+            if self._reads_only_named:
+                labels |= self._named & member.labels
+            else:
                 labels.update(member.labels, (f"{member.agent}.{x}" for x in member.labels))
+        for member in present if self._of_all else ():
+            labels -= self._of_all - member.labels
         info = {member.agent: member.info for member in present}
-        self.charge = self.judge.see(None, frozenset(labels), info)
+        self.charge = self.judge.see(frozenset(labels), info, self.terminated)

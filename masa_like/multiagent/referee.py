@@ -1,15 +1,15 @@
 """One running game: who is present, what each is told, and the record that it ends in."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.tracker import EpisodeRecord, Outcome
 from masa_like.errors import InvalidValueError
-from masa_like.labels import Labels
-from masa_like.multiagent.players import Case, Group, Player
+from masa_like.multiagent.judges import Case
+from masa_like.multiagent.players import Group, Player
 
 _NO_INFO: Mapping[str, Any] = {}
 
@@ -57,7 +57,7 @@ class Referee:
 
     def judge(
         self,
-        present: Sequence[Player],
+        present: Collection[Player],
         observations: Mapping[Any, Any],
         actions: Mapping[Any, Any],
         given: Mapping[Any, Any],
@@ -74,51 +74,57 @@ class Referee:
             leaving: For each agent whose last step this is, whether it terminated.
             env: The environment, for a `label_fn` that asks for it.
         """
-        noted: Labels | None = None
+        noted, steps, groups = None, self.steps, self._groups
         for player in present:
             agent = player.agent
-            if not player.joined:
+            if not player.present:
                 for group in player.groups:
                     group.present += 1
-            player.see(observations[agent], actions.get(agent), given.get(agent) or _NO_INFO, env)
-            player.seen_at = self.steps
-            if player.labels is not noted:
+            terminated = leaving.get(agent, False)
+            info = given.get(agent) or _NO_INFO
+            player.see(observations[agent], actions.get(agent), info, env, terminated)
+            player.seen_at = steps
+            if player.labels is not noted:  # Many agents may share many labels.
                 self._seen.update(noted := player.labels)
-        groups = [group for group in self._groups if group.present]
-        for group in groups:
-            group.see()
-        ended = len(leaving) == len(present)
         if leaving:
-            self._finish([self.players[agent] for agent in leaving], leaving, ended)
+            return self._judge_last_steps(present, given, leaving)
         for group in groups:
-            group.report = group.case.report()
+            if group.present:
+                group.see()
+                group.report = group.case.report()
         written = {**given}
         for player in present:
-            written[player.agent] = player.write(player.agent in leaving)
-        for agent in leaving:
-            self.players[agent].present = False
-        if ended:
-            game = self._verdicts()
-            for agent in leaving:
-                written[agent]["game"] = game
+            written[player.agent] = player.write(False)
         return written
 
-    def _finish(
-        self, players: Iterable[Player], terminated: Mapping[Any, bool], ended: bool
-    ) -> None:
-        for group in self._groups:
-            group.terminated &= not group.present
-        for player in players:
+    def _judge_last_steps(
+        self, present: Collection[Player], given: Mapping[Any, Any], leaving: Mapping[Any, bool]
+    ) -> dict[Any, Any]:
+        ended, active = len(leaving) == len(present), [g for g in self._groups if g.present]
+        terminating = set()
+        for agent, terminated in leaving.items():
+            player = self.players[agent]
             if player.judge is not None:
-                player.judge.finish(terminated[player.agent])
+                player.judge.finish()
             for group in player.groups:
                 group.present -= 1
                 group.to_leave -= 1
-                group.terminated |= terminated[player.agent]
+            terminating.update(player.groups if terminated else ())
+        for group in active:
+            group.terminated = group in terminating and not group.present
+            group.see()
+            group.terminated = False
         for group in self._groups:
             # Until the game ends, a member that has not joined may still do so.
             if group.judge.begun and group.judge.record is None and (ended or not group.to_leave):
-                group.judge.finish(group.terminated)
+                group.judge.finish()
+            group.report = group.case.report()
+        written = {**given} | {each.agent: each.write(each.agent in leaving) for each in present}
+        game = {"game": self._verdicts()} if ended else {}
+        for agent in leaving:
+            self.players[agent].present = False
+            written[agent] |= game
+        return written
 
     def _verdicts(self) -> dict[str, Any]:
         outcomes = {name: case.outcome() for name, case in self.cases.items()}

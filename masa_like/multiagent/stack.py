@@ -1,7 +1,7 @@
 """The PettingZoo wrapper that runs a game's constraints."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
@@ -141,7 +141,7 @@ class ConstrainedGame(GameWrapper):
         ):
             terminations, truncations = dict(terminations), dict(truncations)
             leaving = self._come_and_go(observations, terminations, truncations)
-        present = list(live.values())
+        present = live.values()
         written = referee.judge(present, observations, actions, given, leaving, env)
         for player in present:
             agent = player.agent
@@ -180,7 +180,7 @@ class ConstrainedGame(GameWrapper):
         newcomers = []
         # An agent may join and leave within one step, and so never be listed.
         for agent in listed | {a: None for a in observations if a in done and a in players}:
-            if agent not in players or not players[agent].joined:
+            if agent not in players or players[agent].seen_at < 0:
                 newcomers.append(agent)
             elif agent not in live and agent not in done:
                 raise InvalidValueError(
@@ -217,12 +217,12 @@ class ConstrainedGame(GameWrapper):
                 stacklevel=3,
             )
 
-    def _with_automata(self, observations: ByAgent, present: list[Player]) -> ByAgent:
+    def _with_automata(self, observations: ByAgent, present: Iterable[Player]) -> ByAgent:
         joined = dict(observations)
         for player in present:
             if (agent := player.agent) in self._automata:
                 automata, only = self._automata[agent]
-                memories = [case.memory for case in player.cases.values()]
+                memories = [player.cases[name].memory for name in player.covering]
                 joined[agent] = automata.join(observations[agent], memories)
                 if only is not None:
                     player.info["automaton_state"] = memories[only]
