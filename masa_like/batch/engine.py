@@ -63,7 +63,7 @@ class Engine:
         self.letters_seen = np.zeros(len(dynamics.letters), np.bool_)
         self.running, self.terminated, self.intervened = np.zeros((3, num_envs), np.bool_)
         self.letters, self.lengths, self.interventions = np.zeros((3, num_envs), np.intp)
-        self._no_action = np.asarray(no_action(dynamics.action_space))
+        self._no_action = np.asarray(no_action(dynamics.unwrapped.action_space))
         self.proposed, self.executed = np.zeros(
             (2, num_envs, *self._no_action.shape), self._no_action.dtype
         )

@@ -12,6 +12,7 @@ from masa_like.batch.engine import Engine
 from masa_like.core import infos
 from masa_like.core.infos import InfoDict
 from masa_like.core.tracker import Outcome
+from masa_like.labels import visible
 
 
 class Rows:
@@ -48,7 +49,7 @@ class InfoWriter:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._labels = object_array(engine.dynamics.letters)
+        self._labels = object_array(list(map(visible, engine.dynamics.letters)))
         kinds = {engine.constraints.type, *(part.type for part in engine.constraints.parts)}
         self._types = {kind: object_array([kind] * engine.num_envs) for kind in kinds}
         self._automaton = engine.constraints.only_automaton

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from masa_like._arrays import Copies, Flags, Floats, Indices
+from masa_like._checks import scalar
 from masa_like._gym import ResetOptions
 from masa_like.errors import InvalidValueError
 from masa_like.labels import LabelFn, Labels
@@ -24,12 +25,19 @@ class BatchDynamics(ABC):
         states: Each copy's state, which is what a shield's rule reads.
         observation_space: The space of one copy's observation.
         action_space: The space of one copy's action.
+        inner: The dynamics that these add labels to, if any.
     """
 
     letters: Sequence[Labels]
     states: NDArray[Any]
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
+    inner: "BatchDynamics | None" = None
+
+    @property
+    def unwrapped(self) -> "BatchDynamics":
+        """The innermost dynamics, which hold the states."""
+        return self if self.inner is None else self.inner.unwrapped
 
     @abstractmethod
     def checked(self, actions: ArrayLike, running: Flags) -> NDArray[Any]:
@@ -74,7 +82,9 @@ def as_array(actions: Any) -> NDArray[Any]:
     if hasattr(actions, "detach"):
         actions = actions.detach().cpu()
     elif isinstance(actions, list | tuple):
-        actions = [each.tolist() if hasattr(each, "tolist") else each for each in actions]
+        actions = [
+            each.tolist() if hasattr(each, "tolist") else each for each in map(scalar, actions)
+        ]
     try:
         return np.asarray(actions)
     except (TypeError, ValueError) as error:

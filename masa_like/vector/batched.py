@@ -1,6 +1,6 @@
 """The vector environment over the array engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from masa_like._arrays import EVERY, Flags, Floats, object_array
-from masa_like._checks import as_seed
+from masa_like._checks import scalar
 from masa_like._gym import Env, ResetOptions, VectorEnv
 from masa_like.batch.writer import InfoWriter, Rows
 from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidValueError, ResetNeededError
 from masa_like.shields.actions import every_action
+from masa_like.vector.values import seeds_for
 from masa_like.wrappers.stack import Match, StackView
 
 DISABLED_FIX = (
@@ -110,16 +111,12 @@ class BatchedVectorEnv(VectorEnv):
             raise ResetNeededError("The first reset must be of every copy.")
         return mask  # type: ignore[no-any-return]
 
-    def _seed(self, seed: int | Sequence[int | None] | None) -> None:
-        if getattr(seed, "ndim", 0) and len(seed) == self.num_envs > 1:  # type: ignore[arg-type]
-            seed = list(seed)  # type: ignore[arg-type]
-        if isinstance(seed, Sequence):
-            if len(seed) != self.num_envs:
-                raise InvalidValueError(f"Give one seed, or {self.num_envs}, not {len(seed)}.")
-            if seeds := [as_seed(own) for own in seed if own is not None]:
-                self.np_random = np.random.default_rng(seeds)
-        elif seed is not None:
-            super().reset(seed=as_seed(seed))
+    def _seed(self, seed: Any) -> None:
+        seeds = seeds_for(seed, self.num_envs)
+        if not isinstance(scalar(seed), Iterable):
+            super().reset(seed=seeds[0])
+        elif given := [own for own in seeds if own is not None]:
+            self.np_random = np.random.default_rng(given)
 
 
 def _unbatched(observations: Any) -> list[Any]:

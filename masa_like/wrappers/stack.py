@@ -14,10 +14,9 @@ from masa_like.batch.engine import Engine
 from masa_like.batch.finite import FiniteDynamics
 from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet, Task
-from masa_like.constraints.spelling import named_labels
 from masa_like.core import infos
 from masa_like.core.dynamics import BatchDynamics, Simulator
-from masa_like.core.labeller import tabulated
+from masa_like.core.labeller import Labeller, tabulated
 from masa_like.core.spec import SafetySpec
 from masa_like.envs import TabularEnv
 from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
@@ -119,7 +118,7 @@ class StackView:
         return tuple(observers)
 
     def own_dynamics(self, num_envs: int) -> BatchDynamics:
-        """Return copies of a `Simulator`, if their letters are all that the constraints read."""
+        """Return copies of a `Simulator`, with the stack's labels, if no layer may change it."""
         base = self.env.unwrapped
         if not isinstance(base, Simulator):
             raise NoModelError(f"{type(base).__name__} has no batched dynamics of its own.")
@@ -127,11 +126,8 @@ class StackView:
             raise NoModelError("The labels are not the environment's own.")
         require_neutral(self._between)
         require_neutral(takewhile(lambda layer: layer is not base, layers(self._labelled.env)))
-        dynamics = base.batch_dynamics(num_envs)
-        known = frozenset[str]().union(*dynamics.letters)
+        dynamics = _labelled_copies(base, self.spec.labeller, num_envs)
         for part in self.spec.constraints.parts:
-            for label in sorted(named_labels(part) - known):
-                raise NoModelError(f"{label!r} is not one of the environment's own labels.")
             if callable(part.cost_fn) and not isinstance(part.monitor, Automaton):
                 tabulated("cost_fn", part.cost_fn, dynamics.letters, as_cost)
         if self.spec.constraints.monitor.reads_info:
@@ -161,9 +157,10 @@ class StackView:
                 raise NoModelError("RecordEpisodeStatistics applies to single environments.")
             if hasattr(base, "action_masks") and self.shield is None:
                 raise NoModelError(f"{name} has action masks of its own.")
+        dynamics: Callable[[int], BatchDynamics]
         if isinstance(base, Simulator):
-            dynamics: Callable[[int], BatchDynamics] = base.batch_dynamics
-            self.own_dynamics(1)
+            self.own_dynamics(1)  # Refuses labels and inner layers that it would leave out.
+            dynamics = partial(_labelled_copies, base, self.spec.labeller)
         else:
             dynamics = self._finite_dynamics(match)
         if self.spec.horizon is None:
@@ -199,6 +196,10 @@ class StackView:
         return partial(FiniteDynamics, self.task.model, chosen_start=start)
 
 
+def _labelled_copies(base: Simulator, labeller: Labeller, num_envs: int) -> BatchDynamics:
+    return labeller.in_batch(base.batch_dynamics(num_envs))
+
+
 def _engine(
     make_dynamics: Callable[[int], BatchDynamics],
     constraints: ConstraintSet,
@@ -210,7 +211,7 @@ def _engine(
     dynamics = make_dynamics(num_envs)
     if shield is None:
         return Engine(dynamics, constraints, horizon, rng)
-    rule = shield.for_batch(dynamics)
+    rule = shield.for_batch(dynamics.unwrapped)
     rule.penalty = shield.penalty
     return Engine(dynamics, constraints, horizon, rng, rule)
 

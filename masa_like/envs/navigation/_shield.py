@@ -12,8 +12,10 @@ from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.navigation._dynamics import PointDynamics
 from masa_like.envs.navigation._env import PointEnv
-from masa_like.envs.navigation._kernels import OFFSET, UNSAFE, kernels
+from masa_like.envs.navigation._kernels import OFFSET, kernels
+from masa_like.envs.navigation._labels import circle_cost_fn, goal_cost_fn
 from masa_like.errors import InfeasibleError, LimitError, NoModelError
+from masa_like.labels import TERMINATED
 from masa_like.shields.rule import ShieldRule
 
 # What the discrete substeps add to the distance that a coasting robot strays from its segment.
@@ -80,8 +82,9 @@ def shield_rule(stack: _Stack, bound: RiskBound) -> ShieldRule | None:
     if not isinstance(base, PointEnv) or spec.horizon is None:
         return None
     try:
-        letters = stack.own_dynamics(1).letters
-        safe = [labels for letter, labels in enumerate(letters) if not letter & UNSAFE]
+        dynamics = stack.own_dynamics(1)
+        never = (circle_cost_fn if base.circle else goal_cost_fn).labels | {TERMINATED}
+        safe = [labels for labels in dynamics.letters if never.isdisjoint(labels)]
         for part in spec.constraints.parts:
             table = MonitorTable([part.monitor], safe, _MOST_MOVES)
             table.explore(spec.horizon)
