@@ -109,7 +109,7 @@ class Engine:
 
     def all_running(self) -> bool:
         # A quarter of the time of `all`.
-        return np.count_nonzero(self.running) == self.num_envs
+        return int(np.count_nonzero(self.running)) == self.num_envs
 
     def paid(self) -> Floats:
         """Return what the last step pays the learners, in a new array."""

@@ -129,14 +129,18 @@ class PointEnv(Rendering, gym.Env[Floats, Floats], Simulator):
         if first:
             self._trail.clear()
         if self.render_mode is not None:
-            self._trail.append((*self.position.tolist(), False))
+            self._trail.append(self._footprint())
             if self._watched:
                 self.render()
+
+    def _footprint(self) -> tuple[float, float, bool]:
+        x, y = self.position.tolist()
+        return x, y, False
 
     def _frame(self) -> NDArray[np.uint8]:
         from masa_like.envs._drawing.arena import Scene, draw_scene
 
-        trail = list(self._trail) or [(*self.position.tolist(), False)]
+        trail = list(self._trail) or [self._footprint()]
         if self.circle:
             x, y = (fields.BOUNDARY if self.level > axis else math.inf for axis in range(2))
             reach = fields.CIRCLE_RADIUS + _BORDER

@@ -364,4 +364,5 @@ def kernels() -> Kernels:
     # NumPy's error model drops the test for zero before each division, which is a branch.
     for function in _CALLED:
         register_jitable(error_model="numpy", forceinline=True)(function)
-    return Kernels(*map(numba.njit(cache=True, nogil=True, error_model="numpy"), PLAIN))
+    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
+    return Kernels(*map(compiled, PLAIN))
