@@ -12,17 +12,20 @@ import numpy as np
 
 # A cost that hovers about the bound itself would be over it half the time.
 AIM = 0.9
-_KP, _KI = 0.5, 0.2
-_SMOOTHING = 0.5
+# The P term is strong, as a learner that is left alone soon stops exploring.
+_KP, _KI = 0.7, 0.15
+_GREATEST_RATIO = 20.0
 # Below this share of the scale a multiplier moves by sums, and above it by factors.
 _KNEE = 0.5
 # In scales. Past it, a learner no longer notices the reward.
-CEILING = 1000.0
+_CEILING = 1000.0
 
-# A round is long enough for the learner to respond, and for its mean cost to mean something.
+# A round is long enough for its mean cost to mean something.
 _LEAST_STEPS = 2048
 _LEAST_EPISODES = 8
 _LEAST_COSTLY_STEPS = 8
+# A round's weight in the average error grows with its episodes, up to a limit.
+_EPISODES_FOR_HALF, _GREATEST_WEIGHT = 4, 0.75
 
 
 @dataclass
@@ -39,6 +42,10 @@ class Round:
     step_costs: float = 0.0
     episodes: int = 0
     total: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.episodes
 
     def add_step(self, rewards: Any, costs: Any) -> None:
         if isinstance(rewards, np.ndarray):
@@ -59,18 +66,17 @@ class Gauge:
 
     Attributes:
         round: The round under way.
-        scale: The multiplier at which a typical costly step cancels a typical reward.
-        greatest_scale: The greatest so far. It is 0 until there have been rewards and costs.
+        scale: The multiplier at which a typical costly step cancels a typical reward, in the round
+            where that was greatest. It is 0 until there have been rewards and costs.
     """
 
     def __init__(self, bound: float, counts_failures: bool) -> None:
         self.bound, self._counts_failures = bound, counts_failures
         self.round = Round()
-        self.scale = self.greatest_scale = 0.0
-        self._step_cost = self._reward = 0.0
+        self.scale = self._step_cost = self._reward = 0.0
 
-    def mean_of_round(self, copies: int) -> float | None:
-        """If the round is over, begin the next, and return its episodes' mean."""
+    def finished_round(self, copies: int) -> Round | None:
+        """If the round is over, return it, and begin the next."""
         now = self.round
         if now.costly_steps:
             self._step_cost = now.step_costs / now.costly_steps
@@ -78,30 +84,42 @@ class Gauge:
         enough = _LEAST_COSTLY_STEPS * (1.0 if self._counts_failures else self._step_cost)
         if (
             now.episodes < max(copies, _LEAST_EPISODES)
-            or now.steps < _LEAST_STEPS * math.sqrt(copies)
+            or now.steps < _LEAST_STEPS
             or max(now.total, now.episodes * self.bound) < enough
         ):
             return None
-        self._reward = math.sqrt(now.squared_rewards / now.steps) or self._reward
-        if self._step_cost:
-            # While nothing has paid a reward, any price will do.
-            self.scale = (self._reward or 1.0) / self._step_cost
-            self.greatest_scale = max(self.greatest_scale, self._reward / self._step_cost)
+        self._reward = max(self._reward, math.sqrt(now.squared_rewards / now.steps))
+        self.scale = self._reward / self._step_cost if self._step_cost else 0.0
         self.round = Round()
-        return now.total / now.episodes
+        return now
 
     @property
     def ceiling(self) -> float:
-        return CEILING * (self.greatest_scale or self.scale or math.inf)
+        return _CEILING * self._unit
 
-    def controlled(self, mean: float, integral: float, average: float) -> tuple[float, ...]:
+    @property
+    def _unit(self) -> float:
+        # While nothing has paid a reward, any price will do.
+        return self.scale or 1.0 / (self._step_cost or 1.0)
+
+    def controlled(
+        self, ended: Round, copies: int, integral: float, average: float | None
+    ) -> tuple[float, float, float]:
         """Return the multiplier, the integral and the average error after a round."""
-        error = min(mean / (AIM * self.bound) - 1.0, 1.0) if self.bound else float(mean > 0.0)
-        # The average may come from a file that was saved under fixed gains, in units of cost.
-        average = _SMOOTHING * min(max(average, -1.0), 1.0) + (1.0 - _SMOOTHING) * error
+        aim = AIM * self.bound
+        ratio = ended.mean / aim if aim else 2.0 if ended.mean else 1.0
+        error = math.log(min(ratio, _GREATEST_RATIO)) if ratio > 1.0 else ratio - 1.0
+        if average is not None:
+            weight = min(ended.episodes / (ended.episodes + _EPISODES_FOR_HALF), _GREATEST_WEIGHT)
+            # It may come from a file that was saved under fixed gains, in units of cost.
+            average = min(max(average, -1.0), math.log(_GREATEST_RATIO))
+            error = average + weight * (error - average)
+        # With more copies a learner takes more steps between updates, though not in proportion.
+        duration = min(ended.steps / (_LEAST_STEPS * math.sqrt(copies)), 1.0)
         most = max(self.ceiling, integral)
-        integral = min(self._moved(integral, _KI * error), most)
-        return min(self._moved(integral, _KP * average), most), integral, average
+        # Linear in the cost, so that the mean cost comes to rest at the aim.
+        integral = min(self._moved(integral, _KI * duration * min(ratio - 1.0, 1.0)), most)
+        return min(self._moved(integral, _KP * error), most), integral, error
 
     def _moved(self, value: float, exponent: float) -> float:
-        return max(value + (value + _KNEE * self.scale) * math.expm1(exponent), 0.0)
+        return max(value + (value + _KNEE * self._unit) * math.expm1(exponent), 0.0)

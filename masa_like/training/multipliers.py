@@ -115,16 +115,17 @@ class Multipliers:
         own, gauge, gains = self.controllers[name], self.gauges[name], self.gains
         gauge.round.episodes += len(outcomes)
         gauge.round.total += sum(outcomes)
-        mean = gauge.mean_of_round(self.copies)
+        ended = gauge.finished_round(self.copies)
         if gains.gains is None:
             for outcome in outcomes:
                 own.update(gains, outcome - gauge.bound)
         else:
             own.episodes += len(outcomes)
-            if mean is not None:
-                *terms, own.error = gauge.controlled(mean, own.integral, own.error)
+            if ended is not None:
+                average = own.error if own.episodes > ended.episodes else None
+                *terms, own.error = gauge.controlled(ended, self.copies, own.integral, average)
                 own.multiplier, own.integral = map(gains.limited, terms)
-        if mean is not None and name not in self._warned and (why := self._runaway(name, mean)):
+        if ended and name not in self._warned and (why := self._runaway(name, mean := ended.mean)):
             self._warned.add(name)
             warnings.warn(
                 f"The multiplier of {name!r} has run away, to {own.multiplier:.3g}: the penalty "
@@ -142,7 +143,7 @@ class Multipliers:
             if 0.0 < gauge.bound < mean and own.integral >= gauge.ceiling:
                 return "The bound may be out of this learner's reach."
             return None
-        if mean <= gauge.bound or not 0.0 < _RUNAWAY_SCALES * gauge.greatest_scale < own.multiplier:
+        if mean <= gauge.bound or not 0.0 < _RUNAWAY_SCALES * gauge.scale < own.multiplier:
             climb.clear()
             return None
         climb[:] = [*climb, own.multiplier][-_RUNAWAY_ROUNDS:]
@@ -167,6 +168,11 @@ class Penaliser:
     def multipliers(self) -> dict[str, float]:
         """The multiplier of each constraint by name. A lone constraint is named "constraint"."""
         return {name: own.multiplier for name, own in self._shared.controllers.items()}
+
+    @property
+    def bounds(self) -> dict[str, Bound]:
+        """The bound of each constraint by name."""
+        return dict(self._reader.bounds)
 
     def _spending(self, info: Info, ended: bool) -> Spending:
         reader = self._reader

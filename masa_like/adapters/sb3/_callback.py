@@ -1,33 +1,109 @@
 """Costs and verdicts in Stable-Baselines3's log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import HumanOutputFormat
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from masa_like.adapters.sb3._tally import Tally
+from masa_like.constraints.monitor import Info
 from masa_like.core import infos
+from masa_like.errors import InvalidValueError
 
 
 class SafetyCallback(BaseCallback):
     """Logs the cost and the violation rate of the episodes that ended since the last dump.
 
     The keys are `safety/ep_cost_mean`, `safety/violation_rate` and `safety/episodes`; for each
-    named constraint, also the first two under `safety/NAME/`. An interval in which no episode
-    ended logs none of them. It works with any `VecEnv` of environments from `make_env`.
+    named constraint, also the first two under `safety/NAME/`. Over all of training, unfinished
+    episodes included, there are `safety/total_cost`, `safety/cost_rate` (per step) and, under a
+    shield, `safety/interventions`. With a `LagrangianWrapper` there is `safety/multiplier`, or
+    `safety/NAME/multiplier`. An interval in which no episode ended logs none of them. It works
+    with any `VecEnv` of environments from `make_env`.
     """
 
+    def __init__(self, verbose: int = 0) -> None:
+        super().__init__(verbose)
+        self._tally = Tally()
+        self._named = False
+
+    def _on_training_start(self) -> None:
+        if self.model.num_timesteps == 0:
+            self._tally = Tally()
+        venv = self.training_env
+        if isinstance(venv, _Tap):  # An error ended the last run.
+            venv = self.model.env = venv.venv
+        self._tally.watch(venv)
+        # Other algorithms, such as ARS, do not show their steps to a callback.
+        self._tapped = not isinstance(self.model, OnPolicyAlgorithm | OffPolicyAlgorithm)
+        if self._tapped:
+            if self.locals.get("async_eval") is not None:
+                raise InvalidValueError(
+                    "With async_eval, episodes run where SafetyCallback cannot see their costs. "
+                    "Leave out one of the two."
+                )
+            self.model.env = _Tap(venv, self)
+
+    def _on_training_end(self) -> None:
+        if isinstance(self.model.env, _Tap):
+            self.model.env = self.model.env.venv
+
     def _on_step(self) -> bool:
-        for copy in np.flatnonzero(self.locals["dones"]):
-            info = self.locals["infos"][copy]
-            self._record("safety", info.get("constraint", {}))
+        if not self._tapped:
+            self._see(self.locals["dones"], self.locals["infos"])
+        return True
+
+    def _on_rollout_end(self) -> None:
+        if self.logger.name_to_count.get("safety/ep_cost_mean"):
+            self._record_totals()
+
+    def _see(self, dones: Any, each: Sequence[Info]) -> None:
+        ended = self._tally.add_step(dones, each)
+        for info in ended:
+            self._record("safety", info["constraint"])
+            self._named = "constraints" in info
             for name, report in info.get("constraints", {}).items():
                 self._record(f"safety/{name}", report)
-            self.logger.record("safety/episodes", self.logger.name_to_count["safety/ep_cost_mean"])
-        return True
+        if ended:
+            self._record_totals()
 
     def _record(self, prefix: str, report: Mapping[str, Any]) -> None:
         # The logger averages until its next dump, whenever the algorithm makes that.
-        episode = infos.verdict_in(report)
+        episode, longest = infos.verdict_in(report), f"{prefix}/violation_rate"
         self.logger.record_mean(f"{prefix}/ep_cost_mean", float(episode["cum_cost"]))
-        self.logger.record_mean(f"{prefix}/violation_rate", 1.0 - float(episode["satisfied"]))
+        self.logger.record_mean(longest, 1.0 - float(episode["satisfied"]))
+        for output in self.logger.output_formats:
+            # It cuts long keys short, and raises an error if two then look alike.
+            if isinstance(output, HumanOutputFormat):
+                output.max_length = max(output.max_length, len(longest))
+
+    def _record_totals(self) -> None:
+        tally, record = self._tally, self.logger.record
+        record("safety/episodes", self.logger.name_to_count["safety/ep_cost_mean"])
+        record("safety/total_cost", tally.cost)
+        record("safety/cost_rate", tally.cost / tally.steps)
+        if tally.interventions is not None:
+            record("safety/interventions", tally.interventions)
+        for name, multiplier in tally.multipliers().items():
+            record(f"safety/{name}/multiplier" if self._named else "safety/multiplier", multiplier)
+
+
+class _Tap(VecEnvWrapper):
+    """Shows a vector's steps to a callback."""
+
+    def __init__(self, venv: VecEnv, callback: SafetyCallback) -> None:
+        super().__init__(venv)
+        self._callback = callback
+
+    def reset(self) -> Any:
+        self._callback._tally.abandon_episodes()
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, each = self.venv.step_wait()
+        self._callback._see(dones, each)
+        return obs, rewards, dones, each
