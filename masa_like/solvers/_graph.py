@@ -104,7 +104,7 @@ class Graph:
         found, left = target.copy(), self._counts(allowed)
         frontier: Indices = target.nonzero()[0]
         while frontier.size:
-            choices = self._choices[spans(self._offsets, frontier)]
+            choices: Indices = self._choices[spans(self._offsets, frontier)]
             choices = _distinct(np.sort(choices[allowed[choices]]))
             allowed[choices] = False
             states = self._owners[choices]

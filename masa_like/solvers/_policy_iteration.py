@@ -77,7 +77,7 @@ class PolicyIteration:
             # These are the values of acting at random.
             sources, targets = system.sources, system.matrix.indices
             chances = system.matrix.data / np.bincount(system.owners)[sources]
-            at_once = np.bincount(sources, chances * (targets == system.size))
+            at_once = np.bincount(sources, chances * (targets == system.size)).astype(np.float64)
             values[:-2] += solver(sources, targets, chances, system.size)(
                 at_once, np.ones(system.size)
             )

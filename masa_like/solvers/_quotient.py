@@ -112,4 +112,5 @@ def distinct_choices(matrix: Matrix, states: Indices) -> Indices:
         matrix.data[own] != matrix.data[other]
     )
     is_copy[is_copy] = ~np.logical_or.reduceat(differs, lengths[copies].cumsum() - lengths[copies])
-    return choices[~is_copy]
+    distinct: Indices = choices[~is_copy]
+    return distinct

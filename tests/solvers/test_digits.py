@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from masa_like import MasaLikeWarning, TabularMDP
 from masa_like.solvers import _reachability
+from masa_like.solvers._quotient import Quotient
 from masa_like.solvers.model_check import check_query
 
 
@@ -139,3 +141,13 @@ def test_a_protocol_with_one_cycle_and_actions_that_nearly_repeat():
     )
     assert check_query(model, 'Pmin=? [ F "failed" ]') == digits(4e-30)
     assert check_query(model, 'Pmax=? [ F "failed" ]') == digits(12e-30)
+
+
+def test_a_loop_that_only_merging_closes_is_found():
+    # 0 leads to 1, and 1 to 2, so no run returns until 0 and 2 are one state. 3 stays apart.
+    steps = np.zeros((5, 6))
+    steps[[0, 1, 2, 3, 4], [1, 2, 4, 3, 5]] = 1
+    system = Quotient(csr_array(steps), np.arange(5), np.array([0, 1, 2, 2, 3]), np.arange(6), 4)
+    assert len(set(system.end_components())) == 4
+    both, between, apart = system.merged(np.array([0, 1, 0, 2])).end_components()
+    assert both == between != apart
