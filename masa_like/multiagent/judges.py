@@ -1,15 +1,17 @@
 """A tracker in a game, and the place of one constraint in it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from masa_like.constraints import Constraint
+from masa_like.constraints.ltl_safety import has_margin
 from masa_like.constraints.monitor import Info, verdict_of
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.infos import step_cost
 from masa_like.core.tracker import EpisodeRecord, Outcome, Tracker
-from masa_like.labels import TERMINATED, Labels
+from masa_like.labels import Labels
 
 
 class Judge:
@@ -21,10 +23,9 @@ class Judge:
         cases: Its constraints, by name.
     """
 
-    def __init__(
-        self, constraints: Mapping[str, Constraint], measured: Sequence[str], collects_labels: bool
-    ) -> None:
-        self.tracker = Tracker(ConstraintSet(constraints), measured, collects_labels)
+    def __init__(self, constraints: Mapping[str, Constraint], measured: Sequence[str] = ()) -> None:
+        # The referee collects the labels, once for all the agents that share them.
+        self.tracker = Tracker(ConstraintSet(constraints), measured, collects_labels=False)
         self.cases = {name: Case(self, at) for at, name in enumerate(self.tracker.constraints)}
         self.clear()
 
@@ -40,9 +41,6 @@ class Judge:
         if self.begun:
             return tracker.step(None, labels, info, terminated, gaps)
         self.begun = True
-        # Unlike a single agent's, this first state can be the last.
-        if terminated and tracker.constraints.monitor._reads_end:
-            labels |= {TERMINATED}
         return tracker.start(None, labels, info, gaps)
 
     def finish(self) -> None:
@@ -76,7 +74,8 @@ class Case:
         # An agent that never took part broke no rule. A group that never did reached no goal.
         excused = not (self.judge.begun or self.constraint._agents)
         satisfied = excused or verdict_of(self.constraint.monitor, self.memory)
-        return Outcome(self.cum_cost, satisfied, {})
+        margin = {"margin": math.inf} if excused and has_margin(self.constraint.monitor) else {}
+        return Outcome(self.cum_cost, satisfied, margin)
 
     def report(self) -> infos.ConstraintInfo:
         judge, at = self.judge, self.at

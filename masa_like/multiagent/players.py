@@ -38,7 +38,8 @@ class Player:
         groups: Those that it shares with others.
         present: Whether it has joined and not left. It is True while its last state is judged.
         seen_at: The game's step at which it was last present, or -1.
-        total: Its own cost so far.
+        cost: Its own cost in its last state. `total` is the sum so far.
+        reward: Its last reward. `total_reward` is the sum so far.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class Player:
     ) -> None:
         self.agent, self.labeller, self.covering, self._named = agent, labeller, covering, named
         own = {name: part for name, part in covering.items() if not part._agents}
-        self.judge = Judge(own, labeller.measured, collects_labels=False) if own else None
+        self.judge = Judge(own, labeller.measured) if own else None
         self.cases = dict(self.judge.cases) if self.judge else {}
         self._own = list(self.cases.items())
         self.groups: list[Group] = []
@@ -87,7 +88,8 @@ class Player:
         self.present = False
         self.labels = _NO_LABELS
         self.info: infos.InfoDict = {}
-        self._charged = self.total = self.total_reward = 0.0
+        self.observation: Any = None
+        self.cost = self.total = self.reward = self.total_reward = 0.0
         self.length, self.seen_at = 0, -1
         if self.judge is not None:
             self.judge.clear()
@@ -109,18 +111,20 @@ class Player:
                 charged = cost
                 for budget in meter.budgets:
                     budget.due += cost
-        self._charged, self.present = charged, True
+        # Until `write` settles the cost, all that counts is whether it is 0.
+        self.observation, self.cost, self.present = obs, charged, True
 
     def write(self, leaving: bool) -> infos.InfoDict:
         """Return this agent's info, once its groups have seen the state too."""
-        info, reports, cost = self.info, {}, self._charged
+        info, reports, cost = self.info, {}, self.cost
         for name, case in self._own:
             reports[name] = case.report()
         for group in self.groups:
             reports[group.name] = group.report
             cost = cost or group.charge
         if cost:
-            self.total += (cost := self._own_cost())
+            self.cost = cost = self._own_cost()
+            self.total += cost
         info["cost"] = cost
         if self._named:
             info["constraints"] = reports
@@ -161,14 +165,16 @@ class Group:
     Attributes:
         present: How many members are present. `to_leave` counts those yet to join too.
         terminated: Whether this state is the last of all those present, and terminates one.
+        qualified: For each "agent.label" that its constraint names, the agent and the label.
         report: What its members' infos say of it.
         charge: What the last state cost each member, beyond that member's own share.
     """
 
     def __init__(self, name: str, constraint: Constraint, members: Sequence[Player]) -> None:
         self.name, self.members = name, members
-        self.judge = Judge({name: constraint}, (), collects_labels=True)
+        self.judge = Judge({name: constraint})
         self.case = self.judge.cases[name]
+        self.qualified: Mapping[str, tuple[Any, str]] = {}
         self.report: infos.ConstraintInfo | None = None
         self.clear()
         for member in members:
@@ -189,14 +195,21 @@ class _Sum(TotalCost):
     """A budget whose costs are handed to it, already added up over the members."""
 
     def __init__(self, constraint: Constraint, members: Sequence[Player], name: str) -> None:
-        limits = [member.covering[name].monitor.max_step_cost for member in members]
+        own = [member.covering[name] for member in members]
+        limits = [_greatest_cost(each.monitor) for each in own]
         most = None if None in limits else math.fsum(filter(None, limits))
-        super().__init__(members[0].covering[name].cost_fn, constraint.bound.limit, most)
-        # Reports look for these among the labels that were seen.
-        self.labels = _NO_LABELS.union(*(named_labels(each.covering[name]) for each in members))
+        # A report takes a LabelCost to mean that no step costs more than 1.
+        cost_fn = None if isinstance(own[0].cost_fn, LabelCost) else own[0].cost_fn
+        super().__init__(cost_fn, constraint.bound.limit, most)
+        self.labels = _NO_LABELS.union(*map(named_labels, own))
+        self.reads_labels = constraint.monitor.reads_labels
 
     def step(self, memory: float, labels: Labels, info: Info) -> tuple[float, float]:
         return memory + info["cost"], info["cost"]
+
+
+def _greatest_cost(monitor: Monitor[Any]) -> float | None:
+    return 1.0 if type(monitor.cost_fn) is LabelCost else monitor.max_step_cost
 
 
 class SharedBudget(Group):
@@ -237,6 +250,7 @@ class SharedRule(Group):
         super().__init__(name, constraint, members)
         monitor, by_agent = constraint.monitor, {member.agent: member for member in members}
         self._named, self._of_all = frozenset(map(str, declared_labels(monitor))), of_all
+        self.qualified = qualified
         self._qualified = [(text, by_agent[a], label) for text, (a, label) in qualified.items()]
         # Then no other label matters, and a crowd's many labels need not be joined.
         self._reads_only_named = isinstance(monitor.cost_fn, LabelCost | CostWhen) or (

@@ -8,6 +8,7 @@ from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.tracker import EpisodeRecord, Outcome
 from masa_like.errors import InvalidValueError
+from masa_like.labels import Labels
 from masa_like.multiagent.judges import Case
 from masa_like.multiagent.players import Group, Player
 
@@ -48,6 +49,13 @@ class Referee:
         self.running = False
         self.record: EpisodeRecord | None = None
         self._seen: set[str] = set()
+
+    def known_labels(self) -> Labels:
+        """Return the labels that the environment is known to have."""
+        labellers = {player.labeller for player in self.players.values()}
+        known = frozenset[str]().union(*(labeller.known for labeller in labellers))
+        qualified = (each for group in self._groups for each in group.qualified.items())
+        return known.union(text for text, (_, own) in qualified if own in known)
 
     def begin(self) -> None:
         self.started += 1
@@ -144,7 +152,8 @@ class Referee:
             record = case.judge.record
             most_costly.append(0.0 if record is None else record.most_costly[case.at])
         for group in self._groups:
-            seen.update(group.judge.record.labels if group.judge.record else ())
+            # That one agent has had a label shows that another's is spelt right.
+            seen.update([text for text, (_, own) in group.qualified.items() if own in seen])
         players = self.players.values()
         cost = math.fsum(player.total for player in players)
         self.record = EpisodeRecord(

@@ -16,6 +16,7 @@ from masa_like.envs.agents import check_actions, check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
 from masa_like.multiagent.players import Player
 from masa_like.multiagent.referee import Referee
+from masa_like.wrappers.monitors import _has_nan
 
 if TYPE_CHECKING:
     from masa_like.multiagent._lineup import Lineup
@@ -56,6 +57,7 @@ class ConstrainedGame(GameWrapper):
         horizon: The step limit.
         made_from: The name and the `env_kwargs` that `make_marl_env` was given, for reports.
         cut_short: Whether the environment truncated this game before the horizon.
+        warns: Whether that, and a satisfied episode that ends in NaN, give a warning.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class ConstrainedGame(GameWrapper):
         self.possible_agents = list(lineup.players)
         self.agents: list[Any] = []
         self.cut_short = self._warned = False
+        self.warns = True
         self._live: dict[Any, Player] = {}
         self._task = {
             "_constraint": lineup.constraints.given,
@@ -149,6 +152,7 @@ class ConstrainedGame(GameWrapper):
             reward = rewards.get(agent, None if acted else 0.0)
             if type(reward) is not float:
                 reward = as_reward(reward)
+            player.reward = reward
             player.total_reward += reward
             player.length += acted
             player.info["metrics"] = {"step": {"reward": reward}}
@@ -204,18 +208,26 @@ class ConstrainedGame(GameWrapper):
             player = self._live.pop(agent)
             totals = infos.episode_totals(player.total_reward, player.length)
             player.info["metrics"]["episode"] = totals
+            outcomes = (case.outcome() for case in player.cases.values())
+            if _has_nan(player.observation) and any(each.satisfied for each in outcomes):
+                self._warn(
+                    f"The last observation of {agent!r} holds NaN, on which no threshold gives a "
+                    "label. If the run diverged, its verdict of satisfied means nothing."
+                )
         if self._live:
             return
         self.referee.close_game()
-        if self.cut_short and not self._warned:
+        if self.cut_short and self.warns and not self._warned:
             self._warned = True
-            warnings.warn(
+            self._warn(
                 f"The environment truncated a game itself at step {self.referee.steps}, before "
                 f"the horizon of {self.horizon}. The verdict covers only those steps. Raise its "
-                "own limit, such as max_cycles, or lower the horizon.",
-                MasaLikeWarning,
-                stacklevel=3,
+                "own limit, such as max_cycles, or lower the horizon."
             )
+
+    def _warn(self, message: str) -> None:
+        if self.warns:
+            warnings.warn(message, MasaLikeWarning, stacklevel=4)
 
     def _with_automata(self, observations: ByAgent, present: Iterable[Player]) -> ByAgent:
         joined = dict(observations)

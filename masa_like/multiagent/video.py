@@ -1,7 +1,8 @@
 """Recording a game, by showing it to `RecordVideo` as one environment."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from masa_like._checks import known_keywords
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.constraints.monitor import Info
 from masa_like.multiagent.referee import Referee
-from masa_like.multiagent.stack import ByAgent, GameWrapper, game_in
+from masa_like.multiagent.stack import GameWrapper, game_in
 from masa_like.video import RecordVideo
 from masa_like.video.notes import Note, part_of
 
@@ -28,6 +29,7 @@ class RecordGame(GameWrapper):
         known_keywords("video_kwargs", RecordVideo, settings)
         super().__init__(env)
         self._recorder = _Recorder(_AsOne(env), **settings)
+        self._is_paused = False
 
     @property
     def video_paths(self) -> list[Path]:
@@ -47,11 +49,22 @@ class RecordGame(GameWrapper):
         """Finish the current video, if there is one."""
         self._recorder.stop_recording()
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Within the block, games are neither recorded nor counted."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        if self._is_paused:
+            return self.env.reset(seed=seed, options=options)
         return self._recorder.reset(seed=seed, options=options)[0]
 
-    def step(self, actions: Mapping[Any, Any]) -> tuple[ByAgent, ...]:
-        return self._recorder.step(actions)[0]  # type: ignore[no-any-return]
+    def step(self, actions: Mapping[Any, Any]) -> Any:
+        return self.env.step(actions) if self._is_paused else self._recorder.step(actions)[0]
 
     def close(self) -> None:
         self._recorder.close()

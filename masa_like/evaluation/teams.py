@@ -1,0 +1,211 @@
+"""Running games, for `evaluate` and `replay`."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from typing import Any
+
+from masa_like._files import StrPath
+from masa_like.core.labeller import Labeller
+from masa_like.core.spec import SafetySpec
+from masa_like.envs.agents import check_agents
+from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.evaluation._episodes import has_nan, rendering
+from masa_like.evaluation._provenance import (
+    constraint_options,
+    described,
+    policy_text,
+    text_of,
+    versions,
+)
+from masa_like.evaluation._runner import SeededRunner, Step
+from masa_like.multiagent.stack import game_in, game_layers
+from masa_like.multiagent.video import RecordGame
+from masa_like.policies.base import Policy, Spaces
+from masa_like.policies.forms import policy_for
+from masa_like.policies.functions import DIVERGED
+from masa_like.policies.networks import Network
+from masa_like.reports.sample import Sample
+
+_HIDDEN = (
+    "A wrapper outside the constraints ended a game before it got a verdict, or hid its end. "
+    "Pass a time limit as horizon=, and put other endings inside the environment."
+)
+
+
+def team_runner(env: Any, policy: Any, deterministic: bool) -> "TeamEpisodes":
+    """`policy` is one for all agents, or a dict by agent."""
+    from pettingzoo import ParallelEnv
+
+    if not isinstance(env, ParallelEnv):
+        raise InvalidTypeError(f"Expected a ParallelEnv, as make_marl_env returns, not {env!r}.")
+    return TeamEpisodes(env, policy, deterministic)
+
+
+class TeamEpisodes(SeededRunner):
+    """Steps a game. Results come from its referee, so no outer wrapper can hide or alter one."""
+
+    def __init__(self, env: Any, given: Any, deterministic: bool) -> None:
+        self._env, self._game = env, game_in(env)
+        self._referee = referee = self._game.referee
+        agents, horizon = env.possible_agents, self._game.horizon
+        chosen = given if isinstance(given, Mapping) else dict.fromkeys(agents, given)
+        check_agents("the dict of policies", chosen, agents)
+        for agent in agents:
+            if agent not in chosen:
+                raise InvalidValueError(f"The dict of policies lacks the agent {agent!r}.")
+        self._by_agent: dict[Any, Policy] = {}
+        for agent in agents:
+            where = Spaces(env.observation_space(agent), env.action_space(agent))
+            self._by_agent[agent] = policy_for(chosen[agent], where, horizon, deterministic)
+        super().__init__(list(self._by_agent.values()))
+        names = {
+            agent: own.name if isinstance(own, Network) else policy_text(chosen[agent])
+            for agent, own in self._by_agent.items()
+        }
+        self._policy_text = (
+            ", ".join(f"{agent}: {name}" for agent, name in names.items())
+            if isinstance(given, Mapping)
+            else names[agents[0]]
+        )
+        labeller = Labeller(None)
+        labeller.known = referee.known_labels()
+        self.spec = SafetySpec(labeller, referee.constraints, horizon)
+
+    def about(self) -> dict[str, Any]:
+        name, env_kwargs = self._game.made_from
+        players, policies = self._referee.players, self._by_agent.values()
+        label_fn = self._game.label_fn
+        setup = {
+            "layers": [type(each).__name__ for each in game_layers(self._env)][::-1],
+            "env_kwargs": described(env_kwargs),
+            "label_fn": text_of(label_fn),
+            "signals": described(next(iter(players.values())).labeller.signals),
+            "constraint": constraint_options(self.spec.constraints),
+            "shield": None,
+        }
+        for group, members in self._referee.payers.items():
+            if self.spec.constraints[group]._agents:
+                agents = text_of({str(member.agent) for member in members})
+                setup["constraint"][group]["agents"] = agents  # type: ignore[index]
+        asked = (each.deterministic for each in policies if each.deterministic is not None)
+        return {
+            "environment": name,
+            "policy": self._policy_text,
+            "deterministic": next(asked, None),
+            "setup": setup,
+            "versions": versions(self._env.unwrapped, *(each.source for each in policies)),
+        }
+
+    def doubts(self, sample: Sample) -> Iterable[str]:
+        for policy in self._by_agent.values():
+            yield from policy.doubts
+        for agent in self._referee.players:
+            if absent := int((sample.table[f"ep_length[{agent}]"] == 0).sum()):
+                yield (
+                    f"The agent {agent!r} took no step in {absent:,} of {len(sample):,} games. "
+                    "A game that it never joins counts as satisfied for it."
+                )
+
+    def functions(self) -> Mapping[str, object]:
+        found: dict[str, object] = {}
+        for agent, player in self._referee.players.items():
+            found[f"The label_fn of {agent!r}"] = player.labeller.label_fn
+            found |= {f"The signal {n!r}": each for n, each in player.labeller.signals.items()}
+            for name, part in player.covering.items():
+                found[f"The cost_fn of {name!r} for {agent!r}"] = part.cost_fn
+            if not isinstance(policy := self._by_agent.get(agent), Network | None):
+                found[f"The policy of {agent!r}"] = policy.source
+        once = {id(each): (name, each) for name, each in found.items() if each is not None}
+        return dict(once.values())
+
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
+        """Stop multipliers from learning, so that games are independent."""
+        with ExitStack() as restore:
+            for layer in game_layers(self._env):
+                if vars(layer).get("training") is True and layer is not self._env.unwrapped:
+                    layer.training = False
+                    restore.callback(setattr, layer, "training", True)
+            # The report counts the games that were cut short or held NaN.
+            restore.callback(setattr, self._game, "warns", self._game.warns)
+            self._game.warns = False
+            yield
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        with ExitStack() as restore:
+            for layer in game_layers(self._env):
+                if isinstance(layer, RecordGame):
+                    restore.enter_context(layer.paused())
+            yield
+
+    @contextmanager
+    def recording(self, folder: StrPath, name: str) -> Iterator[None]:
+        env = self._env
+        settings = {"video_folder": folder, "episode_trigger": lambda _: False, "overlay": True}
+        with rendering(env):
+            self._env = recorder = RecordGame(env, settings)
+            try:
+                recorder.start_recording(name)
+                yield
+            finally:
+                self._env = env
+                recorder.stop_recording()
+
+    def episode(self, seed: int, steps: list[Step] | None) -> Sample:
+        env, referee, policies = self._env, self._referee, self._by_agent
+        players, started = referee.players.values(), referee.started
+        observations, _ = env.reset(seed=seed)
+        if referee.started != started + 1:
+            raise InvalidValueError(_HIDDEN)
+        actions, taken, nan = None, 0, False
+        before = dict.fromkeys(referee.players, (0.0, 0.0))
+        while True:
+            nan = nan or any(has_nan(each.observation) for each in players)
+            if steps is not None:
+                steps.append(self._step(observations, actions, before))
+            if referee.started != started + 1 or referee.running != bool(env.agents):
+                raise InvalidValueError(_HIDDEN)
+            if not referee.running:
+                break
+            actions = {
+                agent: policies[agent].act(observations[agent], taken) for agent in env.agents
+            }
+            observations = env.step(actions if steps is None else deepcopy(actions))[0]
+            taken += 1
+        if referee.record is None or referee.finished != referee.started:
+            raise InvalidValueError(_HIDDEN)
+        if not math.isfinite(referee.record.total_reward):
+            raise InvalidValueError(f"A game's return is {referee.record.total_reward}. {DIVERGED}")
+        columns = {f"ep_reward[{each.agent}]": each.total_reward for each in players}
+        columns |= {f"ep_length[{each.agent}]": each.length for each in players}
+        return Sample.of(
+            referee.record,
+            referee.constraints,
+            seed,
+            columns=columns,
+            nan=nan,
+            cut_short=self._game.cut_short,
+        )
+
+    def _step(
+        self, observations: Any, actions: Any, before: dict[Any, tuple[float, float]]
+    ) -> Step:
+        """Describe a step by agent. `before` has each one's return and cost, and is updated."""
+        step: Step = {"obs": deepcopy(observations), "action": actions}
+        step |= {"reward": {}, "labels": {}, "cost": {}}
+        for agent, player in self._referee.players.items():
+            if player.seen_at >= 0 and agent in observations:
+                reward, cost = before[agent]
+                step["reward"][agent] = _since(reward, player.total_reward, player.reward)
+                step["labels"][agent] = player.labels
+                step["cost"][agent] = _since(cost, player.total, player.cost)
+                before[agent] = player.total_reward, player.total
+        return step
+
+
+def _since(before: float, total: float, last: float) -> float:
+    """Return the last amount, or the sum where a wrapper took several steps for one."""
+    return last if before + last == total else total - before

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from gymnasium.spaces import Box
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from masa_like import make_constraint
+from masa_like.errors import MasaLikeError, MasaLikeWarning
+from masa_like.multiagent import make_marl_env
+from tests.multiagent.support import Scripted, game_of, play
+
+
+def made(kind, options, signals=None, **scripts):
+    part = make_constraint(kind, **options)
+    return make_marl_env(Scripted(**scripts), part, 9, signals=signals)
+
+
+def satisfied(*args, **scripts):
+    return bool(game_of(made(*args, **scripts))["satisfied"])
+
+
+AB = {"agents": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("ltl_safety", {"formula": "G(obs <= 2)"}),
+        ("ltl_safety", {"formula": "G !(info.heat > 1)"}),
+        ("ltlf", {"formula": "G(obs < 3)"}),
+        ("pctl", {"formula": "P>=1 [ G obs < 3 ]"}),
+        ("pctl", {"formula": "P<=0 [ F obs > 2 ]"}),
+        ("pctl", {"cost_when": "!(obs < 3)", "alpha": 0}),
+        ("prob", {"cost_when": "obs > 2", "alpha": 0}),
+        ("cmdp", {"cost_when": "obs > 2", "budget": 0}),
+    ],
+)
+@pytest.mark.parametrize("group", [{}, AB])
+def test_one_agent_over_a_limit_is_enough_however_the_limit_is_written(kind, options, group):
+    assert satisfied(kind, options | group, a="012", b="20")
+    assert not satisfied(kind, options | group, a="012", b="23")
+
+
+@given(
+    st.sampled_from(["G(obs > 2 -> F[1:2] obs < 1)", "G(obs > 1 -> previous obs < 3)"]),
+    *[st.text("0123", min_size=5, max_size=5)] * 2,
+)
+@settings(max_examples=40, derandomize=True, deadline=None)
+def test_a_group_satisfies_comparisons_only_if_each_member_does(formula, a, b):
+    each = satisfied("ltl_safety", {"formula": formula}, a=a, b=b)
+    assert satisfied("ltl_safety", {"formula": formula} | AB, a=a, b=b) <= each
+
+
+@pytest.mark.parametrize(
+    ("formula", "signals"),
+    [
+        ('G !("a.inside" & "b.inside")', {"inside": "obs == 1"}),
+        ('G !("a.inside" & "b.inside")', {"inside": lambda obs, agent: obs == 1 and agent in "ab"}),
+        ('G !("a.obs==1" & "b.info.heat == 0.5")', None),
+    ],
+)
+def test_a_group_can_name_each_members_signal(formula, signals):
+    options = {"formula": formula} | AB
+    assert satisfied("ltl_safety", options, signals, a="0100", b="0010")
+    assert not satisfied("ltl_safety", options, signals, a="0110", b="0010")
+
+
+def test_a_groups_cost_fn_can_name_a_members_signal():
+    options = {"alpha": 0, "cost_fn": lambda labels: "b.fast" in labels} | AB
+    assert satisfied("prob", options, {"fast": "obs > 2"}, a="03", b="00")
+    assert not satisfied("prob", options, {"fast": "obs > 2"}, a="00", b="03")
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ('G !"a.insde"', "Did you mean 'inside'"),
+        ("G !a.inside", 'in quotes: "a.inside"'),
+        ("G(obs > 1 -> X obs > 1)", "every member or for any"),
+    ],
+)
+def test_what_a_group_could_misread_is_refused(formula, message):
+    with pytest.raises(MasaLikeError, match=message):
+        made("ltl_safety", {"formula": formula} | AB, {"inside": "obs == 1"}, a="0", b="0")
+
+
+def test_each_agent_has_its_own_margin():
+    infos = play(made("ltl_safety", {"formula": "G(obs <= 2.5)"}, a="010", b="030"))[-1]
+    assert [infos[agent]["constraint"]["episode"]["margin"] for agent in "ab"] == [1.5, -0.5]
+
+
+@pytest.mark.parametrize(
+    ("group", "b", "expected"),
+    [
+        ({}, "02", False),
+        ({}, "020", True),
+        ({}, "0000000002000", True),  # The horizon forgives.
+        ({"agents": ["b"]}, "02", False),
+        (AB, "02", True),  # The group plays on, and meets its deadline.
+    ],
+)
+def test_an_open_obligation_fails_on_termination(group, b, expected):
+    options = {"formula": "G(obs > 1 -> F[1:3] obs < 1)", "on_termination": "violate"} | group
+    assert satisfied("ltl_safety", options, a="0" * 12, b=b) == expected
+
+
+class Diverging(Scripted):
+    def observation_space(self, agent):
+        return Box(-np.inf, np.inf, (1,))
+
+    def step(self, actions):
+        observations, *rest = super().step(actions)
+        return {a: np.float32([np.nan if x == 3 else x]) for a, x in observations.items()}, *rest
+
+
+def test_nan_is_an_error_in_a_signal_and_a_warning_under_a_label_fn():
+    env = make_marl_env(Diverging(a="03"), "cmdp", 5, cost_when="obs[0] > 1", budget=0)
+    with pytest.raises(MasaLikeError, match="NaN"):
+        play(env)
+    options = {"label_fn": lambda obs: {"hot"} if obs[0] > 1 else set(), "cost_fn": ["hot"]}
+    with pytest.warns(MasaLikeWarning, match="'a' holds NaN"):
+        play(make_marl_env(Diverging(a="03"), "cmdp", 5, budget=0, **options))
