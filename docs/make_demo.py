@@ -1,42 +1,89 @@
-"""Makes videos/demo.mp4 and docs/images/demo.gif. Run it as `python docs/make_demo.py`."""
+"""Films one goal-seeking policy on point_goal1, bare and shielded, side by side.
 
-import shutil
+`python docs/make_demo.py` writes videos/side-by-side.mp4. With `--publish` it replaces
+videos/demo.mp4 and docs/images/demo.gif instead.
+"""
+
+import argparse
 import subprocess
 import tempfile
 from pathlib import Path
 
 from moviepy.config import FFMPEG_BINARY
+from moviepy.video.io.ffmpeg_reader import ffmpeg_parse_infos
+from PIL import Image, ImageDraw, ImageFont
 
 from masa_like import make_env
+from masa_like.envs.navigation import seek_goal
 
 ROOT = Path(__file__).parents[1]
-LEFT, RIGHT, DOWN, UP = range(4)
-# A way to the goal that crosses the blue cell.
-ACTIONS = [DOWN] * 5 + [RIGHT] * 4 + [DOWN] * 3 + [RIGHT] * 4
-# Hold the last frame, and give the GIF one palette of its own.
-GIF_FILTER = (
-    "tpad=stop_mode=clone:stop_duration=2,split[a][b];"
-    "[a]palettegen=max_colors=64[palette];[b][palette]paletteuse=dither=none"
+# A layout in which the bare robot crosses a hazard, and the shielded one gets round it. In many
+# others the shielded one stops in front of a hazard, as this policy never steers away.
+SEED, HORIZON = 33, 500
+SHIELDS = {"Bare": None, "With shield=0": 0}
+SIZE, TITLE_HEIGHT = 384, 36
+# The two films in a row, under the titles, with the last frame held.
+JOIN = (
+    f"[bare][1]hstack,pad=iw:ih+{TITLE_HEIGHT}:0:{TITLE_HEIGHT}[films];"
+    "[films][2]overlay,tpad=stop_mode=clone:stop_duration=2"
+)
+TO_GIF = (
+    "fps=10,split[a][b];[a]palettegen=max_colors=64[palette];[b][palette]paletteuse=dither=none"
 )
 
 
+def film(title: str, shield: float | None, folder: Path) -> Path:
+    with make_env(
+        "point_goal1",
+        "cmdp",
+        HORIZON,
+        budget=0,
+        shield=shield,
+        env_kwargs={"render_window_size": SIZE},
+        record_video=True,
+        video_folder=folder,
+        video_kwargs={"overlay": True},
+    ) as env:
+        obs, info = env.reset(seed=SEED)
+        for _ in range(HORIZON):
+            obs, _, _, _, info = env.step(seek_goal(obs))
+    episode, total = info["constraint"]["episode"], info["metrics"]["episode"]["ep_reward"]
+    verdict = "satisfied" if episode["satisfied"] else "UNSATISFIED"
+    print(f"{title:14} return {total:4.1f}, cost {episode['cum_cost']:2g}: {verdict}")
+    return env.get_wrapper_attr("video_paths")[0]
+
+
+def draw_titles(path: Path, film_width: int) -> Path:
+    image = Image.new("RGB", (len(SHIELDS) * film_width, TITLE_HEIGHT), (22, 25, 31))
+    for at, title in enumerate(SHIELDS):
+        centre = (at + 0.5) * film_width, TITLE_HEIGHT / 2
+        ImageDraw.Draw(image).text(centre, title, "white", ImageFont.load_default(22), "mm")
+    image.save(path)
+    return path
+
+
+def ffmpeg(inputs: list[Path], graph: str, output: Path) -> None:
+    sources = [part for path in inputs for part in ("-i", path)]
+    options = ["-y", "-loglevel", "error", *sources, "-filter_complex", graph, output]
+    subprocess.run([FFMPEG_BINARY, *options], check=True)
+    print(f"Wrote {output}")
+
+
 def main() -> None:
-    video, animation = ROOT / "videos" / "demo.mp4", ROOT / "docs" / "images" / "demo.gif"
-    with tempfile.TemporaryDirectory() as folder:
-        env = make_env(
-            "colour_grid_world",
-            env_kwargs={"slip_prob": 0.0, "render_window_size": 384},
-            record_video=True,
-            video_folder=folder,
-            video_kwargs={"overlay": True, "fps": 2.5},
-        )
-        env.reset(seed=0)
-        for action in ACTIONS:
-            env.step(action)
-        env.close()
-        shutil.copyfile(env.get_wrapper_attr("video_paths")[0], video)
-    arguments = ["-y", "-loglevel", "error", "-i", video, "-filter_complex", GIF_FILTER, animation]
-    subprocess.run([FFMPEG_BINARY, *arguments], check=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--publish", action="store_true", help="replace the manual's demo")
+    publish = parser.parse_args().publish
+    video = ROOT / "videos" / ("demo.mp4" if publish else "side-by-side.mp4")
+    video.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        films = [film(title, shield, Path(scratch)) for title, shield in SHIELDS.items()]
+        (width, _), (_, height) = (ffmpeg_parse_infos(str(each))["video_size"] for each in films)
+        titles = draw_titles(Path(scratch, "titles.png"), width)
+        # The bare film lacks the overlay's line for the shield.
+        same_height = f"[0]pad=iw:{height}:color=0x16191f[bare];"
+        ffmpeg([*films, titles], same_height + JOIN, video)
+    if publish:
+        ffmpeg([video], TO_GIF, ROOT / "docs" / "images" / "demo.gif")
 
 
 if __name__ == "__main__":

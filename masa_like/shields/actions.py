@@ -1,5 +1,6 @@
 """Actions of any space, in one form: what a shield checks is then what runs and what it reports."""
 
+import math
 from copy import deepcopy
 from typing import Any
 
@@ -11,6 +12,8 @@ from masa_like.core.infos import NO_ACTION
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
 _ARRAYS = spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary
+_SIMPLE = frozenset({bool, int, float, str, frozenset})
+_FEW = 64
 
 
 def as_action(space: spaces.Space[Any], action: Any, what: str = "action") -> Any:
@@ -62,8 +65,8 @@ def copied(value: Any) -> Any:
 
 def same(left: Any, right: Any) -> bool:
     """Return whether two actions or observations are equal, through dicts and tuples."""
-    if type(left) is int and type(right) is int:
-        return left == right
+    if type(left) in _SIMPLE and type(right) in _SIMPLE:
+        return bool(left == right)
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
     if isinstance(left, tuple) and isinstance(right, tuple):
@@ -72,6 +75,12 @@ def same(left: Any, right: Any) -> bool:
 
 
 def _as_array(space: Any, action: Any, what: str) -> Any:
+    fits = (
+        type(action) is np.ndarray and action.dtype == space.dtype and action.shape == space.shape
+    )
+    # For a few numbers, Python's sum finds NaN and infinity several times as fast as NumPy.
+    if fits and action.size < _FEW and math.isfinite(sum(action.ravel().tolist())):
+        return action.copy()
     try:
         given = np.asarray(action).reshape(space.shape)
     except (TypeError, ValueError) as error:

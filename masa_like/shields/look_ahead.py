@@ -6,7 +6,8 @@ real episode is always on a path that has been seen to end well.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -176,12 +177,18 @@ class LookAhead(ShieldRule):
         return trial
 
     def _try(self, action: Any) -> _Trial:
-        with self._sandbox.undone():
-            self._tracker.observer = None
+        with self._unseen():
             trial = self._simulate(action)
         self.simulated += len(trial.steps)
         trial.safe = trial.safe and not _has_nan([step[1] for step in trial.steps])
         return trial
+
+    @contextmanager
+    def _unseen(self) -> Iterator[None]:
+        with self._sandbox.undone():
+            # Nobody is told of simulated states, and a verdict needs no margin.
+            self._tracker.observer, self._tracker._measured = None, ()
+            yield
 
     def _simulate(self, action: Any) -> _Trial:
         tracker, backup, space = self._tracker, self._backup, self._env.action_space
@@ -227,8 +234,7 @@ class LookAhead(ShieldRule):
         # A draw in one pass alone is another thread's.
         for _ in range(2):
             before = generators.fingerprint()
-            with self._sandbox.undone():
-                self._tracker.observer = None
+            with self._unseen():
                 for action in actions:
                     if any(self._env.step(copied(action))[2:4]):
                         break

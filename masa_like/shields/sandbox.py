@@ -35,6 +35,7 @@ _FIXTURES = {
     ("pygame", "Font"),
     ("pygame", "Surface"),
 }
+_CONTAINERS = frozenset({dict, list, set})
 _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "__setstate__")
 
 
@@ -74,9 +75,13 @@ class Sandbox:
     def undone(self) -> Iterator[None]:
         """Raises `InvalidValueError` at the end if a step drew from the environment's generator."""
         base = self._base
-        _ = base.np_random  # Made on first use, which must not be within the block.
+        own = base.np_random  # Made on first use, which must not be within the block.
         with ExitStack() as undo:
             memo: dict[int, Any] = {id(each): each for each in (*self._all, *self._flat)}
+            if isinstance(own, np.random.Generator):
+                # Watched and put back, as a copy would take as long as ten steps.
+                memo[id(own)] = own
+                undo.callback(setattr, own.bit_generator, "state", own.bit_generator.state)
             if self._simulator is None:
                 self._keep_physics(undo, memo)
             else:
@@ -84,7 +89,7 @@ class Sandbox:
             # Everything is copied before anything is swapped, so that no copy is copied again.
             twins = [(layer, _copy_of(layer, memo)) for layer in self._deep]
             for each in self._flat:
-                _swap(each, {k: _one_level(v) for k, v in vars(each).items()}, undo)
+                _swap(each, _one_level(vars(each)), undo)
             for layer, (attributes, slots) in twins:
                 _swap(layer, attributes, undo)
                 for name, value in slots.items():
@@ -94,9 +99,8 @@ class Sandbox:
                     outer.env = inner
             if base.render_mode == "human":
                 _assign(base, "render_mode", None, undo)
-            kinds = _generator_types()
-            found = [*memo.values(), *vars(base).values()]
-            generators = {id(each): each for each in found if isinstance(each, kinds)}.values()
+            found = (*memo.values(), *vars(base).values())
+            generators = {id(each): each for each in found if _is_generator(type(each))}.values()
             before = list(map(_state, generators))
             yield
             if list(map(_state, generators)) != before:
@@ -171,8 +175,8 @@ def _slots(layer: Any) -> dict[str, Any]:
     return state[1] if isinstance(state, tuple) else {}
 
 
-def _one_level(value: Any) -> Any:
-    return value.copy() if type(value) in (list, set, dict) else value
+def _one_level(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {k: v.copy() if type(v) in _CONTAINERS else v for k, v in attributes.items()}
 
 
 def _swap(target: object, attributes: dict[str, Any], undo: ExitStack[Any]) -> None:
@@ -185,9 +189,10 @@ def _assign(target: object, name: str, value: Any, undo: ExitStack[Any]) -> None
     setattr(target, name, value)
 
 
-def _generator_types() -> tuple[type, ...]:
+@cache
+def _is_generator(cls: type) -> bool:
     kinds = np.random.Generator, np.random.RandomState, random.Random
-    return (*kinds, sys.modules["torch"].Generator) if "torch" in sys.modules else kinds
+    return issubclass(cls, kinds) or (cls.__module__, cls.__name__) == ("torch._C", "Generator")
 
 
 def _state(generator: Any) -> bytes:
