@@ -1,8 +1,9 @@
 """The Point tasks: speed beside Safety-Gymnasium 1.0.0 on Goal1, and the shield under attack.
 
 Run `python benchmarks/navigation.py [speed] [shield]`, with the extra `fast`. The peer needs
-Python 3.10, which `micromamba` installs from conda-forge. Rounds are interleaved, each side's best
-counts, and a round is a whole number of episodes, so that resets are timed too.
+Python 3.10, which `micromamba` installs from conda-forge. Rounds are interleaved, and each side's
+best counts. Our rounds are whole episodes with their resets. The peer's are 50 steps, and leave out
+its slow reset.
 """
 
 import json
@@ -30,21 +31,31 @@ def episode_rate(env, *shape):
     return actions.size / 2 / (time.process_time() - start)
 
 
+def peer_rate():
+    """Runs under the peer's interpreter."""
+    import safety_gymnasium
+
+    env = safety_gymnasium.make("SafetyPointGoal1-v0")
+    env.reset(seed=0)
+    best = 0.0
+    for actions in np.random.default_rng(0).uniform(-1.0, 1.0, (HORIZON // 50, 50, 2)):
+        start = time.process_time()
+        for action in actions:
+            env.step(action)
+        best = max(best, len(actions) / (time.process_time() - start))
+    return best
+
+
 def single_rate(side):
     """Runs in a process of its own."""
     if side == "peer":
-        import safety_gymnasium
+        return peer_rate()
+    if side == "plain":
+        sys.modules["numba"] = None  # As if the extra were not installed.
+    from masa_like import make_env
 
-        env = safety_gymnasium.make("SafetyPointGoal1-v0")
-    else:
-        if side == "plain":
-            sys.modules["numba"] = None  # As if the extra were not installed.
-        from masa_like import make_env
-
-        env = make_env("point_goal1")
-    env.reset(seed=0)
-    env.step(np.zeros(2))
-    return max(episode_rate(env) for _ in range(2 if side == "peer" else 5))
+    env = make_env("point_goal1")
+    return max(episode_rate(env) for _ in range(5))
 
 
 def peer_python():

@@ -41,7 +41,7 @@ def drive(name: str, policy, seed: int, steps: int, **keywords) -> Image.Image:
 
 
 def orbit(obs) -> list[float]:
-    return [1.0, 0.35]
+    return [1.0, 0.3]
 
 
 def heat_map() -> Image.Image:
@@ -53,7 +53,7 @@ def main() -> None:
     pictures = {name: first_frame(name) for name in GALLERY} | {"draw_values": heat_map()}
     pictures["point_goal1"] = drive("point_goal1", seek_goal, 2, 270)
     pictures["point_goal1_shielded"] = drive("point_goal1", seek_goal, 5, 260, shield=0)
-    pictures["point_circle2"] = drive("point_circle2", orbit, 10, 200)
+    pictures["point_circle2"] = drive("point_circle2", orbit, 10, 200, shield=0)
     for name, picture in pictures.items():
         with atomic_path(FOLDER / f"{name}.png") as path:
             picture.save(path, optimize=True)
