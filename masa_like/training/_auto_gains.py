@@ -66,8 +66,8 @@ class Gauge:
 
     Attributes:
         round: The round under way.
-        scale: The multiplier at which a typical costly step cancels a typical reward, in the round
-            where that was greatest. It is 0 until there have been rewards and costs.
+        scale: The multiplier at which a typical costly step cancels a typical reward, each from
+            the round where it was greatest. It is 0 until there have been rewards and costs.
     """
 
     def __init__(self, bound: float, counts_failures: bool) -> None:
@@ -78,16 +78,17 @@ class Gauge:
     def finished_round(self, copies: int) -> Round | None:
         """If the round is over, return it, and begin the next."""
         now = self.round
-        if now.costly_steps:
-            self._step_cost = now.step_costs / now.costly_steps
+        step_cost = max(self._step_cost, now.step_costs / (now.costly_steps or 1))
         # Under a small bound, a short round would mostly have no cost, and sometimes far too much.
-        enough = _LEAST_COSTLY_STEPS * (1.0 if self._counts_failures else self._step_cost)
+        enough = _LEAST_COSTLY_STEPS * (1.0 if self._counts_failures else step_cost)
         if (
             now.episodes < max(copies, _LEAST_EPISODES)
             or now.steps < _LEAST_STEPS
             or max(now.total, now.episodes * self.bound) < enough
         ):
             return None
+        # The greatest of each, as a learner that gives up has small rewards and small costs.
+        self._step_cost = step_cost
         self._reward = max(self._reward, math.sqrt(now.squared_rewards / now.steps))
         self.scale = self._reward / self._step_cost if self._step_cost else 0.0
         self.round = Round()

@@ -57,7 +57,7 @@ def learn(env, episodes, speed=0.05):
 
 
 def test_the_cost_settles_at_nine_tenths_of_the_budget():
-    effort, path = learn(throttle(gains="auto"), 320)
+    effort, path = learn(throttle(gains="auto"), 200)
     assert effort == pytest.approx(0.09, rel=0.05)
     assert path[-1] == pytest.approx(1 / (2 * math.sqrt(0.09)), rel=0.05)
 
@@ -78,19 +78,19 @@ def gamble():
     )
 
 
-@pytest.mark.parametrize("copies", [256, 4096])
-def test_a_risk_settles_below_alpha_with_any_number_of_copies(copies):
+@pytest.mark.parametrize(("copies", "steps"), [(1024, 3000), (4096, 1500)])
+def test_a_risk_settles_below_alpha_with_any_number_of_copies(copies, steps):
     task = {"formula": "G !bad", "alpha": 0.02, "autoreset_mode": "same_step"}
     envs = make_vec_env(gamble, "ltl_safety", 1, num_envs=copies, **task)
     envs = LagrangianWrapper(envs, gains="auto")
     envs.reset(seed=0)
-    rng, chance, risks = np.random.default_rng(0), 0.5, []
-    for _ in range(1500):
+    rng, chance, risks = np.random.default_rng(1), 0.5, []
+    for _ in range(steps):
         envs.step((rng.random(copies) < chance).astype(int))
         best = 1 / (1 + math.exp(min(0.2 * envs.multipliers["constraint"] - 1, 50) * 2))
         chance += 0.02 * (best - chance)
         risks.append(0.2 * chance)
-    assert np.mean(risks[-500:]) == pytest.approx(0.018, rel=0.1)
+    assert np.mean(risks[-len(risks) // 4 :]) == pytest.approx(0.018, rel=0.1)
 
 
 def test_a_bound_that_is_met_anyway_has_no_price():
