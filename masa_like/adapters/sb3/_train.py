@@ -1,0 +1,167 @@
+"""`train`: Stable-Baselines3 within a constraint, over several seeds."""
+
+import pickle
+import platform
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor, wait
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from masa_like._checks import flag, whole_number
+from masa_like._files import StrPath, atomic_path
+from masa_like.adapters.sb3._as_data import as_data
+from masa_like.adapters.sb3._plan import planned, with_shield_penalty
+from masa_like.adapters.sb3._progress import Progress
+from masa_like.adapters.sb3._seed import SeedRun, taken, with_video
+from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError
+from masa_like.factory import make_env
+from masa_like.factory.base_env import EnvChoice
+from masa_like.plugins.entries import ConstraintChoice
+from masa_like.reports import runs
+from masa_like.reports.report import Report
+
+_MOST_SEEDS = 1000
+_LIBRARIES = ("masa-like", "stable-baselines3", "torch", "gymnasium", "numpy")
+
+
+def train(
+    name: EnvChoice,
+    constraint: ConstraintChoice | None = None,
+    horizon: int | None = None,
+    *,
+    out: StrPath,
+    algo: str = "ppo",
+    method: str | None = None,
+    steps: int | None = None,
+    seeds: int | Iterable[int] = (0,),
+    num_envs: int | None = None,
+    learner_kwargs: Mapping[str, Any] | None = None,
+    method_kwargs: Mapping[str, Any] | None = None,
+    episodes: int | None = None,
+    deterministic: bool = False,
+    video: bool = False,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **make_env_keywords: Any,
+) -> list[Report]:
+    """Train a model for each seed, judge it, and return the reports in the order of the seeds.
+
+    `out/seed-N/` gets the model, its normaliser, the settings, the learning curve and the report.
+    Nothing is overwritten. Ctrl-C keeps the finished seeds, and the model and curve of the rest.
+    What is None is chosen to suit the task, and written to the settings.
+
+    Args:
+        name: As for `make_vec_env`: a name, or a function that makes an environment.
+        constraint: As for `make_env`.
+        horizon: As for `make_env`.
+        out: The folder for the seeds' folders.
+        algo: "ppo" or "sac".
+        method: "lagrangian", "saute" or "plain". By default the first, or "plain" under a shield.
+        steps: How many steps each seed learns from, in all copies together.
+        seeds: The seeds themselves, such as `[0, 1, 2]`.
+        num_envs: The number of copies.
+        learner_kwargs: Keywords of Stable-Baselines3's `PPO` or `SAC`; and `final_learning_rate`,
+            to which `learning_rate` falls in a straight line.
+        method_kwargs: Keywords of `LagrangianWrapper` or `SauteWrapper`.
+        episodes: How many episodes judge the result.
+        deterministic: Whether the model is judged on its likeliest actions. Training bounds the
+            cost of the policy that samples, so that is the default.
+        video: Whether to record an episode of the result.
+        executor: Where to run the seeds, such as a process pool or a Dask cluster's.
+        progress: Whether to show progress on stderr.
+        **make_env_keywords: Any other keyword of `make_env`. A shield's `penalty` defaults to 0.03.
+    """
+    for keyword in make_env_keywords:
+        if keyword == "seed" or keyword.startswith(("record_video", "video_")):
+            fix = "seeds=[...]" if keyword == "seed" else "video=True"
+            raise InvalidTypeError(f"train takes {fix}, not {keyword}.")
+    if executor is not None and not isinstance(executor, Executor):
+        raise InvalidTypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
+    folders = {seed: runs.seed_folder(Path(out), seed) for seed in _seeds(seeds)}
+    for folder in folders.values():
+        if folder.exists():
+            raise taken(folder)
+    task = {"name": name, "constraint": constraint, "horizon": horizon, **make_env_keywords}
+    task = with_shield_penalty({key: value for key, value in task.items() if value is not None})
+    training = planned(
+        task,
+        algo=algo,
+        method=method,
+        steps=steps,
+        num_envs=num_envs,
+        learner_kwargs=learner_kwargs,
+        method_kwargs=method_kwargs,
+        episodes=episodes,
+        deterministic=deterministic,
+    )
+    if flag("video", video):  # Learn now, and not in an hour, that the task cannot be drawn.
+        make_env(**with_video(task, Path(out))).close()
+    not_data: list[str] = []
+    stored = as_data(task, not_data), as_data(vars(training), not_data)
+    versions = {each: version(each) for each in _LIBRARIES} | {"python": platform.python_version()}
+    jobs = [
+        SeedRun(
+            task, training, runs.Settings(*stored, seed, not_data, versions), at.absolute(), video
+        )
+        for seed, at in folders.items()
+    ]
+    with Progress(folders, training.steps, flag("progress", progress)) as shown:
+        if executor is None:
+            return [job.run(shown.update) for job in jobs]
+        return _run_on(executor, jobs, shown)
+
+
+def _seeds(given: int | Iterable[int]) -> list[int]:
+    seeds: list[int] = []
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        seed = whole_number("A seed", each, 0)
+        if seed >= 2**32 or len(seeds) == _MOST_SEEDS:
+            raise LimitError(f"train takes at most {_MOST_SEEDS:,} seeds, each below 2**32.")
+        if seed in seeds:
+            raise InvalidValueError(f"The seed {seed} is given twice.")
+        seeds.append(seed)
+    if not seeds:
+        raise InvalidValueError("Give at least one seed.")
+    return seeds
+
+
+def _run_on(pool: Executor, jobs: list[SeedRun], shown: Progress) -> list[Report]:
+    import cloudpickle
+
+    try:
+        payloads = list(map(cloudpickle.dumps, jobs))
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise InvalidValueError(f"The task cannot be sent to workers: {error}") from error
+    with ExitStack() as cleanup:
+        futures = {}
+        for job, payload in zip(jobs, payloads, strict=True):
+            future = pool.submit(_run_in_worker, payload)
+            futures[future] = job
+            cleanup.callback(future.cancel)
+        pending = set(futures)
+        # One seed's error waits for the others, whose work would otherwise be lost.
+        while pending:
+            done, pending = wait(pending, timeout=1.0)
+            for future in done:
+                if future.exception() is None:
+                    _keep(futures[future].folder, future.result())
+            shown.update()
+        for future in futures:
+            future.result()
+    return [Report.load(job.folder / runs.REPORT) for job in jobs]
+
+
+def _run_in_worker(payload: bytes) -> dict[str, bytes]:
+    job: SeedRun = pickle.loads(payload)
+    job.run()
+    return {file.name: file.read_bytes() for file in job.folder.iterdir() if file.is_file()}
+
+
+def _keep(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write a worker's files here too, if it does not share this file system."""
+    for name, content in files.items():
+        if not (folder / name).exists():
+            with atomic_path(folder / name) as scratch:
+                scratch.write_bytes(content)

@@ -1,0 +1,154 @@
+"""The commands `train` and `compare`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from masa_like._checks import one_of
+from masa_like.cli._output import Exit
+from masa_like.cli._setup import Setup, ShieldBound, pairs, takes_setup
+from masa_like.cli._workers import Scheduler, Workers, executor_for
+from masa_like.errors import InvalidTypeError, InvalidValueError
+
+_PAIR = "KEY=VALUE"
+
+
+@takes_setup
+def train(
+    setup: Setup,
+    out: Annotated[Path, Option(file_okay=False, help="The folder for the seeds' folders.")],
+    shield: ShieldBound = None,
+    algo: Annotated[str | None, Option(help="ppo (the default) or sac.")] = None,
+    method: Annotated[
+        str | None, Option(help="lagrangian, saute or plain. The first, or plain under a shield.")
+    ] = None,
+    steps: Annotated[
+        str | None, Option(metavar="N", help="The steps of each seed, such as 500000 or 1e7.")
+    ] = None,
+    seeds: Annotated[str | None, Option(metavar="0,1,2", help="The seeds. By default, 0.")] = None,
+    num_envs: Annotated[int | None, Option(help="The number of copies.")] = None,
+    learner: Annotated[
+        list[str] | None, Option(metavar=_PAIR, help="A keyword of PPO or SAC. Repeatable.")
+    ] = None,
+    method_option: Annotated[
+        list[str] | None, Option(metavar=_PAIR, help="The method's keyword. Repeatable.")
+    ] = None,
+    episodes: Annotated[int | None, Option(help="How many episodes judge the result.")] = None,
+    deterministic: Annotated[
+        bool | None,
+        Option(
+            "--deterministic/--stochastic", help="Judge likeliest or (by default) sampled actions."
+        ),
+    ] = None,
+    video: Annotated[bool, Option("--video", help="Record an episode of each result.")] = False,
+    repeat: Annotated[
+        Path | None, Option(metavar="RUN", help="Take the task and settings from a run folder.")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train with Stable-Baselines3, and judge each seed. Exits with 0 whatever the verdicts."""
+    from masa_like.adapters import sb3
+    from masa_like.reports import comparison, runs
+
+    settings = {"seeds": [0]} | (setup.task(shield) if repeat is None else _repeated(repeat))
+    if repeat is not None and any(v not in (None, {}) for v in setup.rules(shield).values()):
+        raise InvalidTypeError(
+            "--repeat takes the task from the run. Leave out the task's options."
+        )
+    given = {
+        "algo": algo,
+        "method": method,
+        "steps": None if steps is None else _count(steps),
+        "seeds": None if seeds is None else _seeds(seeds),
+        "num_envs": num_envs,
+        "episodes": episodes,
+        "deterministic": deterministic,
+    }
+    if repeat is not None and (algo or method):
+        raise InvalidTypeError("--repeat takes --algo and --method from the run. Leave them out.")
+    settings |= {name: value for name, value in given.items() if value is not None}
+    for name, more in (
+        ("learner_kwargs", pairs("--learner", learner)),
+        ("method_kwargs", pairs("--method-option", method_option)),
+    ):
+        settings[name] = settings.get(name, {}) | more
+    folders = [runs.seed_folder(out, seed) for seed in settings["seeds"]]
+    try:
+        with executor_for(workers, scheduler) as executor:
+            sb3.train(out=out, video=video, executor=executor, **settings)
+    except KeyboardInterrupt:
+        typer.echo(f"Interrupted. What was done is in {out}.", err=True)
+        raise typer.Exit(Exit.INTERRUPTED) from None
+    typer.echo(comparison.compare(folders))
+    for folder in folders:
+        typer.echo(f"Saved: {folder}")
+
+
+def _repeated(path: Path) -> dict[str, Any]:
+    from masa_like.reports import runs
+
+    each = list(map(runs.Settings.load, runs.seed_folders(path)))
+    first = each[0]
+    if any((own.task, own.training) != (first.task, first.training) for own in each):
+        raise InvalidValueError(f"The seeds in {path} differ in their settings. Name one of them.")
+    if first.not_data:
+        raise InvalidValueError(
+            f"The run's {', '.join(first.not_data)} could not be saved, so repeat it from Python. "
+            'Next time, give each function as "module:name".'
+        )
+    return {**first.task, **first.training, "seeds": [own.seed for own in each]}
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"\d[\d_]{0,20}|\d{1,9}(\.\d+)?([eE]\+?\d{1,2})?", text) or (
+        float(text.replace("_", "")) % 1
+    ):
+        raise InvalidValueError(
+            f"--steps takes a whole number, such as 500000 or 1e7, not {text!r}."
+        )
+    return int(float(text.replace("_", "")))
+
+
+def _seeds(text: str) -> list[int]:
+    if not re.fullmatch(r"\s*\d{1,20}\s*(,\s*\d{1,20}\s*)*", text):
+        raise InvalidValueError(f"--seeds takes whole numbers, as in 0,1,2, not {text!r}.")
+    return list(map(int, text.split(",")))
+
+
+def compare(
+    paths: Annotated[
+        list[str],
+        Argument(metavar="[NAME=]PATH...", help="Run folders or reports. One NAME pools several."),
+    ],
+    format: Annotated[str, Option(help="What to print: text, markdown, latex or csv.")] = "text",
+    confidence: Annotated[float, Option(help="The confidence of each interval.")] = 0.95,
+    save: Annotated[
+        list[Path] | None,
+        Option(
+            dir_okay=False,
+            help="Write the table (.md, .tex, .csv, .txt) or plots (.png, .pdf, .svg). Repeatable.",
+        ),
+    ] = None,
+) -> None:
+    """Compare methods over their seeds. Exits with 0 whatever the verdicts."""
+    from masa_like.reports import comparison
+
+    one_of("format", format, ("text", "markdown", "latex", "csv"))
+    for path in save or ():
+        one_of("file type", path.suffix.lower(), comparison.SUFFIXES)
+    # A folder may be called lr=0.001.
+    bare = [text for text in paths if "=" not in text or Path(text).exists()]
+    methods = comparison.named_by_path(bare)
+    for name, _, path_text in (text.partition("=") for text in paths if text not in bare):
+        methods.setdefault(name, []).append(Path(path_text))
+    result = comparison.compare(methods, confidence=confidence)
+    typer.echo(result if format == "text" else getattr(result, f"to_{format}")().rstrip("\n"))
+    if format == "csv":  # The other forms hold the notes.
+        for note in result.notes:
+            typer.echo(note, err=True)
+    for path in save or ():
+        result.save(path)

@@ -1,0 +1,147 @@
+"""From what a user gives `compare` to the runs of each method."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from masa_like._arrays import Floats
+from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.reports import runs
+from masa_like.reports.identity import task_differences
+from masa_like.reports.report import Report
+
+
+@dataclass(frozen=True)
+class Run:
+    """One seed of a method.
+
+    Attributes:
+        where: Its path, or its place among the reports, for messages.
+        report: None if training did not finish.
+        settings: Only a run folder has them, and a curve.
+    """
+
+    where: str
+    report: Report | None
+    settings: runs.Settings | None = None
+    curve: Mapping[str, Floats] | None = None
+
+
+def read_methods(given: Any) -> dict[str, list[Run]]:
+    sources = given if isinstance(given, Mapping) else named_by_path(_listed(given))
+    if not sources:
+        raise InvalidValueError("There is nothing to compare. Give run folders or reports.")
+    methods = {}
+    for name, own in sources.items():
+        if not isinstance(name, str):
+            raise InvalidTypeError(f"A method's name must be text, not {name!r}.")
+        methods[name] = [
+            run for at, each in enumerate(_listed(own)) for run in _read(each, f"{name}[{at}]")
+        ]
+        _check_seeds(name, methods[name])
+    judged = [(run.where, run.report) for own in methods.values() for run in own]
+    reports = [(where, report) for where, report in judged if report is not None]
+    if not reports:
+        raise InvalidValueError(f"No run has finished: none has a {runs.REPORT}.")
+    # Every pair, as an older report may lack what tells two others apart.
+    kinds: list[tuple[str, Report]] = []
+    for where, report in reports:
+        for other_where, other in kinds:
+            if differences := task_differences(other, report):
+                raise InvalidValueError(
+                    f"{other_where} and {where} are of different tasks: they differ in "
+                    f"{', '.join(differences)}. Compare the runs of one task at a time."
+                )
+        if all(other.setup.keys() != report.setup.keys() for _, other in kinds):
+            kinds.append((where, report))
+    return methods
+
+
+def named_by_path(paths: Iterable[Any]) -> dict[str, list[Path]]:
+    """Name each method by its folder, or a lone report by its file."""
+    by_home: dict[Path, list[Path]] = {}
+    for each in paths:
+        if not isinstance(each, str | os.PathLike):
+            raise InvalidTypeError(
+                f"Expected a path, not a {type(each).__name__}. Give reports under a name, as in "
+                "compare({'ours': [report]})."
+            )
+        home = Path(os.path.abspath(each))
+        if home.name == runs.REPORT:
+            home = home.parent
+        if home.name.startswith("seed-"):
+            home = home.parent
+        by_home.setdefault(home, []).append(Path(each))
+    short = {home: home.name if home.is_dir() else home.stem for home in by_home}
+    if len(set(short.values())) < len(short):
+        shared = Path(os.path.commonpath(list(by_home))).parent
+        short = {home: str(home.relative_to(shared)) for home in by_home}
+    return {short[home]: own for home, own in by_home.items()}
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _read(source: Any, place: str) -> Iterator[Run]:
+    if isinstance(source, Report):
+        yield Run(place, source)
+        return
+    if not isinstance(source, str | os.PathLike):
+        raise InvalidTypeError(
+            f"{place} must be a report or a path, not a {type(source).__name__}."
+        )
+    path = Path(source)
+    if not path.exists():
+        raise InvalidValueError(f"There is no run folder or report at {path}.")
+    if path.name == runs.REPORT and runs.is_seed_folder(path.parent):
+        path = path.parent
+    if not path.is_dir():
+        yield Run(str(path), Report.load(path))
+        return
+    for folder in runs.seed_folders(path):
+        report, has_curve = folder / runs.REPORT, (folder / runs.CURVE).exists()
+        yield Run(
+            str(folder),
+            Report.load(report) if report.exists() else None,
+            runs.Settings.load(folder) if runs.is_seed_folder(folder) else None,
+            runs.load_curve(folder) if has_curve else None,
+        )
+
+
+def _check_seeds(name: str, own: list[Run]) -> None:
+    """Refuse runs that are not separate seeds of one method, as the intervals take them to be."""
+    if not own:
+        raise InvalidValueError(f"{name!r} has no runs.")
+    seen: dict[Any, Run] = {}
+    for run in own:
+        keys: list[Any] = [("path", os.path.realpath(run.where))]
+        if run.report is not None:
+            keys.append(("report", id(run.report)))
+        if run.settings is not None:
+            keys.append(("seed", run.settings.seed))
+        for key in keys:
+            if seen.setdefault(key, run) is not run:
+                raise InvalidValueError(
+                    f"{seen[key].where} and {run.where} are the same {key[0]}, which would count "
+                    f"twice for {name!r}. Give each seed once."
+                )
+    first: dict[str, tuple[Any, Run]] = {}
+    for run in own:
+        for what, value in _method_of(run).items():
+            expected, other = first.setdefault(what, (value, run))
+            if value != expected:
+                raise InvalidValueError(
+                    f"{other.where} and {run.where} differ in {what}, so they are not seeds of "
+                    f"one method, {name!r}. Give each method a name of its own."
+                )
+
+
+def _method_of(run: Run) -> dict[str, Any]:
+    method = {} if run.report is None else {"shield": run.report.setup.get("shield")}
+    if run.settings is not None:
+        method |= {key: value for key, value in run.settings.training.items() if key != "episodes"}
+        method["shield_kwargs"] = run.settings.task.get("shield_kwargs")
+    return method

@@ -1,0 +1,128 @@
+"""A comparison as text, Markdown, HTML, LaTeX and CSV. Users' names stay text in each."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from html import escape
+
+from masa_like.reports._compare_rows import Row
+from masa_like.reports._display import printable
+from masa_like.reports.results import Estimate
+
+Cells = Sequence[Sequence[str]]
+_CSV_VERSION = 1
+_HEADINGS = {
+    "return": "Return",
+    "cost": "Episode cost",
+    "violation_probability": "Violation probability",
+    "training_cost": "Cost during training",
+}
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a line break, these would be read as its argument.
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def heading(metric: str) -> str:
+    kind, bracket, name = metric.partition("[")
+    return _HEADINGS[kind] + (f" ({name[:-1]})" if bracket else "")
+
+
+def metric_names(rows: Mapping[str, Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows.values() for name in row.metrics))
+
+
+def cells_of(rows: Mapping[str, Row]) -> Cells:
+    metrics = metric_names(rows)
+    table = [["Method", *map(heading, metrics), "Seeds that hold"]]
+    for name, row in rows.items():
+        shown = [_cell(row.metrics.get(metric)) for metric in metrics]
+        table.append([name, *shown, f"{row.holding} of {row.seeds}"])
+    return [[printable(cell) for cell in line] for line in table]
+
+
+def _cell(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "n/a"
+    if math.isnan(estimate.low):
+        return _number(estimate.value)
+    return f"{_number(estimate.value)} ({_number(estimate.low)} to {_number(estimate.high)})"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.4g}"
+
+
+def as_text(title: str, cells: Cells, notes: Sequence[str]) -> str:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+    return "\n".join([printable(title), "", *lines, "", *map(printable, notes)])
+
+
+def as_markdown(title: str, cells: Cells, notes: Sequence[str]) -> str:
+    def plain(text: str) -> str:
+        # An underscore inside a word means nothing, and names are full of them.
+        marked = re.sub(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+        return escape(marked, quote=False)
+
+    first, *others = ["| " + " | ".join(map(plain, line)) + " |" for line in cells]
+    lines = [plain(title), "", first, "|---" * len(cells[0]) + "|", *others, ""]
+    return "\n".join([*lines, *(f"- {plain(note)}" for note in notes), ""])
+
+
+def as_html(title: str, cells: Cells, notes: Sequence[str]) -> str:
+    def line(tag: str, row: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+
+    body = "".join(line("td", row) for row in cells[1:])
+    after = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    # The classes keep notebooks from reading a user's dollar signs as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title)}</b></p><table><thead>'
+        f"{line('th', cells[0])}</thead><tbody>{body}</tbody></table>{after}</div>"
+    )
+
+
+def as_latex(title: str, cells: Cells, notes: Sequence[str]) -> str:
+    def row(line: Sequence[str], numbers: bool) -> str:
+        name, *rest = (cell.translate(str.maketrans(_LATEX)) for cell in line)
+        if numbers:
+            rest = [re.sub(r"(?<!e)-", "$-$", cell) for cell in rest]
+        return " & ".join([name, *rest]) + r" \\"
+
+    lines = [
+        *(f"% {printable(text)}" for text in (title, *notes)),
+        r"\begin{tabular}{l" + "r" * (len(cells[0]) - 1) + "}",
+        r"\hline",
+        row(cells[0], False),
+        r"\hline",
+        *(row(line, True) for line in cells[1:]),
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def as_csv(rows: Mapping[str, Row], confidence: float) -> str:
+    metrics, text = metric_names(rows), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    columns = [metric + end for metric in metrics for end in ("", "_low", "_high")]
+    writer.writerow(["method", "seeds", "holding", *columns, "confidence", "format_version"])
+    absent = Estimate(math.nan, math.nan, math.nan)
+    for name, row in rows.items():
+        each = (row.metrics.get(metric, absent) for metric in metrics)
+        numbers = ["" if math.isnan(x) else x for e in each for x in (e.value, e.low, e.high)]
+        # A spreadsheet would run a name that starts like a formula.
+        shown = re.sub(r"^(?=\s*[=+\-@])", "'", printable(name))
+        writer.writerow([shown, row.seeds, row.holding, *numbers, confidence, _CSV_VERSION])
+    return text.getvalue()
