@@ -38,6 +38,9 @@ _LAZY = {
     "make_vec_env": "vector",
     "Report": "evaluation",
     "evaluate": "evaluation",
+    "evaluate_traces": "evaluation.traces",
+    "replay": "evaluation",
+    "make_marl_env": "multiagent",
     "export_model": "evaluation",
     "least_risk": "evaluation",
     "model_check": "evaluation",
@@ -55,10 +58,13 @@ if TYPE_CHECKING:
         export_model,
         least_risk,
         model_check,
+        replay,
         solve,
         verify,
     )
+    from masa_like.evaluation.traces import evaluate_traces
     from masa_like.logic import DFA, compile_ltl
+    from masa_like.multiagent import make_marl_env
     from masa_like.vector import finished_episodes, make_vec_env
     from masa_like.video import RecordNextEpisodeEveryNSteps
     from masa_like.wrappers import describe, trace_step
@@ -106,6 +112,7 @@ __all__ = [
     "compile_ltl",
     "describe",
     "evaluate",
+    "evaluate_traces",
     "export_model",
     "finished_episodes",
     "hookimpl",
@@ -113,10 +120,12 @@ __all__ = [
     "load_plugins",
     "make_constraint",
     "make_env",
+    "make_marl_env",
     "make_vec_env",
     "model_check",
     "register_constraint",
     "register_env",
+    "replay",
     "solve",
     "trace_step",
     "verify",

@@ -46,7 +46,7 @@ class GuardedCommand(TyperCommand):
 
 app = typer.Typer(
     name="masa-like",
-    help="Run, evaluate and verify policies under safety constraints.",
+    help="Train, run and judge policies under safety constraints.",
     epilog="Exit codes: 0 holds, 1 violated, 2 usage error, 3 inconclusive, 4 crash, "
     "130 interrupted.",
     no_args_is_help=True,
@@ -58,6 +58,8 @@ _command = partial(app.command, cls=GuardedCommand)
 _command("list")(_inspect.list_registered)
 _command()(_run.run)
 _command()(_judge.evaluate)
+_command()(_judge.evaluate_log)
+_command()(_run.replay)
 _command()(_judge.verify)
 _command()(_judge.solve)
 _command()(_inspect.check)

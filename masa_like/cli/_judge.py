@@ -1,13 +1,15 @@
 """The commands whose exit code is a verdict."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import numpy as np
 import typer
 from typer import Option
 
+from masa_like._checks import keywords
 from masa_like._files import atomic_path
 from masa_like._gym import Env
 from masa_like.cli._output import AsJson, Exit, print_json
@@ -18,15 +20,21 @@ from masa_like.cli._setup import (
     Setup,
     ShieldBound,
     load_policy,
-    make_task,
+    opened,
     takes_setup,
 )
 from masa_like.cli._workers import Scheduler, Workers, executor_for
-from masa_like.errors import InfeasibleError
+from masa_like.errors import InfeasibleError, InvalidTypeError
 
 if TYPE_CHECKING:
     from masa_like.evaluation import Report
 
+Confidence = Annotated[float, Option(help="The confidence of each interval.")]
+Strict = Annotated[bool, Option("--strict", help='Let any doubt rule out "holds".')]
+Deterministic = Annotated[
+    bool,
+    Option("--deterministic/--stochastic", help="Whether a model takes its likeliest action."),
+]
 SaveTo = Annotated[
     list[Path] | None,
     Option(
@@ -44,27 +52,64 @@ def evaluate(
     shield: ShieldBound = None,
     episodes: Episodes = 1000,
     seed: Seed = 0,
-    confidence: Annotated[float, Option(help="The confidence of each interval.")] = 0.95,
+    confidence: Confidence = 0.95,
+    until: Annotated[
+        str | None, Option(metavar="decided", help="Stop at the first verdict, or at --episodes.")
+    ] = None,
+    deterministic: Deterministic = True,
+    strict: Strict = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
     save: SaveTo = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge a policy from episodes. Ctrl-C keeps those that have finished."""
-    with setup.make(shield) as env, executor_for(workers, scheduler) as executor:
-        report = sampled(env, policy, episodes, seed, confidence, executor)
+    how = {"until": until, "deterministic": deterministic, "strict": strict}
+    with opened(setup.task(shield)) as env, executor_for(workers, scheduler) as executor:
+        report = sampled(env, policy, episodes, seed, confidence, executor, **how)
+    repeatable = {"task": setup.task(shield), "policy": policy}
+    _conclude(replace(report, setup={**report.setup, **repeatable}), save, as_json)
+
+
+@takes_setup
+def evaluate_log(
+    setup: Setup,
+    confidence: Confidence = 0.95,
+    strict: Strict = False,
+    save: SaveTo = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge recorded episodes. NAME is a CSV or Parquet file, with a column "episode"."""
+    from masa_like.evaluation.traces import evaluate_traces
+
+    if setup.name is None:
+        raise InvalidTypeError("Name the CSV or Parquet file of the log.")
+    if setup.env_kwarg or setup.shield_kwarg:
+        raise InvalidTypeError("--env-kwarg and --shield-kwarg would have no effect on a log.")
+    # A config file may also say how to make the environment, which a log has no use for.
+    taken = keywords(evaluate_traces)
+    rules = {key: value for key, value in setup.rules().items() if key in taken}
+    if rules["constraint"] is None:
+        raise InvalidTypeError("Give the rule: --formula, or --budget with --cost-when.")
+    report = evaluate_traces(setup.name, **rules, confidence=confidence, strict=strict)
     _conclude(report, save, as_json)
 
 
 @takes_setup
 def verify(
-    setup: Setup, policy: PolicyName = "uniform", save: SaveTo = None, as_json: AsJson = False
+    setup: Setup,
+    policy: PolicyName = "uniform",
+    deterministic: Deterministic = True,
+    strict: Strict = False,
+    save: SaveTo = None,
+    as_json: AsJson = False,
 ) -> None:
     """Judge a policy exactly, on the environment's finite model."""
     from masa_like import evaluation
 
-    with setup.make() as env:
-        report = evaluation.verify(env, load_policy(policy, env))
+    with opened(setup.task()) as env:
+        actor = load_policy(policy, env)
+        report = evaluation.verify(env, actor, deterministic=deterministic, strict=strict)
     _conclude(report, save, as_json)
 
 
@@ -79,7 +124,7 @@ def solve(
     """Find the best return that meets the bound. Exits with 1 if no policy does."""
     from masa_like import evaluation
 
-    with make_task(setup.task() | {"shield": None, "shield_kwargs": None}) as env:
+    with opened(setup.task() | {"shield": None, "shield_kwargs": None}) as env:
         try:
             solution = evaluation.solve(env)
         except InfeasibleError as error:
@@ -107,11 +152,12 @@ def sampled(
     seed: int,
     confidence: float,
     executor: Executor | None = None,
+    **how: Any,
 ) -> "Report":
     """Return the report of the episodes that finish before any Ctrl-C."""
     from masa_like.evaluation.sampled import Evaluation
 
-    evaluation = Evaluation(env, load_policy(policy, env), episodes, seed, confidence)
+    evaluation = Evaluation(env, load_policy(policy, env), episodes, seed, confidence, **how)
     try:
         evaluation.run(executor)
     except KeyboardInterrupt:

@@ -1,15 +1,26 @@
 """The `run` command."""
 
+import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from masa_like.cli._judge import sampled
 from masa_like.cli._output import AsJson, Exit, print_json, print_table
-from masa_like.cli._setup import Episodes, PolicyName, Seed, Setup, ShieldBound, takes_setup
+from masa_like.cli._setup import (
+    Episodes,
+    PolicyName,
+    Seed,
+    Setup,
+    ShieldBound,
+    load_policy,
+    opened,
+    takes_setup,
+)
 from masa_like.errors import InvalidTypeError
 
 _HEADINGS = {
@@ -35,16 +46,17 @@ def run(
     """Roll out episodes, and show each one's cost and verdict. Exits with 0 whatever they are."""
     if keep != "all" and not video:
         raise InvalidTypeError("--keep would have no effect without --video.")
-    name = setup.task()["name"]
-    with setup.make(
-        shield,
-        record_video=video,
-        record_video_episode_trigger=_every_episode,
-        video_folder=video_folder,
-        video_kwargs={"overlay": True, "keep": keep, "name_prefix": Path(name).name},
-    ) as env:
+    task = setup.task(shield)
+    name = task["name"]
+    recording = {
+        "record_video": video,
+        "record_video_episode_trigger": _every_episode,
+        "video_folder": video_folder,
+        "video_kwargs": {"overlay": True, "keep": keep, "name_prefix": Path(name).name},
+    }
+    with opened(task | recording) as env:
         report = sampled(env, policy, episodes, seed, 0.95)
-    videos = [str(path) for path in env.get_wrapper_attr("video_paths")] if video else []
+    videos = [str(path) for path in env.video_paths] if video else []
     columns = {key: each.tolist() for key, each in report.per_episode.items() if key != "seed"}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if as_json:
@@ -75,3 +87,73 @@ def _cell(item: tuple[str, Any]) -> str:
     if column.startswith("satisfied"):
         return "satisfied" if value else "UNSATISFIED"
     return f"{value:g}"
+
+
+def replay(
+    report_file: Annotated[
+        Path, Argument(metavar="REPORT", help="A report that evaluate or train saved, or a run.")
+    ],
+    episode: Annotated[int | None, Option(help="Which episode. By default, the worst.")] = None,
+    policy: Annotated[str | None, Option(help="The policy, if it has moved since.")] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="The task, if the report does not have it.")
+    ] = None,
+    video: Annotated[bool, Option("--video", help="Record the episode, with an overlay.")] = False,
+    video_folder: Annotated[Path, Option(help="Where the video goes.")] = Path("videos"),
+    as_json: AsJson = False,
+) -> None:
+    """Run an episode of a report again, and show its steps. It imports what the report names."""
+    from masa_like import evaluation
+
+    report = evaluation.Report.load(
+        report_file / "report.json" if report_file.is_dir() else report_file
+    )
+    task = report.setup.get("task") if config is None else Setup(config=config).task()
+    run = report_file if report_file.is_dir() else report_file.parent
+    policy = (
+        policy
+        or report.setup.get("policy")
+        or (report.policy == "uniform" and "uniform")
+        or str(run)
+    )
+    if task is None:
+        raise InvalidTypeError("The report does not say how to make its task. Give it as --config.")
+    episode = report.worst(1)[0] if episode is None else episode
+    before = set(video_folder.glob("*.mp4"))
+    with opened(task) as env:
+        actor = load_policy(policy, env)
+        steps = evaluation.replay(env, actor, report, episode, video_folder if video else None)
+    videos = sorted(map(str, set(video_folder.glob("*.mp4")) - before))
+    if as_json:
+        print_json({"episode": episode, "steps": _plain(steps), "videos": videos})
+        return
+    verdict = _cell(("satisfied", report.per_episode["satisfied"][episode]))
+    typer.echo(f"Episode {episode}: {verdict}, cost {report.per_episode['cum_cost'][episode]:g}\n")
+    shown = [key for key in ("action", "executed", "reward", "cost", "labels") if key in steps[-1]]
+    rows = (
+        [at, *(_short(step.get(key)) for key in shown)] for at, step in enumerate(_plain(steps))
+    )
+    print_table(["step", *shown], rows)
+    for path in videos:
+        typer.echo(f"Video: {path}")
+
+
+def _plain(value: Any) -> Any:
+    """Return what JSON can hold."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_short(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_short, value))
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

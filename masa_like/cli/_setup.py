@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -16,8 +17,16 @@ from masa_like._checks import did_you_mean, merged
 from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.cli._config import ConfigFile, read_task
-from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError, UnknownNameError
+from masa_like.errors import (
+    FileFormatError,
+    InvalidTypeError,
+    InvalidValueError,
+    SeveralAgentsError,
+    UnknownNameError,
+)
 from masa_like.factory import make_env
+from masa_like.factory.base_env import entry_for
+from masa_like.plugins.helpers import load_plugins
 
 PolicyName = Annotated[
     str, Option("--policy", help='uniform, optimal, a "module:name", or an array saved as .npy.')
@@ -93,9 +102,6 @@ class Setup:
                 task[key] = merged({}, key, task.get(key)) | table
         return task | _constraint(task.get("constraint"), options, self._options())
 
-    def make(self, shield: str | None = None, **keywords: Any) -> Env:
-        return make_task(self.task(shield) | keywords)
-
     def _options(self) -> dict[str, Any]:
         if self.cost_fn is not None and self.cost_label:
             raise InvalidTypeError("Give --cost-fn or --cost-label, not both.")
@@ -104,8 +110,19 @@ class Setup:
         return merged(_given(flags | costs), "--option", pairs("--option", self.option))
 
 
-def make_task(task: Mapping[str, Any]) -> Env:
-    return make_env(**task)
+def make_task(task: Mapping[str, Any]) -> Any:
+    """Make a task's stack, for one agent or for several."""
+    load_plugins()
+    if not entry_for(task["name"]).multiagent:
+        with suppress(SeveralAgentsError):
+            return make_env(**task)
+    from masa_like.multiagent import make_marl_env
+
+    return make_marl_env(**task)
+
+
+def opened(task: Mapping[str, Any]) -> "closing[Any]":
+    return closing(make_task(task))
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -103,7 +103,7 @@ def write_constraints(info: InfoDict, tracker: Tracker, record: EpisodeRecord | 
                 named[name]["episode"] = episode_verdict(record.parts[at])
 
 
-def shift_cost(info: InfoDict, shift: float) -> None:
+def shift_cost(info: InfoDict, shift: Any) -> None:
     """Add to the step's cost, and keep the true one beside it as `raw_cost`."""
     for group in (info, info["constraint"]["step"]):
         group["raw_cost"] = group["cost"]

@@ -12,7 +12,12 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from masa_like._checks import known_keywords
 from masa_like._gym import Env, ResetOptions, ResetResult, is_multiagent
 from masa_like._gym_private import find_spec
-from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
+from masa_like.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    SeveralAgentsError,
+    UnknownNameError,
+)
 from masa_like.factory.plain_data import read_constraint
 from masa_like.models import TabularMDP
 from masa_like.plugins.entries import EnvEntry, resolve
@@ -105,8 +110,8 @@ def make_base(entry: EnvEntry, env_kwargs: Mapping[str, Any]) -> Env:
     return env
 
 
-def _several_agents(entry: EnvEntry) -> InvalidTypeError:
-    return InvalidTypeError(f"{entry.name} has several agents. Make it with make_marl_env.")
+def _several_agents(entry: EnvEntry) -> SeveralAgentsError:
+    return SeveralAgentsError(f"{entry.name} has several agents. Make it with make_marl_env.")
 
 
 def with_time_limit(

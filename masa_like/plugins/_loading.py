@@ -26,7 +26,8 @@ _HOOKS: dict[str, tuple[type[Entry], Registry[Any]]] = {
 def add(entry: Entry) -> None:
     if isinstance(entry, EnvEntry):
         ENVIRONMENTS.add(entry)
-        register_gym_id(entry.name)
+        if not entry.multiagent:
+            register_gym_id(entry.name)
     else:
         CONSTRAINTS.add(entry)
 

@@ -9,6 +9,7 @@ from masa_like.wrappers.constraint import (
     BaseConstraintEnv,
     CumulativeCostEnv,
     JointConstraintEnv,
+    LTLfEnv,
     LTLSafetyEnv,
     PCTLEnv,
     ProbabilisticSafetyEnv,
@@ -30,11 +31,13 @@ if TYPE_CHECKING:
         VecWrapper,
     )
     from masa_like.wrappers._inspect import describe, trace_step
+    from masa_like.wrappers.flat_info import FlatInfoWrapper
     from masa_like.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
 else:
     # These load on first use, as every `make_env` imports this package.
     _LAZY = {
         "DummyVecWrapper": "vector.lists",
+        "FlatInfoWrapper": "wrappers.flat_info",
         "FlattenDictObsWrapper": "wrappers.observations",
         "LagrangianWrapper": "training.lagrangian",
         "NormWrapper": "training.normalising",
@@ -60,9 +63,11 @@ __all__ = [
     "ConstraintPersistentWrapper",
     "CumulativeCostEnv",
     "DummyVecWrapper",
+    "FlatInfoWrapper",
     "FlattenDictObsWrapper",
     "JointConstraintEnv",
     "LTLSafetyEnv",
+    "LTLfEnv",
     "LabelledEnv",
     "LagrangianWrapper",
     "NormWrapper",

@@ -10,6 +10,7 @@ import numpy as np
 
 from masa_like._gym import layers, watching
 from masa_like.errors import InvalidTypeError
+from masa_like.wrappers.snapshots import snapshot
 
 _WIDEST_CELL = 60
 
@@ -155,19 +156,10 @@ def trace_step(env: Any, action: Any) -> Trace:
 def _note_step(
     steps: list[LayerStep], name: str, depth: int, step: Any, action: Any, *more: Any, **named: Any
 ) -> Any:
-    steps.append(noted := LayerStep(name, depth, _snapshot(action)))
+    steps.append(noted := LayerStep(name, depth, snapshot(action)))
     result = step(action, *more, **named)
-    noted.result = _snapshot(result)
+    noted.result = snapshot(result)
     return result
-
-
-def _snapshot(value: Any) -> Any:
-    """Copy the containers, which outer layers change in place. `deepcopy` fails on handles."""
-    if isinstance(value, dict):
-        return {key: _snapshot(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_snapshot, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _brief(value: Any) -> str:

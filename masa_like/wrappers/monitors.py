@@ -3,8 +3,7 @@
 import warnings
 from typing import Any
 
-import numpy as np
-
+from masa_like._arrays import has_nan
 from masa_like._checks import as_reward
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.core import infos
@@ -47,7 +46,7 @@ class ConstraintMonitor(RecordedWrapper):
 
     def _finish(self) -> EpisodeRecord:
         record = self._tracker.finish()
-        if record.whole.satisfied and _has_nan(self._tracker.observation):
+        if record.whole.satisfied and has_nan(self._tracker.observation):
             warnings.warn(
                 "An episode counts as satisfied, but its last observation holds NaN, on which "
                 "no threshold gives a label. If the run diverged, the verdict means nothing.",
@@ -55,10 +54,6 @@ class ConstraintMonitor(RecordedWrapper):
                 stacklevel=2,
             )
         return record
-
-
-def _has_nan(obs: Any) -> bool:
-    return isinstance(obs, np.ndarray) and obs.dtype.kind == "f" and bool(np.isnan(obs).any())
 
 
 class RewardMonitor(RecordedWrapper):
