@@ -45,8 +45,12 @@ class MachineMonitor(Automaton):
             from masa_like.logic.parser import parse_ltl
             from masa_like.logic.robustness import Robustness
 
-            self.has_margin = all(map(comparison_of, self.labels))
-            self._tree, self._robustness = parse_ltl(formula), Robustness
+            if all(map(comparison_of, self.labels)):
+                self.has_margin, tree = True, parse_ltl(formula)
+                # They differ in which obligations count as met when the end cuts them short.
+                self._strict = Robustness(tree, open_next=False, open_windows=False)
+                self._usual = Robustness(tree, open_next=True, open_windows=False)
+                self._lenient = Robustness(tree, open_next=True, open_windows=True)
 
     def initial(self) -> int:
         return self.machine.initial
@@ -63,9 +67,9 @@ class MachineMonitor(Automaton):
     def margin(self, gaps: Mapping[str, Floats], satisfied: bool, terminated: bool) -> float:
         """Return an episode's robustness, from each comparison's left side minus its right."""
         forgiven = self._forgives and not (terminated and self._reads_end)
-        margin = self._robustness(gaps, forgiven, False).of(self._tree)
+        margin = (self._usual if forgiven else self._strict).of(gaps)
         if satisfied and forgiven and margin < 0.0:
-            return self._robustness(gaps, True, True).of(self._tree)
+            return self._lenient.of(gaps)
         # The automaton sees a violation coming, where the numbers so far may not show it.
         return margin if satisfied else min(margin, 0.0)
 

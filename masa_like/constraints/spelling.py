@@ -124,7 +124,7 @@ def mentioned_texts(cost_fn: Any) -> set[str]:
 
     if cost_fn is None or isinstance(cost_fn, LabelCost | CostWhen | DFACostFn):
         return set()
-    texts, seen, layer = set(), {}, [cost_fn]
+    texts, seen, layer = set[str](), dict[int, Any](), [cost_fn]
     for _ in range(6):
         fresh = {id(value): value for value in layer if id(value) not in seen}
         seen |= fresh

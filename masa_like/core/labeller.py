@@ -124,6 +124,9 @@ class Labeller:
         self, obs: Any, action: Any, info: Mapping[str, Any], env: Any, agent: Hashable = None
     ) -> Labels:
         """Return the labels of a state. The action is None at reset."""
+        if self._obs_decides and type(obs) is int and obs in self._by_state:
+            labels, self.gaps = self._by_state[obs]
+            return labels
         label_fn, labels = self.label_fn, _NO_LABELS
         if label_fn is not no_labels:
             if self.context:
@@ -136,16 +139,14 @@ class Labeller:
                 labels = self._checked(given)
         if (conditions := self.conditions) is None:
             return labels
-        if type(obs) is int and obs in self._by_state:
-            computed, self.gaps = self._by_state[obs]
-        else:
-            frame = [obs, action, info]
-            for name in conditions.extras:
-                frame.append(_call(*self._functions[name], obs, action, info, env, agent))
-            computed, self.gaps = found = conditions.read(frame)
-            if type(obs) is int and conditions.inputs == ("obs",) and 0 <= obs < _MOST_REMEMBERED:
-                self._by_state[obs] = found
-        return (labels | computed if computed else labels) if labels else computed
+        frame = [obs, action, info]
+        for name in conditions.extras:
+            frame.append(_call(*self._functions[name], obs, action, info, env, agent))
+        computed, self.gaps = conditions.read(frame)
+        labels = (labels | computed if computed else labels) if labels else computed
+        if self._obs_decides and type(obs) is int and len(self._by_state) < _MOST_REMEMBERED:
+            self._by_state[obs] = labels, self.gaps
+        return labels
 
     def label(self, model: TabularMDP) -> TabularMDP:
         """Return `model` with these labels."""
@@ -237,9 +238,11 @@ class Labeller:
         label_fn = self.label_fn
         is_plain = type(label_fn) is Labelling and self.conditions is None
         self.table = label_fn.table if is_plain else None  # type: ignore[attr-defined]
+        is_fixed = type(label_fn) is Labelling or label_fn is no_labels
+        self._obs_decides = is_fixed and getattr(self.conditions, "inputs", ()) == ("obs",)
         self._last = _NO_LABELS
         self._passed: set[str] = set()
-        self._by_state: dict[int, tuple[Labels, list[float]]] = {}
+        self._by_state: dict[int, tuple[Labels, Sequence[float]]] = {}
 
     def _checked(self, given: Any) -> Labels:
         labels = as_labels(given)

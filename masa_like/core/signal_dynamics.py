@@ -26,11 +26,13 @@ class SignalDynamics(BatchDynamics):
         inner: The other dynamics.
     """
 
+    inner: BatchDynamics
+
     def __init__(self, inner: BatchDynamics, conditions: Conditions, marks_end: bool) -> None:
         if others := [name for name in conditions.inputs if name not in ("obs", "action")]:
             raise NoModelError(f"The signal {others[0]!r} is read from single environments.")
         self.inner, self._conditions = inner, conditions
-        self.observation_space = inner.observation_space
+        self.observation_space, self.action_space = inner.observation_space, inner.action_space
         groups = [
             [sum(truth << at for at, truth in zip(places, row, strict=True)) for row in rows]
             for places, rows in related(conditions.sources)

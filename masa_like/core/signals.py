@@ -93,7 +93,7 @@ class Conditions:
     def read(self, frame: Frame) -> tuple[Labels, list[float]]:
         """Return the labels that hold in one state, and the gaps."""
         bits, gaps = 0, []
-        for bit, left, test, right, expression in self._tests:
+        for bit, left, test, right, rounded, expression in self._tests:
             one = left(frame)
             if type(one) is not float or one != one:
                 one = _one_number(one, expression, 0)
@@ -109,6 +109,8 @@ class Conditions:
             other = right
             if type(other) is not float:
                 other = _one_number(right(frame), expression, 1)
+            elif one == rounded:
+                one = other
             if test(one, other):
                 bits |= bit
             gaps.append(0.0 if one == other else one - other)  # Both may be infinite.
@@ -143,13 +145,14 @@ class Conditions:
         self._read_row(frame, 0)  # It checks the keys and shapes, which all rows share.
         wrong = np.zeros(count, np.bool_)
         with np.errstate(all="ignore"):
-            for at, (_, left, test, right, _) in enumerate(self._array_tests):
+            for at, (_, left, test, right, rounded, _) in enumerate(self._array_tests):
                 one = np.ravel(left(frame))
                 if test is None:
                     truths[at] = one == 1.0
                     wrong |= ~truths[at] & (one != 0.0)
                     continue
                 other = right if type(right) is float else np.ravel(right(frame))
+                one = np.where(one == rounded, other, one)
                 truths[at], gaps[at] = test(one, other), np.where(one == other, 0.0, one - other)
                 wrong |= np.isnan(gaps[at])
         if wrong.any():
@@ -183,14 +186,15 @@ class Conditions:
                 )
             found[name] = None
 
-    def _built(self, batch: bool) -> list[tuple[int, _Reader, Any, Any, Expression]]:
+    def _built(self, batch: bool) -> list[tuple[int, _Reader, Any, Any, float, Expression]]:
         builder, tests = _Builder(self._texts, (*ROOTS, *self.extras), batch), []
         for at, expression in enumerate(self._expressions):
             test, left, right = None, expression, None
             if isinstance(expression, Operation):
                 test, (left, other) = COMPARISONS[expression.sign], expression.operands
                 right = other.value if isinstance(other, Number) else builder.reader(other)
-            tests.append((1 << at, builder.reader(left), test, right, expression))
+            rounded = _in_single_precision(right) if type(right) is float else math.nan
+            tests.append((1 << at, builder.reader(left), test, right, rounded, expression))
         return tests
 
 
@@ -232,6 +236,8 @@ class _Builder:
     def _path(self, signal: Signal, name: str) -> _Reader:
         at, keys = self._inputs.index(signal.name), [_index(key) for key in signal.keys]
 
+        passed: set[tuple[Any, ...]] = set()
+
         def careful(frame: Frame) -> Any:
             value, at_reset = frame[at], frame[1] is None
             if at_reset and signal.name == "action":
@@ -248,8 +254,14 @@ class _Builder:
                 if type(value) in _NUMBERS and (number := float(value)) == number:
                     return number
             except (LookupError, TypeError):
-                pass  # The careful way says what is wrong.
-            return careful(frame)
+                return careful(frame)  # It says what is wrong.
+            if type(value) is not np.ndarray or not value.ndim:
+                return careful(frame)
+            if (value.shape, value.dtype) not in passed:
+                careful(frame)
+                if len(passed) < _MOST_REMEMBERED:
+                    passed.add((value.shape, value.dtype))
+            return value.astype(np.float64)  # Any NaN in it reaches the comparison.
 
         return careful if self._batch else quick
 
@@ -277,7 +289,7 @@ class _Builder:
         if sign in ("min", "max", "norm"):
             gather = _gatherer(sign, batch)
             return lambda frame: gather([read(frame) for read in readers])
-        apply = ARITHMETIC.get(sign) or COMPARISONS[sign]
+        apply, compares = ARITHMETIC.get(sign) or COMPARISONS[sign], sign in COMPARISONS
 
         def compute(frame: Frame) -> Any:
             one, other = first(frame), last(frame)
@@ -287,14 +299,11 @@ class _Builder:
                     f"{' at reset' if frame[1] is None else ''}. Multiply both sides by it, or "
                     "keep it from 0 with max."
                 )
-            if sign in COMPARISONS:
+            if compares:
                 truth = np.where(np.isnan(one) | np.isnan(other), math.nan, apply(one, other))
                 return truth if truth.ndim else float(truth)
-            if type(one) is float and type(other) is float:
-                return apply(one, other)
             try:
-                with np.errstate(all="ignore"):
-                    result = apply(one, other)
+                result = apply(one, other)
             except ValueError as error:
                 raise InvalidValueError(
                     f"The sides of {operation} have the shapes {np.shape(one)} and "
@@ -311,7 +320,7 @@ def _gatherer(function: str, batch: bool) -> Callable[[list[Any]], Any]:
     plain: Any = {"min": min, "max": max, "norm": lambda numbers: math.hypot(*numbers)}[function]
 
     def of_one_state(values: list[Any]) -> float:
-        numbers = []
+        numbers: list[float] = []
         for value in values:
             numbers += [value] if type(value) is float else value.ravel().tolist()
         # Python's own min and max may skip NaN.
@@ -325,6 +334,15 @@ def _gatherer(function: str, batch: bool) -> Callable[[list[Any]], Any]:
         return np.where(reduce(np.logical_or, map(np.isnan, rows)), math.nan, np.abs(result))
 
     return of_many if batch else of_one_state
+
+
+def _in_single_precision(constant: float) -> float:
+    """Return the float32 that prints as `constant`, and so counts as equal to it, or else NaN.
+
+    Otherwise `obs[0] >= 0.7` would never hold of an observation that is clipped to 0.7.
+    """
+    rounded = np.float32(constant if abs(constant) < 1e38 else math.nan)
+    return float(rounded) if float(str(rounded)) == constant else math.nan
 
 
 def _index(key: Key) -> Any:
@@ -383,12 +401,12 @@ def _one_number(value: Any, expression: Expression, side: int) -> float:
     if type(value) is float and value == value:
         return value
     name = expression.operands[side] if isinstance(expression, Operation) else expression
-    if np.size(value) != 1:
+    if type(value) is not float and value.size != 1:
         raise InvalidTypeError(
             f"The signal {name} is an array of shape {np.shape(value)}, where one number is "
             "needed. Pick one with an index, or use min, max or norm."
         )
-    if math.isnan(number := float(np.ravel(value)[0])):
+    if math.isnan(number := value if type(value) is float else value.item()):
         raise InvalidValueError(f"{name} is NaN, so no rule can be judged on it.")
     return number
 

@@ -181,8 +181,9 @@ class Tracker:
     def _clear(self) -> None:
         self._gaps: list[float] = []
         self._terminated = False
-        self.steps = 0
-        self.cost = self.total = 0.0
+        self.steps: int = 0
+        self.cost: float = 0.0
+        self.total: float = 0.0
         self.costs, self.totals, self._most_costly = ([0.0] * len(self.memories) for _ in range(3))
         if self.interventions is not None:
             self.interventions = 0

@@ -5,6 +5,7 @@ obligation is an until, or its dual, with the steps of its window as the bits of
 on those bits is what keeps deadlines from multiplying: the nearer one absorbs the later.
 """
 
+import math
 from functools import reduce
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ class Progression:
             for at, level in enumerate(levels)
         }
         self._past_levels: dict[tuple[bool, int, int, int], int] = {}
+        self._endless: dict[tuple[bool, int], Obligation] = {}
         self._pasts: dict[Past, None] = {}
         self._demands: list[Demand] = [frozenset(), frozenset({frozenset()})]
         self._leaves = dict(zip(self._demands, (FALSE, TRUE), strict=True))
@@ -72,12 +74,15 @@ class Progression:
 
     def step(self, leaf: int) -> int:
         """Return the diagram that takes a demand one step on."""
-        result = FALSE
+        each = []
         for clause in self._demands[~leaf]:
             self.diagrams.work.spend(len(clause))
             steps = (self._step_obligation(*obligation) for obligation in sorted(clause))
-            result = self.either(result, reduce(self.both, steps, TRUE))
-        return result
+            each.append(reduce(self.both, steps, TRUE))
+        # In one order, and from the bottom up, so that demands share the work on common clauses.
+        nodes = self.diagrams.nodes
+        each.sort(key=lambda top: (nodes[top][0] if top >= 0 else math.inf, top), reverse=True)
+        return reduce(self.either, each, FALSE)
 
     def translate(self, formula: Formula, wanted: bool) -> int:
         """Return the diagram of the first step of a trace on which `formula` is `wanted`."""
@@ -142,7 +147,10 @@ class Progression:
         if wanted and left == TRUE and until.first == until.last and not self._finite:
             # X is its own dual, and in this form the windows of one clause merge.
             return self._step_obligation((False, FALSE, right), window)
-        return self._step_obligation((wanted, left, right), window)
+        first_step = self._step_obligation((wanted, left, right), window)
+        if until.last is None:
+            self._endless[wanted, first_step] = (wanted, left, right), window
+        return first_step
 
     def _step_obligation(self, kind: Kind, window: int) -> int:
         one_will_do, left, right = kind
@@ -152,6 +160,9 @@ class Progression:
         return either(right, later) if window & 1 else later
 
     def _owe(self, kind: Kind, window: int) -> int:
+        if window == 1 and self._finite:
+            # X(a U b) owes what a U b itself owes later on. Two names would double the states.
+            kind, window = self._endless.get((kind[0], kind[2]), (kind, window))
         return self._leaf(frozenset({frozenset({(kind, window)})}))
 
     def _leaf(self, demand: Demand) -> int:
@@ -178,7 +189,15 @@ class Progression:
         settled = settle_or(left, right)
         if settled is not None or left >= 0 or right >= 0:
             return settled
-        return self._weakest({*self._demands[~left], *self._demands[~right]})
+        # Within one demand, no clause implies another.
+        one, other = self._demands[~left], self._demands[~right]
+        mine, theirs = one - other, other - one
+        self.diagrams.work.spend(
+            (len(theirs) * sum(map(len, mine)) + len(mine) * sum(map(len, theirs))) // 2
+        )
+        mine = frozenset(c for c in mine if not any(_implies(c, o) for o in theirs))
+        theirs = frozenset(c for c in theirs if not any(_implies(c, o) for o in mine))
+        return self._leaf(one & other | mine | theirs)
 
     def _weakest(self, clauses: set[Clause]) -> int:
         """Return the leaf of a disjunction, without the clauses that imply another."""

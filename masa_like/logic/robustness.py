@@ -1,8 +1,8 @@
 """By how much a trace of numbers meets a formula (Donzé and Maler, 2010)."""
 
 import math
-from collections.abc import Mapping
-from functools import reduce
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
 
 import numpy as np
 
@@ -12,86 +12,120 @@ from masa_like.logic.syntax import And, Atom, Formula, Iff, Implies, Neg, Or, Si
 
 
 class Robustness:
-    """Judges one finite trace.
+    """A formula of comparisons, as a list of operations on arrays with a margin for each step.
 
     Args:
-        gaps: For each comparison, its left side minus its right at each step.
+        formula: The formula.
         open_next: Whether an `X` that the end cuts off counts as met.
         open_windows: Whether every obligation that the end cuts short does.
     """
 
-    def __init__(self, gaps: Mapping[str, Floats], open_next: bool, open_windows: bool) -> None:
-        self._gaps, self._open_next, self._open_windows = gaps, open_next, open_windows
-        self._done: dict[tuple[int, bool], Floats] = {}
+    def __init__(self, formula: Formula, open_next: bool, open_windows: bool) -> None:
+        self._open_next, self._open_windows = open_next, open_windows
+        # Each is a function, and the positions of its arguments. Position 0 holds the gaps.
+        self._program: list[tuple[Callable[..., Floats], tuple[int, ...]]] = []
+        self._positions: dict[tuple[int, bool], int] = {}
+        self._result = self._position(formula, True)
 
-    def of(self, formula: Formula) -> float:
-        """Return the margin at the first step."""
-        return float(self._values(formula, True)[0]) + 0.0  # Adding turns -0.0 into 0.0.
+    def of(self, gaps: Mapping[str, Floats]) -> float:
+        """Return a trace's margin, from each comparison's left side minus its right, by step."""
+        values: list[Floats] = [gaps]  # type: ignore[list-item]
+        for function, arguments in self._program:
+            values.append(function(*[values[at] for at in arguments]))
+        return float(values[self._result][0]) + 0.0  # Adding turns -0.0 into 0.0.
 
-    def _values(self, formula: Formula, wanted: bool) -> Floats:
-        """Return the margin at each step. Under a negation, `wanted` is False."""
+    def _add(self, function: Callable[..., Floats], *arguments: int) -> int:
+        self._program.append((function, arguments))
+        return len(self._program)
+
+    def _position(self, formula: Formula, wanted: bool) -> int:
+        """Return where the margins of the formula, or if not `wanted` of its negation, will be."""
         key = id(formula), wanted
-        if key not in self._done:
-            self._done[key] = self._values_anew(formula, wanted)
-        return self._done[key]
+        if key not in self._positions:
+            self._positions[key] = self._position_anew(formula, wanted)
+        return self._positions[key]
 
-    def _values_anew(self, formula: Formula, wanted: bool) -> Floats:
-        values = self._values
+    def _position_anew(self, formula: Formula, wanted: bool) -> int:
+        add, at = self._add, self._position
+        both, either = (np.minimum, np.maximum) if wanted else (np.maximum, np.minimum)
         match formula:
             case Neg(operand):
-                return -values(operand, not wanted)
+                return at(operand, not wanted)
+            case Truth():
+                return add(partial(_constant, math.inf if wanted else -math.inf), 0)
             case Atom(label):
-                sign, gaps = label.expression.sign, self._gaps[label]  # type: ignore[attr-defined]
-                if sign in ("==", "!="):
-                    gaps = np.abs(gaps)
-                return -gaps if sign in ("<", "<=", "==") else gaps
+                sign = label.expression.sign  # type: ignore[attr-defined]
+                flipped = (sign in ("<", "<=", "==")) == wanted
+                return add(partial(_compared, str(label), sign in ("==", "!="), flipped), 0)
+            case And(operands) | Or(operands):
+                join = both if isinstance(formula, And) else either
+                return reduce(partial(add, join), [at(operand, wanted) for operand in operands])
+            case Implies(left, right):
+                return add(either, at(left, not wanted), at(right, wanted))
+            case Iff(left, right):
+                with_it = add(np.minimum, at(left, True), at(right, wanted))
+                return add(
+                    np.maximum, with_it, add(np.minimum, at(left, False), at(right, not wanted))
+                )
             case Until(left, right, first, last) | Since(left, right, first, last):
                 way = 1 if isinstance(formula, Until) else -1
                 is_open = self._open_windows or (self._open_next and first == last == 1)
-                beyond = math.inf if is_open and wanted and way == 1 else -math.inf
-                guard = None if isinstance(left, Truth) else values(left, wanted)[::way]
-                return _until(guard, values(right, wanted)[::way], first, last, beyond)[::way]
-            case And(operands):
-                return reduce(np.minimum, [values(operand, wanted) for operand in operands])
-            case Or(operands):
-                return reduce(np.maximum, [values(operand, wanted) for operand in operands])
-            case Implies(left, right):
-                return np.maximum(-values(left, not wanted), values(right, wanted))
-            case Iff(left, right):
-                both = np.minimum(values(left, wanted), values(right, wanted))
-                neither = -np.maximum(values(left, not wanted), values(right, not wanted))
-                return np.maximum(both, neither)
-            case Truth():
-                return np.full(len(next(iter(self._gaps.values()))), math.inf)
+                window = _Window(first, last, way, wanted, is_open and way == 1)
+                sides = [right] if isinstance(left, Truth) else [right, left]
+                return add(window.margins, *(at(side, wanted) for side in sides))
         raise FormulaError("A formula with P has no margin.")
 
 
-def _until(
-    guard: Floats | None, goal: Floats, first: int, last: int | None, beyond: float
-) -> Floats:
-    """Return the best of `goal` in each window, capped by the worst of `guard` on the way.
+def _constant(value: float, gaps: Mapping[str, Floats]) -> Floats:
+    return np.full(len(next(iter(gaps.values()))), value)
 
-    `beyond` is the goal's value past the end. Windows are built by doubling, so the time is
-    n log n however long they are.
+
+def _compared(label: str, is_equality: bool, flipped: bool, gaps: Mapping[str, Floats]) -> Floats:
+    margins = np.abs(gaps[label]) if is_equality else gaps[label]
+    return -margins if flipped else margins
+
+
+class _Window:
+    """An until or, with `way` -1, a since. If not `wanted`, its dual.
+
+    A window is built by doubling, so the time is n log n however long it is.
     """
-    if guard is None and not first and last is None and beyond < 0:
-        return np.maximum.accumulate(goal[::-1])[::-1]
-    n = len(goal)
 
-    def later(values: Floats, steps: int, fill: float) -> Floats:
-        return np.concatenate([values[steps:], np.full(min(steps, n), fill)])
+    def __init__(self, first: int, last: int | None, way: int, wanted: bool, is_open: bool) -> None:
+        self._first, self._last, self._way = first, last, way
+        self._best, self._worst = (np.maximum, np.minimum) if wanted else (np.minimum, np.maximum)
+        # The values of the goal and the guard past the end.
+        self._no_goal = -math.inf if wanted and not is_open else math.inf
+        self._no_guard = math.inf if wanted else -math.inf
 
-    def over(width: int) -> tuple[Floats, Floats]:
-        """Return the until's value, and the guard's least, over this many steps from each."""
+    def margins(self, goal: Floats, guard: Floats | None = None) -> Floats:
+        """Return the best of `goal` in each window, capped by the worst of `guard` on the way."""
+        first, last, way, n = self._first, self._last, self._way, len(goal)
+        goal, guard = goal[::way], None if guard is None else guard[::way]
+        if guard is None and last is None and self._no_goal != self._no_guard:
+            best = self._best.accumulate(goal[::-1])[::-1]
+        else:
+            best = self._over(n + 1 if last is None else min(last - first, n) + 1, goal, guard)[0]
+        if first:
+            best = _later(best, first, self._no_goal)
+            if guard is not None:
+                best = self._worst(best, self._over(min(first, n), goal, guard)[1])
+        return best[::way]
+
+    def _over(self, width: int, goal: Floats, guard: Floats | None) -> tuple[Floats, Floats]:
+        """Return the until's value, and the guard's worst, over this many steps from each."""
         if width == 1:
-            return goal, np.full(n, math.inf) if guard is None else guard
-        best, least = over((width + 1) // 2)
+            return goal, goal if guard is None else guard
         # The two halves may overlap by a step, which changes no least or greatest value.
-        onward = np.minimum(least, later(best, width // 2, beyond))
-        return np.maximum(best, onward), np.minimum(least, later(least, width // 2, math.inf))
+        best, worst = self._over((width + 1) // 2, goal, guard)
+        onward = _later(best, width // 2, self._no_goal)
+        if guard is not None:
+            onward = self._worst(worst, onward)
+            worst = self._worst(worst, _later(worst, width // 2, self._no_guard))
+        return self._best(best, onward), worst
 
-    best = over(n + 1 if last is None else min(last - first, n) + 1)[0]
-    if not first:
-        return best
-    best = later(best, first, beyond)
-    return best if guard is None else np.minimum(best, over(min(first, n))[1])
+
+def _later(values: Floats, steps: int, fill: float) -> Floats:
+    moved, kept = np.empty(len(values)), max(len(values) - steps, 0)
+    moved[:kept], moved[kept:] = values[steps:], fill
+    return moved

@@ -100,6 +100,7 @@ def test_a_formula_is_a_text_with_something_in_it():
 
 
 _PIECES = [*"()[]!&|:,GFXUWR\"'<>=?.- \n", "->", "a", "b", "P", "Pmax", "0", "2", "0.5", "true"]
+_PIECES += [*"+*/^", "==", "abs(", "obs", "once ", "until ", "[0]"]
 
 
 @settings(max_examples=300)
@@ -111,3 +112,98 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         except (FormulaError, LimitError) as error:
             shown = str(error)
         assert shown.endswith((")", "^", "Shorten it."))
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("always(a implies eventually[0:3] b)", "G(a -> F[0:3] b)"),
+        ("always not next a", "G !X a"),
+        ("a until[0,2] b", "a U[0:2] b"),
+        ("a V b", "a R b"),
+        ("a M b", "b U (a & b)"),
+        ("X[!] a", "X a"),
+        ("WX a", "!X !a"),
+        ("a xor b | c -> d", "!(a <-> (b | c)) -> d"),
+        ("a ^ b", "a xor b"),
+        ("historically[1:2] a", "!once[1:2] !a"),
+        ("previous a since b & c", "((once[1:1] a) since b) & c"),
+        ("next until once", '"next" U "once"'),
+        ("once once", 'once "once"'),
+        ("always until until until", '(G "until") U "until"'),
+        ("G v<=3", "G(v <= 3)"),
+        ("!v < 3 & a", "(!(v < 3)) & a"),
+        ("G(28 ≥ v)", "G(v <= 28)"),
+        ("F<=2 -v<-3", "F[0:2]((-v) < (0 - 3))"),
+        ("0 < v <= 3", "v > 0 & v <= 3"),
+        ("((v) + 1 > 2 | (a))", "(v + 1 > 2) | a"),
+        ("x + y * 2 - z > 0", "((x + (y * 2)) - z) > 0"),
+        ("info['not'] & info.F", 'info.not & info["F"]'),
+        ("once[0:5] obs[0] > 1", "once[0:5](obs[0] > 1)"),
+    ],
+)
+def test_words_and_comparisons(typed, plain):
+    assert parse_ltl(typed) == parse_ltl(plain)
+
+
+WORDS = "H S M V WX once abs min next until since xor always implies previous obs info action"
+
+
+@pytest.mark.parametrize("word", WORDS.split())
+@pytest.mark.parametrize("shape", ["G !{0}", "{0} W {0}", "G({0} -> F<=2 {0}) & X{0:>20}", "{0}"])
+def test_an_operators_word_is_still_a_label_where_a_label_stands(word, shape):
+    assert parse_ltl(shape.format(word)) == parse_ltl(shape.format(f'"{word}"'))
+
+
+@pytest.mark.parametrize(
+    "comparison",
+    [
+        "x - (y - z) < 1e-07",
+        "-(x + y) / (2 * z) != 0",
+        "min(obs[1:, -1], 2) >= 'a b'['c d'].e[::2]",
+    ],
+)
+def test_a_comparison_is_its_own_label(comparison):
+    assert compile_ltl(f"G({comparison.replace(' < ', '<')})").labels == {comparison}
+
+
+@pytest.mark.parametrize(
+    ("formula", "culprit", "problem"),
+    [
+        ("G(v = 3)", "= 3)", "write =="),
+        ("G(v < )", ")", "a number or a signal"),
+        ("G(sqrt(v) < 1)", "(v) < 1)", "abs, max, min, norm"),
+        ("G(x^2 < y)", "^2 < y)", r"x \* x"),
+        ("G abs(v)", "abs(v)", "Compare it"),
+        ("G(obs[1.5] < 1)", "1.5] < 1)", "whole number"),
+        ("G(v / 0 < 1)", "/ 0 < 1)", "by zero"),
+        ("G(1 < 2)", "< 2)", "constants"),
+        ("G(v < 1e999)", "1e999)", "too large"),
+    ],
+)
+def test_a_bad_comparison_has_a_caret_at_the_place(formula, culprit, problem):
+    test_bad_syntax_has_a_caret_at_the_place(formula, culprit, problem)
+
+
+@pytest.mark.parametrize(
+    "long", ["-" * 5000 + "v", "v+" * 4000 + "v", "abs(" * 99 + "v" + ")" * 99]
+)
+def test_a_deep_expression_is_refused(long):
+    with pytest.raises(LimitError, match="nests"):
+        parse_ltl(f"G({long} < 1)")
+
+
+def test_a_probability_may_be_a_fraction():
+    assert parse_pctl('P>=9/10 [ F "a" ]') == parse_pctl('P>=0.9 [ F "a" ]')
+    for wrong in ("3/2", "1/0", "1*1"):
+        with pytest.raises(FormulaError, match="from 0 to 1"):
+            parse_pctl(f'P>={wrong} [ F "a" ]')
+
+
+@pytest.mark.parametrize(
+    "query",
+    ['R=? [ F "a" ]', 'R{"time"}max=? [ C<=5 ]', 'Rmin=? [F "a"]', 'S>0.5 [ "a" ]', 'E [ F "a" ]'],
+)
+def test_an_unsupported_query_says_so(query):
+    with pytest.raises(FormulaError, match="operator is unsupported"):
+        parse_pctl(query)
