@@ -32,18 +32,23 @@ nav:
       - make-env.md
       - constraints.md
       - formulas.md
+      - cookbook.md
       - environments.md
+      - navigation.md
+      - multiagent.md
       - own-models.md
       - plugins.md
   - Learning:
       - wrappers.md
       - training.md
+      - experiments.md
       - shaping.md
       - shields.md
       - vector.md
       - adapters.md
   - Evidence:
       - evaluate.md
+      - logs.md
       - guarantees.md
       - model-checking.md
       - video.md

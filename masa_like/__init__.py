@@ -40,6 +40,8 @@ _LAZY = {
     "evaluate": "evaluation",
     "evaluate_traces": "evaluation.traces",
     "replay": "evaluation",
+    "compare": "reports.comparison",
+    "Comparison": "reports.comparison",
     "make_marl_env": "multiagent",
     "export_model": "evaluation",
     "least_risk": "evaluation",
@@ -65,6 +67,7 @@ if TYPE_CHECKING:
     from masa_like.evaluation.traces import evaluate_traces
     from masa_like.logic import DFA, compile_ltl
     from masa_like.multiagent import make_marl_env
+    from masa_like.reports.comparison import Comparison, compare
     from masa_like.vector import finished_episodes, make_vec_env
     from masa_like.video import RecordNextEpisodeEveryNSteps
     from masa_like.wrappers import describe, trace_step
@@ -85,6 +88,7 @@ else:
 
 __all__ = [
     "DFA",
+    "Comparison",
     "Constraint",
     "CostBound",
     "FileFormatError",
@@ -109,6 +113,7 @@ __all__ = [
     "UnknownNameError",
     "VideoError",
     "WorkerError",
+    "compare",
     "compile_ltl",
     "describe",
     "evaluate",

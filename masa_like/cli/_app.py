@@ -16,7 +16,7 @@ import gymnasium as gym
 import typer
 from typer.core import TyperCommand
 
-from masa_like.cli import _inspect, _judge, _run
+from masa_like.cli import _experiments, _inspect, _judge, _run
 from masa_like.cli._output import Exit
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeError
 
@@ -62,6 +62,8 @@ _command()(_judge.evaluate_log)
 _command()(_run.replay)
 _command()(_judge.verify)
 _command()(_judge.solve)
+_command()(_experiments.train)
+_command()(_experiments.compare)
 _command()(_inspect.check)
 _command()(_inspect.ltl)
 

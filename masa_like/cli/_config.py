@@ -1,5 +1,6 @@
 """`--config`: a task, and the options of commands, in a TOML file."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -72,7 +73,9 @@ def _set_defaults(context: Context, path: Path | None) -> Path | None:
 
 
 def _as_typed(value: Any) -> Any:
-    """Give a list of numbers as an option such as --seeds has it."""
+    """Give a table as KEY=VALUE options, and a list of numbers as --seeds has it."""
+    if isinstance(value, dict):
+        return [f"{key}={json.dumps(item)}" for key, item in value.items()]
     is_numbers = isinstance(value, list) and all(isinstance(each, int) for each in value)
     return ",".join(map(str, value)) if is_numbers else value
 

@@ -22,6 +22,7 @@ from masa_like.cli._setup import (
     load_policy,
     opened,
     takes_setup,
+    task_for,
 )
 from masa_like.cli._workers import Scheduler, Workers, executor_for
 from masa_like.errors import InfeasibleError, InvalidTypeError
@@ -65,9 +66,10 @@ def evaluate(
 ) -> None:
     """Judge a policy from episodes. Ctrl-C keeps those that have finished."""
     how = {"until": until, "deterministic": deterministic, "strict": strict}
-    with opened(setup.task(shield)) as env, executor_for(workers, scheduler) as executor:
+    task = task_for(setup, shield, policy)
+    with opened(task) as env, executor_for(workers, scheduler) as executor:
         report = sampled(env, policy, episodes, seed, confidence, executor, **how)
-    repeatable = {"task": setup.task(shield), "policy": policy}
+    repeatable = {"task": task, "policy": policy}
     _conclude(replace(report, setup={**report.setup, **repeatable}), save, as_json)
 
 
@@ -107,9 +109,10 @@ def verify(
     """Judge a policy exactly, on the environment's finite model."""
     from masa_like import evaluation
 
-    with opened(setup.task()) as env:
-        actor = load_policy(policy, env)
-        report = evaluation.verify(env, actor, deterministic=deterministic, strict=strict)
+    with opened(task_for(setup, None, policy)) as env:
+        report = evaluation.verify(
+            *load_policy(policy, env), deterministic=deterministic, strict=strict
+        )
     _conclude(report, save, as_json)
 
 
@@ -157,7 +160,7 @@ def sampled(
     """Return the report of the episodes that finish before any Ctrl-C."""
     from masa_like.evaluation.sampled import Evaluation
 
-    evaluation = Evaluation(env, load_policy(policy, env), episodes, seed, confidence, **how)
+    evaluation = Evaluation(*load_policy(policy, env), episodes, seed, confidence, **how)
     try:
         evaluation.run(executor)
     except KeyboardInterrupt:

@@ -20,6 +20,7 @@ from masa_like.cli._setup import (
     load_policy,
     opened,
     takes_setup,
+    task_for,
 )
 from masa_like.errors import InvalidTypeError
 
@@ -46,7 +47,7 @@ def run(
     """Roll out episodes, and show each one's cost and verdict. Exits with 0 whatever they are."""
     if keep != "all" and not video:
         raise InvalidTypeError("--keep would have no effect without --video.")
-    task = setup.task(shield)
+    task = task_for(setup, shield, policy)
     name = task["name"]
     recording = {
         "record_video": video,
@@ -121,8 +122,9 @@ def replay(
     episode = report.worst(1)[0] if episode is None else episode
     before = set(video_folder.glob("*.mp4"))
     with opened(task) as env:
-        actor = load_policy(policy, env)
-        steps = evaluation.replay(env, actor, report, episode, video_folder if video else None)
+        steps = evaluation.replay(
+            *load_policy(policy, env), report, episode, video_folder if video else None
+        )
     videos = sorted(map(str, set(video_folder.glob("*.mp4")) - before))
     if as_json:
         print_json({"episode": episode, "steps": _plain(steps), "videos": videos})

@@ -29,7 +29,10 @@ from masa_like.factory.base_env import entry_for
 from masa_like.plugins.helpers import load_plugins
 
 PolicyName = Annotated[
-    str, Option("--policy", help='uniform, optimal, a "module:name", or an array saved as .npy.')
+    str,
+    Option(
+        "--policy", help='uniform, optimal, a "module:name", a run folder, a model.zip or a .npy.'
+    ),
 ]
 ShieldBound = Annotated[
     str | None,
@@ -180,7 +183,28 @@ def loaded(reference: str | None) -> Any:
     return None if reference is None else load_reference(reference)
 
 
-def load_policy(name: str, env: Env) -> Any:
+def task_for(setup: Setup, shield: str | None, policy: str) -> dict[str, Any]:
+    """Return the task. If no option says anything of it, a run folder gives its own."""
+    from masa_like.reports import runs
+
+    if not Path(policy).is_dir() or any(setup.rules(shield).values()) or shield is not None:
+        return setup.task(shield)
+    settings = runs.Settings.load(runs.seed_folders(policy)[0])
+    if settings.not_data:
+        raise InvalidTypeError(f"The task of {policy} was not plain data. Give it as options.")
+    return dict(settings.task)
+
+
+def load_policy(name: str, env: Any) -> tuple[Any, Any]:
+    """Return the environment to judge and the policy. A trained model adds its wrappers."""
+    if Path(name).is_dir() or Path(name).suffix == ".zip":
+        from masa_like.adapters import sb3
+
+        return sb3.load(name, env)
+    return env, _plain_policy(name, env)
+
+
+def _plain_policy(name: str, env: Env) -> Any:
     if name == "uniform":
         return name
     if name == "optimal":
@@ -196,7 +220,7 @@ def load_policy(name: str, env: Env) -> Any:
     if ":" in name:
         return load_reference(name)
     raise UnknownNameError(
-        f'The policy {name!r} is not a "module:name" or a .npy file.'
+        f'The policy {name!r} is not a "module:name", a run folder, or a .zip or .npy file.'
         + did_you_mean(name, ["uniform", "optimal"])
     )
 

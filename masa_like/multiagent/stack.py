@@ -16,7 +16,7 @@ from masa_like.envs.agents import check_actions, check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
 from masa_like.multiagent.players import Player
 from masa_like.multiagent.referee import Referee
-from masa_like.wrappers.monitors import _has_nan
+from masa_like.shields.look_ahead import _has_nan
 
 if TYPE_CHECKING:
     from masa_like.multiagent._lineup import Lineup
