@@ -12,9 +12,9 @@ import pytest
 from PIL import ImageColor
 from scipy.stats import ks_2samp
 
-from masa_like import InvalidValueError, ResetNeededError, make_env, make_vec_env
+from masa_like import InvalidTypeError, InvalidValueError, ResetNeededError, make_env, make_vec_env
 from masa_like.envs._drawing import style
-from masa_like.envs.navigation import PointGoal1, seek_goal
+from masa_like.envs.navigation import PointGoal1, goal_cost_fn, goal_label_fn, seek_goal
 from masa_like.envs.navigation import _kernels as fields
 from masa_like.testing import check_environment
 from tests.reference import DATA
@@ -228,6 +228,12 @@ def test_bad_input_is_refused():
             env.step(action)
 
 
+def test_the_labels_of_the_other_family_are_refused():
+    env = make_env("point_circle1", label_fn=goal_label_fn, cost_fn=goal_cost_fn)
+    with pytest.raises(InvalidTypeError, match="for the goal tasks"):
+        env.reset(seed=0)
+
+
 def test_actions_are_clipped():
     results = []
     for action in ([1.0, -1.0], [50.0, -1e300]):
@@ -268,5 +274,5 @@ def test_a_frame_marks_the_shield_and_follows_a_robot_that_leaves():
     env.reset(seed=0)
     assert not has_colour(env.render(), style.BLUE)
     put(env, (-4.0, 3.0))
-    env.step([0.0, 0.0])
+    env.unwrapped.step([0.0, 0.0])
     assert has_colour(env.render(), style.SKY)

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from masa_like import InfeasibleError, make_constraint, make_env, make_vec_env
+from masa_like import InfeasibleError, InvalidValueError, make_constraint, make_env, make_vec_env
 from masa_like.envs.navigation import PointGoal1, goal_label_fn, seek_goal, shield_rule
 from masa_like.envs.navigation import _kernels as fields
 from masa_like.envs.navigation._shield import Coasting, margin
@@ -135,6 +135,14 @@ def test_a_horizon_whose_margin_leaves_no_room_is_refused():
     env = make_env("point_circle2", horizon=10**6, shield=0)
     with pytest.raises(InfeasibleError, match="shorter horizon"):
         env.reset(seed=0)
+
+
+def test_a_robot_that_was_moved_by_hand_is_not_certified():
+    env = make_env("point_circle1", shield=0)
+    env.reset(seed=0)
+    env.unwrapped._dynamics.fields[fields.X] = 1.2
+    with pytest.raises(InvalidValueError, match="guarantee does not hold"):
+        env.step([0.0, 0.0])
 
 
 def test_an_uncovered_rule_is_kept_by_looking_ahead():

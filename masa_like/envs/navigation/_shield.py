@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from masa_like._arrays import EVERY, Floats
-from masa_like._gym import Env
+from masa_like._gym import Env, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.constraints.table import MonitorTable
 from masa_like.core.dynamics import BatchDynamics
@@ -14,8 +14,8 @@ from masa_like.envs.navigation._dynamics import PointDynamics
 from masa_like.envs.navigation._env import PointEnv
 from masa_like.envs.navigation._kernels import OFFSET, kernels
 from masa_like.envs.navigation._labels import circle_cost_fn, goal_cost_fn
-from masa_like.errors import InfeasibleError, LimitError, NoModelError
-from masa_like.labels import TERMINATED
+from masa_like.errors import InfeasibleError, InvalidValueError, LimitError, NoModelError
+from masa_like.labels import TERMINATED, Labels
 from masa_like.shields.rule import ShieldRule
 
 # What the discrete substeps add to the distance that a coasting robot strays from its segment.
@@ -28,6 +28,10 @@ class _Stack(Protocol):
     spec: SafetySpec
 
     def own_dynamics(self, num_envs: int) -> BatchDynamics: ...
+
+
+def _unsafe(circle: bool) -> Labels:
+    return (circle_cost_fn if circle else goal_cost_fn).labels
 
 
 def margin(horizon: int) -> float:
@@ -70,6 +74,13 @@ class Coasting(ShieldRule):
         actions[:, 0] = np.where(after >= self._margin, actions[:, 0], 0.0)
         return executed
 
+    def confirm(self, result: StepResult) -> None:
+        if entered := _unsafe(self._dynamics.circle) & result[4]["labels"]:
+            raise InvalidValueError(
+                f"The shielded robot has the label {min(entered)!r}, so something other than its "
+                "actions changed the environment's state. The shield's guarantee does not hold."
+            )
+
     def for_batch(self, dynamics: BatchDynamics) -> ShieldRule:
         if not isinstance(dynamics, PointDynamics):
             raise NoModelError("This shield runs only on the navigation tasks' own dynamics.")
@@ -83,7 +94,7 @@ def shield_rule(stack: _Stack, bound: RiskBound) -> ShieldRule | None:
         return None
     try:
         dynamics = stack.own_dynamics(1)
-        never = (circle_cost_fn if base.circle else goal_cost_fn).labels | {TERMINATED}
+        never = _unsafe(base.circle) | {TERMINATED}
         safe = [labels for labels in dynamics.letters if never.isdisjoint(labels)]
         for part in spec.constraints.parts:
             table = MonitorTable([part.monitor], safe, _MOST_MOVES)
