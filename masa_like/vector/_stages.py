@@ -69,7 +69,7 @@ class _Stage(VectorWrapper):
 
 
 class _Encoding(_Stage):
-    def _apply(self, obs: Any, rewards: Floats, *_: Any) -> tuple[Any, Floats]:  # type: ignore[override]
+    def _apply(self, obs: Any, rewards: Floats, *_: Any) -> tuple[Any, Floats]:
         return self.single._get_batch(obs), rewards
 
 
@@ -105,7 +105,7 @@ class _Shaping(_Stage):
         first: Flags,
     ) -> tuple[Any, Floats]:
         now = np.where(terminated, 0.0, self._potentials[infos["automaton_state"]])
-        shift = np.where(moved & ~first, self.single._gamma * now - self._before, 0.0)
+        shift: Any = np.where(moved & ~first, self.single._gamma * now - self._before, 0.0)
         self._before = np.where(moved, now, self._before)
         raw = infos["cost"].copy()  # The shift is added in place.
         shift_cost(infos, shift)

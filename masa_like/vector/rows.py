@@ -47,12 +47,12 @@ def merged_rows(mask: Flags, chosen: Any, others: Any) -> Any:
 
 def merged_infos(mask: Flags, chosen: InfoDict, others: InfoDict) -> InfoDict:
     """Merge two vectors' infos likewise. A key that no copy has any more is left out."""
-    merged = {}
+    merged: InfoDict = {}
     both = chosen | others
     for key, values in both.items():
         if f"_{key}" not in both:
             continue
-        has = np.where(mask, chosen.get(f"_{key}", False), others.get(f"_{key}", False))
+        has: Any = np.where(mask, chosen.get(f"_{key}", False), others.get(f"_{key}", False))
         if not has.any():
             continue
         if isinstance(values, dict):

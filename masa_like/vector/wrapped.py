@@ -125,7 +125,8 @@ class WrappedBatch(VectorEnv):
 
     def has_attr(self, name: str) -> bool:
         """Return whether the copies have an attribute."""
-        return self._single.has_wrapper_attr(name)
+        # Only the copies' own wrappers, if there are any yet, have what a program added.
+        return vars(self).get("envs", [self._single])[0].has_wrapper_attr(name)  # type: ignore[no-any-return]
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Return each copy's attribute. As in Gymnasium's vectors, a method is called."""
@@ -148,7 +149,7 @@ class WrappedBatch(VectorEnv):
         if name == "has_wrapper_attr":
             return self.has_attr(*args, **kwargs)
         if name == "set_wrapper_attr":
-            if not self._is_of_wrappers(args[0]):
+            if self._inside.has_wrapper_attr(args[0]) and not self._is_of_wrappers(args[0]):
                 raise InvalidValueError(_needs_sync("set", args[0]))
             return self.envs[copy].set_wrapper_attr(*args, **kwargs)
         if name == "get_wrapper_attr":
@@ -157,7 +158,8 @@ class WrappedBatch(VectorEnv):
         return value(*args, **kwargs) if callable(value) else value
 
     def _attribute(self, copy: int, name: str) -> Any:
-        if self._is_of_wrappers(name):
+        is_added = self.has_attr(name) and not self._single.has_wrapper_attr(name)
+        if is_added or self._is_of_wrappers(name):
             return self.envs[copy].get_wrapper_attr(name)
         value = self._single.get_wrapper_attr(name)
         if name == "action_masks":

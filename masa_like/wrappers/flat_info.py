@@ -34,7 +34,7 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
     Every other key is dropped, so put this outside the wrappers that read `info`.
 
     Given a Gymnasium `VectorEnv`, this returns a vector wrapper. Its arrays are of the same step
-    as the rewards in every autoreset mode, so it gives `final_obs` but no `final_info`.
+    as the rewards in every autoreset mode: under same-step autoreset, `final_info` repeats them.
 
     Args:
         env: A stack as `make_env` returns, or a vector of them.
@@ -94,7 +94,8 @@ class VectorFlatInfo(VectorWrapper):
     def __init__(self, env: Any, keep: Iterable[str]) -> None:
         super().__init__(env)
         self._flattener = _Flattener(env, keep)
-        self._mode = AutoresetMode(env.metadata["autoreset_mode"])
+        # TorchRL reads this attribute, which Gymnasium's wrappers do not pass on.
+        self.autoreset_mode = AutoresetMode(env.metadata["autoreset_mode"])
         self._every = np.ones(env.num_envs, np.bool_)
         self._just_ended = ~self._every
 
@@ -117,14 +118,15 @@ class VectorFlatInfo(VectorWrapper):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, InfoDict]:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         ended, columns, every = terminated | truncated, self._flattener.columns, self._every
-        if self._mode is AutoresetMode.SAME_STEP and ended.any():
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
             last = columns(infos.get("final_info", {}), ended, ~every, ended)
             rest = columns(infos, every, ended, ~every)
             flat = _masked({key: np.where(ended, last[key], rest[key]) for key in rest}, every)
             flat |= {key: infos[key] for key in ("final_obs", "_final_obs")}
+            flat |= {"final_info": _masked(last, ended), "_final_info": ended.copy()}
         else:
             flat = _masked(columns(infos, every, self._just_ended, ended), every)
-        if self._mode is AutoresetMode.NEXT_STEP:
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             self._just_ended = ended
         return obs, rewards, terminated, truncated, flat
 

@@ -10,6 +10,7 @@ import pytest
 from gymnasium.wrappers.vector import DictInfoToList
 
 from masa_like.adapters.sb3 import SB3VecEnv
+from masa_like.wrappers import NormWrapper, SauteWrapper
 from tests.vector.support import assert_same, corridors
 
 
@@ -76,3 +77,17 @@ def test_infos_compare_by_all_their_entries():
     assert expected == second_steps()[0] == second_steps()[0]
     with pytest.raises(KeyError, match="nothing"):
         found[2]["nothing"]
+
+
+@pytest.mark.parametrize("autoreset", ["next_step", "same_step"])
+def test_batched_wrappers_serve_as_sync_ones(autoreset):
+    def script(mode):
+        stack = [SauteWrapper, NormWrapper]
+        venv = SB3VecEnv(corridors(mode=mode, wrappers=stack, autoreset_mode=autoreset))
+        actions = np.random.default_rng(0).integers(2, size=(16, 3))
+        seen = [venv.reset(), venv.bounds, [venv.step(batch) for batch in actions[:8]]]
+        venv.set_attr("training", False, indices=1)
+        seen += [venv.get_attr("training"), venv.env_is_wrapped(NormWrapper)]
+        return [*seen, [venv.step(batch) for batch in actions[8:]], venv.reset_infos]
+
+    np.testing.assert_equal(script("batched"), script("sync"))

@@ -114,6 +114,8 @@ def test_what_exists_only_as_arrays_is_refused_and_not_stale():
     assert envs.call("cost_fn", {"bad"}) == sync.call("cost_fn", {"bad"})
     with pytest.raises(AttributeError, match="nothing"):
         envs.get_attr("nothing")
+    envs.set_attr("note", [1, 2, 3, 4])
+    assert envs.get_attr("note") == (1, 2, 3, 4)
     for name in ("_state", "np_random", "step"):
         with pytest.raises(InvalidValueError, match="mode='sync'"):
             envs.get_attr(name)
@@ -143,3 +145,13 @@ def test_a_batch_is_one_hot_as_gymnasium_flattens_it():
     np.testing.assert_array_equal(one_hot(space, batch, batched=True), expected)
     with pytest.raises(InvalidValueError, match="outside"):
         one_hot(space, batch - 1, batched=True)
+
+
+def test_a_navigation_task_stays_batched():
+    make = partial(make_vec_env, "point_goal1", horizon=3, num_envs=2, autoreset_mode="same_step")
+    wrapped, plain = make(wrappers=[SauteWrapper, FlatInfoWrapper]), make()
+    assert isinstance(wrapped, WrappedBatch)
+    actions = np.random.default_rng(0).uniform(-1, 1, (5, 2, 2))
+    for found, expected in zip(play(wrapped, actions), play(plain, actions), strict=True):
+        assert found[0] in wrapped.observation_space
+        np.testing.assert_array_equal(found[0][:, :-1], expected[0])

@@ -187,8 +187,6 @@ class SB3VecEnv(VecEnv):
 def _split(info: InfoDict) -> tuple[InfoDict, InfoDict]:
     """Return the last info of an episode and the first of the next, from a same-step autoreset."""
     last = {"terminal_observation": info.pop("final_obs")}
-    if "final_info" not in info:  # FlatInfoWrapper puts the last step's in its place.
-        return info | last, {}
     # These are of the ended episode. The first is RecordEpisodeStatistics's.
     last |= {key: info.pop(key) for key in info.keys() & {"episode", UNJUDGED}}
-    return info.pop("final_info") | last, info
+    return info.pop("final_info", {}) | last, info

@@ -1,0 +1,79 @@
+"""Steps per second of 256 copies of colour_grid_world, under our wrappers and `SB3VecEnv`.
+
+Each wrapper's peer is the same wrapper on the copies of a sync vector. That of `SB3VecEnv` is an
+adapter that fills every info at once, with Gymnasium's `DictInfoToList`. Episodes end in every
+step. Rounds are interleaved, and the best one counts.
+"""
+
+from functools import partial, update_wrapper
+
+import numpy as np
+import peers
+from gymnasium.wrappers.vector import DictInfoToList
+from vector import HORIZON, best_rate, random_actions, stagger
+
+from masa_like import make_vec_env
+from masa_like.adapters.sb3 import SB3VecEnv
+from masa_like.wrappers import (
+    LagrangianWrapper,
+    NormWrapper,
+    OneHotObsWrapper,
+    RewardShapingWrapper,
+    SauteWrapper,
+)
+from masa_like.wrappers.flat_info import FlatInfoWrapper
+
+SIZE, ROUNDS, TARGET_RATIO = 256, 15, 3
+STACKS = [
+    [],
+    [OneHotObsWrapper],
+    [OneHotObsWrapper, NormWrapper],
+    [SauteWrapper],
+    [RewardShapingWrapper],
+    [update_wrapper(partial(LagrangianWrapper, gains="auto"), LagrangianWrapper, updated=())],
+    [FlatInfoWrapper],
+]
+ACTIONS = random_actions(5, HORIZON, SIZE)
+
+
+def staggered(wrappers=(), mode="batched"):
+    is_shaped = RewardShapingWrapper in wrappers
+    rule = {"constraint": "ltl_safety", "formula": "G !blue"} if is_shaped else {}
+    envs = make_vec_env(
+        "colour_grid_world", horizon=HORIZON, num_envs=SIZE, mode=mode, wrappers=wrappers, **rule
+    )
+    envs.reset(seed=0)
+    if mode == "batched":
+        stagger(envs, ACTIONS)
+    return envs
+
+
+def eager_step(listed, actions):
+    _, _, terminated, truncated, infos = listed.step(actions)
+    if (dones := terminated | truncated).any():
+        listed.reset(options={"reset_mask": dones})
+    for info, cut in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+        info["TimeLimit.truncated"] = cut
+
+
+def best_rates(*sides):
+    """Each side is a step function and its actions."""
+    return np.max([[best_rate(*side, 1) for side in sides] for _ in range(ROUNDS)], axis=0)
+
+
+def main():
+    print(f"{'wrappers':32} {'steps/s':>12} {'x sync':>7}")
+    for wrappers in STACKS:
+        batched, sync = staggered(wrappers), staggered(wrappers, "sync")
+        ours, peer = best_rates((batched.step, ACTIONS), (sync.step, ACTIONS[:2]))
+        names = ", ".join(wrapper.__name__ for wrapper in wrappers) or "none"
+        print(f"{names:32} {ours:12,.0f} {ours / peer:7.0f}")
+    eager = partial(eager_step, DictInfoToList(staggered()))
+    ours, peer = best_rates((SB3VecEnv(staggered()).step, ACTIONS), (eager, ACTIONS))
+    verdict = peers.met(ours / peer >= TARGET_RATIO)
+    print(f"SB3VecEnv: {ours:,.0f}; with every info filled: {peer:,.0f}")
+    print(f"Target, {TARGET_RATIO} x that: {verdict} ({ours / peer:.1f} x)")
+
+
+if __name__ == "__main__":
+    main()
