@@ -1,4 +1,4 @@
-"""The time of `solve` on the largest benchmark, and of `evaluate` on a million episodes."""
+"""The time of `solve` on the largest benchmark, and of `evaluate` in the batched engine."""
 
 import time
 
@@ -8,6 +8,26 @@ from peers import peak_mib
 from masa_like import evaluate, make_env, solve, verify
 
 EPISODES = 1_000_000
+
+
+def network_in_batches() -> None:
+    from stable_baselines3 import PPO
+
+    env = make_env("point_goal1")
+    model = PPO("MlpPolicy", env, seed=0, device="cpu")
+    evaluate(make_env("point_goal1", horizon=2), model, episodes=1)  # Pays for the compiling.
+    seconds = []
+    for policy, episodes in (
+        (model, 256),
+        (lambda obs: model.predict(obs, deterministic=True)[0], 4),
+    ):
+        began = time.process_time()
+        evaluate(env, policy, episodes=episodes)
+        seconds.append((time.process_time() - began) / episodes)
+    print(
+        f"evaluate, a PPO network on point_goal1: {1 / seconds[0]:.0f} episodes a second, "
+        f"{seconds[1] / seconds[0]:.0f} times as fast as calling it for each step"
+    )
 
 
 def main() -> None:
@@ -34,6 +54,7 @@ def main() -> None:
             f"solve, mini_pacman under {kind}: {seconds:.1f} s (target: 60), return "
             f"{solution.value:.6f}, and the bound {verify(env, solution.policy).verdict}"
         )
+    network_in_batches()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 """Running episodes side by side in the array engine."""
 
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from itertools import compress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from masa_like._gym import ResetOptions, ResetResult, StepResult
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.batch.engine import Engine
 from masa_like.core import infos
 from masa_like.core.tracker import EpisodeRecord
@@ -23,6 +23,7 @@ from masa_like.evaluation._runner import (
     row_of,
     seeded_generators,
 )
+from masa_like.labels import Labels, visible
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.reports.sample import Sample
@@ -47,6 +48,8 @@ class BatchedEpisodes(StackRunner):
     def __init__(self, stack: StackView, given: PolicyLike, policy: Policy) -> None:
         if not policy.acts_in_batches:
             raise NoModelError("This kind of policy is not known to take batches.")
+        if stack.spec.has_margins:
+            raise NoModelError("The engine gives no margins.")
         self._make_engine = stack.batched(Match.EPISODES)
         if policy.source is not None and stack.observers:
             raise NoModelError("The engine does not apply the wrappers that change observations.")
@@ -65,23 +68,21 @@ class BatchedEpisodes(StackRunner):
 
     def replay(self, place: Place, video: Video | None = None) -> Replayed:
         """Run the whole chunk again, as the copies share one random generator."""
+        at, steps = place.position, []
         with ExitStack() as stack:
-            states = stack.enter_context(closing(self._states(place.chunk)))
-            # A worker's copy has no stack. It checks steps, and records nothing.
-            playback = _Playback(states, place.position, getattr(self, "_stack", None), bool(video))
-            env: Any = playback
-            if video is not None:
-                stack.enter_context(rendering(self._stack.env))
-                labelled = LabelledEnv(playback, lambda obs: playback.steps[-1]["labels"])
-                judged = RewardMonitor(
-                    ConstraintMonitor(constrain(labelled, self.spec.constraints))
-                )
-                env = stack.enter_context(recorded(judged, *video))
-            env.reset()
-            while not any(env.step(None)[2:4]):
-                pass
-        sample = _sample(playback.engine, [0.0] * len(playback.engine.parts))
-        return Replayed(playback.steps, row_of(sample, place.position))
+            film = None if video is None else stack.enter_context(_filmed(self._stack, at, video))
+            for engine, actions in stack.enter_context(closing(self._states(place.chunk))):
+                steps.append(_step(engine, at, actions))
+                if film is not None:
+                    film(engine, steps[-1])
+                if not engine.running[at]:
+                    break
+        return Replayed(steps, row_of(_sample(engine, [0.0] * len(engine.parts)), at))
+
+    def as_seen(self, steps: list[Step]) -> list[Step]:
+        for observe in self._stack.observers:
+            steps = [step | {"obs": observe(step["obs"])} for step in steps]
+        return steps
 
     def _states(self, chunk: Chunk) -> Generator[tuple[Engine, Any], None, None]:
         """Yield the engine after its reset and each step, with the actions that led there."""
@@ -101,6 +102,7 @@ class BatchedEpisodes(StackRunner):
 
 def _sample(engine: Engine, most_costly: list[float]) -> Sample:
     labels = frozenset[str]().union(*compress(engine.dynamics.letters, engine.letters_seen))
+    labels = visible(labels)
     replaced = None if engine.shield is None else engine.interventions
     record = EpisodeRecord(
         engine.returns, engine.lengths, *engine.outcomes(), most_costly, labels, replaced
@@ -108,55 +110,75 @@ def _sample(engine: Engine, most_costly: list[float]) -> Sample:
     return Sample.of(record, engine.constraints)
 
 
+def _step(engine: Engine, at: int, actions: Any) -> Step:
+    step = step_of(
+        _entry(engine.observations(np.array([at])), 0),
+        None if actions is None else _entry(actions, at),
+        float(engine.rewards[at]),
+        visible(engine.dynamics.letters[engine.letters[at]]),
+        float(engine.costs[at]),
+    )
+    if engine.shield is not None:
+        step["executed"] = None if actions is None else _entry(engine.executed, at)
+    return step
+
+
+@contextmanager
+def _filmed(stack: StackView, at: int, video: Video) -> Iterator[Callable[[Engine, Step], None]]:
+    """Yield a function that adds a copy's current state to a video."""
+    labeller = stack.spec.labeller
+    computed = () if labeller.conditions is None else labeller.conditions.labels
+    with rendering(stack.env):
+        playback = _Playback(stack.env.unwrapped)
+        # A stack of its own judges the steps again, for the video's overlay and sidecar.
+        labelled = LabelledEnv(playback, lambda obs: playback.labels, signals=labeller.signals)
+        judged = RewardMonitor(ConstraintMonitor(constrain(labelled, stack.spec.constraints)))
+
+        def film(engine: Engine, step: Step) -> None:
+            stack.show(engine, at)
+            playback.labels, playback.result = (
+                step["labels"].difference(computed),
+                _result(engine, at),
+            )
+            if engine.lengths[at]:
+                env.step(step.get("executed", step["action"]))
+            else:
+                env.reset()
+
+        with recorded(judged, *video) as env:
+            yield film
+
+
+def _result(engine: Engine, at: int) -> StepResult:
+    info = {}
+    if (shield := engine.shield) is not None:
+        info["shield"] = infos.shield_info(
+            _entry(engine.proposed, at),
+            _entry(engine.executed, at),
+            bool(engine.intervened[at]),
+            float(shield.risk_left[at]),
+            bool(shield.certified[at]),
+        )
+    obs = _entry(engine.dynamics.observe(np.array([at])), 0)
+    ends = bool(engine.terminated[at]), bool(engine.lengths[at] >= engine.horizon)
+    return obs, float(engine.rewards[at]), *ends, info
+
+
 class _Playback(gym.Env[Any, Any]):
-    """One copy of an engine, as an environment that a recorder can watch. It ignores actions.
+    """Returns the `result` that it was last given, and the frames of another environment."""
 
-    Attributes:
-        steps: The copy's steps so far.
-    """
+    labels: Labels
+    result: StepResult
 
-    def __init__(
-        self, states: Iterator[tuple[Engine, Any]], copy: int, stack: StackView | None, shown: bool
-    ) -> None:
-        self._states, self._copy, self._stack, self._shown = states, copy, stack, shown
-        self.steps: list[Step] = []
-        if stack is not None:
-            self._base = base = stack.env.unwrapped
-            self.observation_space, self.action_space = base.observation_space, base.action_space
-            self.metadata = base.metadata
-
-    @property
-    def render_mode(self) -> str | None:  # type: ignore[override]
-        return self._base.render_mode
+    def __init__(self, base: Env) -> None:
+        self._base, self.metadata, self.render_mode = base, base.metadata, base.render_mode
+        self.observation_space, self.action_space = base.observation_space, base.action_space
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
-        obs, _, _, _, info = self.step(None)
-        return obs, info
+        return self.result[0], self.result[4]
 
     def step(self, action: Any) -> StepResult:
-        self.engine, actions = next(self._states)
-        engine, at, info = self.engine, self._copy, {}
-        only = np.array([at])
-        obs = _entry(engine.observations(only), 0)
-        for observe in self._stack.observers if self._stack else ():
-            obs = observe(obs)
-        reward, labels = float(engine.rewards[at]), engine.dynamics.letters[engine.letters[at]]
-        proposed = None if actions is None else _entry(actions, at)
-        self.steps.append(step_of(obs, proposed, reward, labels, float(engine.costs[at])))
-        if (shield := engine.shield) is not None:
-            executed = _entry(engine.executed, at)
-            self.steps[-1]["executed"] = None if actions is None else executed
-            info["shield"] = infos.shield_info(
-                _entry(engine.proposed, at),
-                executed,
-                bool(engine.intervened[at]),
-                float(shield.risk_left[at]),
-                bool(shield.certified[at]),
-            )
-        if self._stack is not None and self._shown:
-            self._stack.show(engine, at)
-        terminated, truncated = bool(engine.terminated[at]), engine.lengths[at] >= engine.horizon
-        return _entry(engine.dynamics.observe(only), 0), reward, terminated, bool(truncated), info
+        return self.result
 
     def render(self) -> Any:
         return self._base.render()

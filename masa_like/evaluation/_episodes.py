@@ -7,8 +7,8 @@ from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
+from masa_like._arrays import has_nan
 from masa_like._checks import as_reward
 from masa_like._files import StrPath
 from masa_like._gym import Env, layers, watching
@@ -73,7 +73,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
 
     def functions(self) -> Mapping[str, object]:
         found = {"label_fn": self._labeller.label_fn}
-        for name, signal in (getattr(self._labeller, "signals", None) or {}).items():
+        for name, signal in self._labeller.signals.items():
             found[f"The signal {name!r}"] = signal
         for name, part in self._tracker.constraints.items():
             found[f"The cost_fn of {name!r}"] = part.cost_fn
@@ -153,6 +153,11 @@ class _Notebook:
     judged, added up where a wrapper takes several steps for one of the policy's.
     """
 
+    _labels: Labels
+    _reward: float
+    _cost: float
+    _executed: Any
+
     def __init__(self, env: Env, steps: list[Step], is_shielded: bool) -> None:
         self._env, self._steps, self._is_shielded = env, steps, is_shielded
         self._clear()
@@ -188,25 +193,12 @@ class _Notebook:
 
     def _clear(self) -> None:
         self._reward = self._cost = 0.0
-        self._labels: Labels = frozenset()
+        self._labels = frozenset()
         self._executed = None
 
 
 def step_of(obs: Any, action: Any, reward: float, labels: Labels, cost: float) -> Step:
     return {"obs": obs, "action": action, "reward": reward, "labels": labels, "cost": cost}
-
-
-def has_nan(obs: Any) -> bool:
-    """Return whether an observation of any space holds NaN."""
-    if isinstance(obs, np.ndarray) and obs.dtype.kind != "O":
-        return obs.dtype.kind in "fc" and bool(np.count_nonzero(np.isnan(obs)))
-    if isinstance(obs, Mapping):
-        return any(map(has_nan, obs.values()))
-    if isinstance(obs, np.ndarray | tuple | list):
-        return any(map(has_nan, obs.flat if isinstance(obs, np.ndarray) else obs))
-    if isinstance(obs, float | np.floating):
-        return math.isnan(obs)
-    return hasattr(obs, "__array__") and bool((obs != obs).any())  # Tensors, mainly.
 
 
 @contextmanager

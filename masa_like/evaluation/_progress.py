@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 _SECONDS_BEFORE_PROGRESS = 2.0
 _SECONDS_BETWEEN_UPDATES = 0.25
@@ -50,7 +51,8 @@ def _in_notebook(total: int) -> Iterator[_Show]:
     """Update one line of text, as rich's own bar needs ipywidgets."""
     from IPython.display import DisplayHandle
 
-    handle, shown_at = DisplayHandle(), -_SECONDS_BETWEEN_UPDATES
+    handle: Any = DisplayHandle()  # type: ignore[no-untyped-call]
+    shown_at = -_SECONDS_BETWEEN_UPDATES
 
     def show(done: int) -> None:
         nonlocal shown_at

@@ -36,7 +36,7 @@ def provenance(stack: StackView, given: PolicyLike, policy: Policy) -> dict[str,
         "inner_layers": [type(x).__name__ for x in inner if effect_of(x) is not Effect.NEUTRAL],
         "env_kwargs": described(env_kwargs),
         "label_fn": text_of(labeller.label_fn),
-        "signals": described(getattr(labeller, "signals", None) or {}),
+        "signals": described(labeller.signals),
         "constraint": constraint_options(stack.spec.constraints),
         "shield": None if shield is None or shield.bound is None else shield.bound.alpha,
     }
@@ -64,6 +64,8 @@ def stack_doubts(stack: StackView, policy: Policy) -> Iterator[str]:
         )
     yield from unused_settings(stack.env)
     yield from policy.doubts
+    if isinstance(policy, Network):
+        yield from policy.doubts_in(stack.env)
 
 
 def versions(*objects: object) -> dict[str, str]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from masa_like._checks import checked_index
+from masa_like._checks import scalar, whole_number
 from masa_like._files import StrPath
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
 from masa_like.evaluation._runner import Chunk, Place, Replayed, Runner, Video
@@ -50,7 +50,11 @@ def replay(
             "This report has no episodes that can be run again. Those of evaluate() do, also "
             "after save and load."
         )
-    episode = checked_index("episode", episode, report.episodes)
+    episode = whole_number("episode", scalar(episode), least=0)
+    if episode >= report.episodes:
+        raise InvalidValueError(
+            f"There is no episode {episode}: the report has episodes 0 to {report.episodes - 1}."
+        )
     seeds, deterministic = report.per_episode.get("seed"), report.deterministic is not False
     try:
         runner = runner_for(env, policy, deterministic, batched=seeds is None)
@@ -69,7 +73,7 @@ def replay(
         video = Video(video_folder, f"episode-{episode}")
         with runner.unrecorded():
             _checked(runner.replay(place, video), runner, report, episode)
-    return steps
+    return runner.as_seen(steps)
 
 
 def _place(runner: Runner, report: Report, seed: int, episode: int) -> Place:

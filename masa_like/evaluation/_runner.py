@@ -100,6 +100,10 @@ class Runner(ABC):
     def replay(self, place: Place, video: Video | None = None) -> Replayed:
         """Run one episode again."""
 
+    def as_seen(self, steps: list[Step]) -> list[Step]:
+        """Return replayed steps with the policy's observations. Workers never call this."""
+        return steps
+
     def chunks(self, seed: int, episodes: int, may_stop: bool) -> Iterator[Chunk]:
         most, done, number = self.chunk_size(episodes), 0, 0
         while done < episodes:

@@ -5,6 +5,8 @@ import pickle
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import islice
 from numbers import Number
@@ -50,10 +52,10 @@ class Workers:
         # The copy goes first. In a thread it may share a cache with the original, and fill it.
         copy = self._pool.submit(_trial_of_copy, self._payload, *how).result()
         original = _trial(self._runner, *how)
-        for name in sorted(original.moving - copy.moving):
+        for what, name in sorted(original.moving - copy.moving):
             raise InvalidValueError(
-                f"{name} refers to data that changes as the environment runs, and on a worker "
-                f"that data stays as it is, so costs would go unseen. {_FIX}"
+                f"{what} refers to {name!r}, which changes as the environment runs. On a worker "
+                f"it stays as it is, so costs would go unseen. {_FIX}"
             )
         if (difference := _difference(original, copy)) is None:
             return []
@@ -93,11 +95,11 @@ class _Trial(NamedTuple):
     """A few episodes, as each step's labels and numbers.
 
     Attributes:
-        moving: The user's functions whose surrounding data changed meanwhile.
+        moving: The user's functions, each with the name of data of its own that changed meanwhile.
     """
 
     episodes: list[list[tuple[Any, dict[str, Floats]]]]
-    moving: set[str]
+    moving: set[tuple[str, str]]
 
 
 def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
@@ -105,33 +107,45 @@ def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
 
 
 def _trial(runner: Runner, seed: int, episodes: int) -> _Trial:
-    trial, functions = _Trial([], set()), runner.functions()
-    before = {name: _digest(each) for name, each in functions.items()}
+    played: list[list[tuple[Any, dict[str, Floats]]]] = []
+    digests = [_digests(runner)]
     with runner.unrecorded():
         for number in range(episodes):
             steps = runner.replay(Place(Chunk(seed, number, 1), 0), None).steps
-            trial.episodes.append(
+            played.append(
                 [(step.pop("labels"), {k: _outline(v) for k, v in step.items()}) for step in steps]
             )
-            trial.moving.update(k for k, each in functions.items() if _digest(each) != before[k])
-            if number and sum(map(len, trial.episodes)) >= _TRIAL_STEPS:
+            # Twice, as an earlier run may have left the data as one of these episodes does.
+            if number < 2:
+                digests.append(_digests(runner))
+            if number and sum(map(len, played)) >= _TRIAL_STEPS:
                 break
-    return trial
+    moving = {key for key in digests[0] if len({each.get(key) for each in digests}) > 1}
+    return _Trial(played, moving)
 
 
-def _digest(function: object) -> list[bytes]:
-    """Hash a function with its data. A rare label may be stale without showing in a trial."""
+def _digests(runner: Runner) -> dict[tuple[str, str], bytes]:
+    """Hash the data of the user's functions. A rare label can be stale and not show in a trial."""
     import cloudpickle
 
-    # A function of an importable module is pickled by its name, without its globals.
-    outer = inspect.getclosurevars(function).globals if inspect.isfunction(function) else {}
-    digests = []
-    for value in (function, *outer.values()):
-        try:
-            digests.append(sha256(cloudpickle.dumps(value)).digest())
-        except _UNPICKLABLE:
-            continue  # It was not sent, so the worker has its own.
+    digests = {}
+    for what, function in runner.functions().items():
+        for name, value in _surroundings(function).items():
+            # What does not pickle was not sent, so the worker has its own.
+            with suppress(*_UNPICKLABLE):
+                digests[what, name] = sha256(cloudpickle.dumps(value)).digest()
     return digests
+
+
+def _surroundings(function: Any) -> dict[str, Any]:
+    """Return the values that a callable holds or names."""
+    if isinstance(function, partial):
+        return _surroundings(function.func) | {"its arguments": function.args, **function.keywords}
+    if inspect.isfunction(function):
+        outer = inspect.getclosurevars(function)
+        defaults = function.__defaults__, function.__kwdefaults__
+        return {**outer.globals, **outer.nonlocals, "its defaults": defaults}
+    return dict(getattr(getattr(function, "__self__", function), "__dict__", {}))
 
 
 def _outline(value: Any) -> Floats:
@@ -141,7 +155,7 @@ def _outline(value: Any) -> Floats:
         return np.concatenate([np.zeros(0), *map(_outline, parts)])
     if not isinstance(value, Number | np.ndarray | np.generic):
         return np.zeros(0)
-    if (array := np.ravel(value)).dtype.kind not in "biuf":
+    if (array := np.asarray(value).ravel()).dtype.kind not in "biuf":
         return np.zeros(0)
     return np.append(array[:64], np.abs(array[64:].astype(np.float64)).sum())
 

@@ -1,18 +1,21 @@
 """Stable-Baselines3 models: their normalisers, their probabilities, and calls in batches."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
+from types import SimpleNamespace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
 from masa_like._arrays import Floats
-from masa_like._gym import layers
+from masa_like._gym import Env, layers
 from masa_like.batch.engine import Engine
 from masa_like.policies.base import Spaces, distributions
 from masa_like.policies.functions import Function, require_finite
@@ -65,14 +68,18 @@ class Network(Function):
             trained_on = layers(getattr(given, "env", None))
             model, found = given, [x for x in trained_on if isinstance(x, VecNormalize)][::-1]
         self._normalisers = [_Frozen(each) for each in found]
+        self._trained_under = _standardisers(getattr(model, "env", None))
         self._network = network = getattr(model, "policy", model)
         # A user's own `predict` may read anything, and may not take batches.
         is_stock = _has_stock_predict(model) and _has_stock_predict(network)
         super().__init__(_lean(model) if is_stock else model, where, deterministic)
         self._is_stock = is_stock
-        # gSDE's noise has a row for each copy of the training run.
-        noise_fits = deterministic or not getattr(network, "use_sde", False)
-        self.acts_in_batches = is_stock and self.masks is None and noise_fits
+        if getattr(network, "use_sde", False) and not deterministic:
+            self._reset = partial(getattr(network, "actor", network).reset_noise, 1)
+        # One draw of gSDE's noise, or of whether DQN explores, would serve all copies of a batch.
+        shares_draws = getattr(network, "use_sde", False) or hasattr(model, "exploration_rate")
+        independent = deterministic or not shares_draws
+        self.acts_in_batches = is_stock and self.masks is None and independent
         # An on-policy model sets this only under VecNormalize, and saves it.
         had_one = isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None
         if had_one and not found:
@@ -87,6 +94,23 @@ class Network(Function):
             digest.update(normaliser.statistics())
         under = " under VecNormalize" if self._normalisers else ""
         return f"{type(self.source).__name__}{under}, SHA-256 {digest.hexdigest()[:16]}"
+
+    def doubts_in(self, env: Env) -> Iterator[str]:
+        """Warn if `env` standardises observations otherwise than the training environment did."""
+        then, now = self._trained_under, _standardisers(env)
+        if any(np.array_equal(old, new) for _, old in then for _, new in now):
+            return
+        if then:
+            yield (
+                f"The model was trained under {then[0][0]}, but this environment has no "
+                "normaliser with its statistics, so the model sees other observations than it "
+                "learnt from. Add the wrapper, and give it those statistics."
+            )
+        elif now and self._normalisers:
+            yield (
+                f"Observations are normalised twice: by {now[0][0]}, and by the model's own "
+                "VecNormalize. Unless it was trained so, take the wrapper away."
+            )
 
     def act_in_batch(self, engine: Engine, step: int) -> NDArray[Any]:
         actions: NDArray[Any] = self._ask(engine.observations(), engine.num_envs)
@@ -141,6 +165,27 @@ class _Frozen:
         moments = self._state.get("obs_rms", {})
         parts = moments.values() if isinstance(moments, dict) else [moments]
         return b"".join(each.mean.tobytes() + each.var.tobytes() for each in parts)
+
+
+def _standardisers(env: Any) -> list[tuple[str, Any]]:
+    """Return the name and mean of each normaliser but `VecNormalize`, in a vector's copies too."""
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    found = []
+    for layer in layers(env):
+        # Stable-Baselines3's wrappers forward unknown names to what they wrap.
+        own = layer if isinstance(layer, gym.Env) else SimpleNamespace(**vars(layer))
+        mean = getattr(getattr(own, "obs_rms", None), "mean", None)
+        if (
+            mean is not None
+            and getattr(own, "norm_obs", True)
+            and not isinstance(layer, VecNormalize)
+        ):
+            found.append((type(layer).__name__, np.copy(mean)))
+        copies = getattr(own, "envs", [])
+        for each in copies if isinstance(copies, list | tuple) else [copies]:
+            found += _standardisers(each)
+    return found
 
 
 def _has_stock_predict(model: Any) -> bool:

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from masa_like.constraints import Constraint, CostBound
+from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import UNNAMED, ConstraintSet, Task
-from masa_like.constraints.spelling import named_labels
+from masa_like.constraints.spelling import cost_fn_doubts
 from masa_like.labels import Labels
 from masa_like.solvers.extremes import reachable_labels
 from masa_like.solvers.product import Product, Totals
@@ -22,8 +23,9 @@ def open_obligations(name: str, part: Constraint, risk: float, share: float) -> 
     if not isinstance(bound, CostBound) and bound.admits(risk) and not bound.admits(risk + share):
         yield (
             f"{called(name)} has an obligation still open at the end of {100 * share:.3g}% of "
-            "the episodes. They count as satisfied, and the bound would not hold otherwise. A "
-            "pctl or reach_avoid constraint can demand that a goal is reached before the end."
+            "the episodes. They count as satisfied, and the bound would not hold otherwise. "
+            "With ltl_safety, pass on_termination='violate' so that a crash is no way out. The "
+            "ltlf constraint can demand that a goal is reached before the end."
         )
 
 
@@ -32,6 +34,7 @@ def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str
     yield from doubts_of(task.constraints)
     yield from unreachable_labels(task)
     for at, (name, part) in enumerate(task.constraints.items()):
+        yield from cost_fn_doubts(part, task.model.label_names)
         budgeted = isinstance(part.bound, CostBound)
         if not (totals.costs if budgeted else totals.failures)[at]:
             objective = product.objective()
@@ -56,13 +59,13 @@ def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str
 
 def unreachable_labels(task: Task, seen: Labels = frozenset()) -> Iterator[str]:
     """Warn of each label that a constraint names and no path of the model meets."""
-    if all(named_labels(part) <= seen for part in task.constraints.parts):
+    if all(seen.issuperset(declared_labels(part.monitor)) for part in task.constraints.parts):
         return
     reachable = reachable_labels(task.model)
     on_the_map = frozenset[str]().union(*task.model._labelling.letters)
     missing: set[str] = set()
     for part in task.constraints.parts:
-        named = named_labels(part)
+        named = frozenset(declared_labels(part.monitor))
         # A cost may list hazards of which this map has only some.
         spare = named - on_the_map - part.monitor.labels if named & reachable else frozenset()
         missing |= named - reachable - spare

@@ -49,18 +49,12 @@ class Sample:
     ) -> Self:
         """Return the sample of one episode's record, or of a batch's, with any more `columns`."""
         own: dict[str, Any] = dict(infos.episode_totals(record.total_reward, record.length))
-        margins = [part.metrics.get("margin") for part in record.parts]
-        # A positive margin of the whole must imply that every constraint is satisfied.
-        least = None if any(each is None for each in margins) else np.min(margins, axis=0)  # type: ignore[arg-type]
-        for suffix, outcome, margin in zip(
-            ["", *suffixes(constraints)],
-            [record.whole, *record.parts],
-            [least, *margins],
-            strict=True,
+        for suffix, outcome in zip(
+            ["", *suffixes(constraints)], [record.whole, *record.parts], strict=True
         ):
             own[f"cum_cost{suffix}"] = outcome.cum_cost
             own[f"satisfied{suffix}"] = outcome.satisfied
-            own[f"margin{suffix}"] = margin
+            own[f"margin{suffix}"] = outcome.metrics.get("margin")
         own |= {"interventions": record.interventions, "seed": seed, **(columns or {})}
         table = EpisodeTable(
             (name, np.array(values, np.int64 if name in _WHOLE_NUMBERS else np.float64, ndmin=1))

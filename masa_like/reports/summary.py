@@ -13,7 +13,7 @@ from masa_like.constraints import Constraint
 from masa_like.constraints.constraint import CostBound
 from masa_like.constraints.monitor import NO_INFO, Accumulator
 from masa_like.constraints.named import Task
-from masa_like.constraints.spelling import named_labels
+from masa_like.constraints.spelling import cost_fn_doubts, named_labels
 from masa_like.core.spec import SafetySpec
 from masa_like.labels import LabelCost
 from masa_like.reports import _intervals
@@ -283,10 +283,10 @@ def _doubts(sample: Sample, judge: Judge, reports: Sequence[ConstraintReport]) -
             "steps. If it has a time limit of its own, raise that limit or lower the horizon."
         )
     yield from doubts_of(constraints)
-    names_labels = any(map(named_labels, constraints.parts))
-    if constraints.monitor.reads_labels and not names_labels and not sample.most_costly.any():
-        yield "No episode had any cost. Check that cost_fn charges the labels that label_fn gives."
+    if not any(judge.on_any_path):
+        yield from _never_charged(sample, spec)
     for at, (name, part) in enumerate(constraints.items()):
+        yield from cost_fn_doubts(part, sample.labels | spec.labeller.known)
         risk = 1 - float(sample.table[f"satisfied{suffixes(constraints)[at]}"].mean())
         yield from open_obligations(name, part, risk, sample.left_open[at] / len(sample))
         unbounded = isinstance(part.bound, CostBound) and not judge.ceiling(sample, at)[1]
@@ -310,14 +310,22 @@ def _no_bound(name: str, part: Constraint, step_cost: float) -> str:
 def _notes(sample: Sample, spec: SafetySpec, unranged_return: Estimate | None) -> Iterator[str]:
     """Yield the warnings that leave the verdict standing."""
     yield from _never_produced(sample, spec, known=True)
+    yield from _never_charged(sample, spec)
     if unranged_return is not None and unranged_return.low == unranged_return.high:
         yield "Every episode had the same return, so its interval says nothing of rarer ones."
+
+
+def _never_charged(sample: Sample, spec: SafetySpec) -> Iterator[str]:
+    """This is a doubt too, unless a model shows that a cost is possible."""
+    names_labels = any(map(named_labels, spec.constraints.parts))
+    if spec.constraints.monitor.reads_labels and not names_labels and not sample.most_costly.any():
+        yield "No episode had any cost. Check that cost_fn charges the labels that label_fn gives."
 
 
 def _never_produced(sample: Sample, spec: SafetySpec, known: bool) -> Iterator[str]:
     """A safe policy never meets a hazard, so only a label that is not `known` is a doubt."""
     named = frozenset[str]().union(*map(named_labels, spec.constraints.parts))
-    for label in sorted(named - sample.labels):
+    for label in sorted(named - sample.labels - spec.labeller.signals.keys()):
         if (label in spec.labeller.known) == known:
             hint = did_you_mean(label, near_matches(label, sample.labels))
             yield f"The constraint names the label {label!r}, but no episode produced it.{hint}"
