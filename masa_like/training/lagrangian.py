@@ -157,7 +157,7 @@ class VectorLagrangian(VectorWrapper, Penaliser):
     def __init__(self, env: Any, gains: Gains, training: bool) -> None:
         super().__init__(env)
         self._start_penalising(reader_of_copies(env), gains, training, env.num_envs)
-        self._mode = AutoresetMode(env.metadata["autoreset_mode"])
+        self.autoreset_mode = AutoresetMode(env.metadata["autoreset_mode"])
         self._just_ended = np.zeros(env.num_envs, np.bool_)
 
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> ResetResult:
@@ -186,10 +186,10 @@ class VectorLagrangian(VectorWrapper, Penaliser):
         spending, reader, any_ended = {}, self._reader, ended.any()
         for name in reader.bounds:
             cum_cost, failed, last = reader.cum_cost(infos, name), ended, infos
-            if self._mode is AutoresetMode.NEXT_STEP:
+            if self.autoreset_mode is AutoresetMode.NEXT_STEP:
                 # Learners skip the step that resets a copy, so its cost waits for the next.
                 cum_cost = np.where(self._just_ended, 0.0, cum_cost)
-            elif self._mode is AutoresetMode.SAME_STEP and any_ended:
+            elif self.autoreset_mode is AutoresetMode.SAME_STEP and any_ended:
                 last = of_ended_episode(infos)
                 cum_cost = np.where(ended, reader.cum_cost(last, name), cum_cost)
             if any_ended:

@@ -17,7 +17,6 @@ from masa_like import (
     evaluate,
     make_constraint,
     make_env,
-    verify,
 )
 from masa_like.adapters.sb3 import load, train
 from masa_like.reports.comparison import compare
@@ -90,12 +89,12 @@ def test_a_loaded_run_acts_as_stable_baselines_does_with_its_normaliser(swing):
 
 def test_the_penalty_reaches_the_learner_and_plain_training_has_none(tmp_path):
     learner = {"n_steps": 16, "learning_rate": 0.1, "policy_kwargs": {"net_arch": []}}
-    options = QUICK | {"steps": 384, "num_envs": 8, "learner_kwargs": learner}
+    options = QUICK | {"steps": 768, "num_envs": 4, "episodes": 999, "learner_kwargs": learner}
     costs = {}
     for method, own in (("lagrangian", {"initial_multiplier": 9}), ("plain", {})):
-        train(**WALK, **options, method=method, method_kwargs=own, out=tmp_path / method)
-        exact = verify(*load(tmp_path / method, make_env(**WALK)), deterministic=False)
-        costs[method] = exact.expected_cost.value
+        out = tmp_path / method
+        (report,) = train(**WALK, **options, method=method, method_kwargs=own, out=out)
+        costs[method] = report.expected_cost.value
     assert costs["lagrangian"] < 0.3 < 1.3 < costs["plain"]
 
 

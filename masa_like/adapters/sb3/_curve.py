@@ -1,5 +1,6 @@
 """The learning curve of one seed, written as it grows."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -12,18 +13,19 @@ from masa_like.core import infos
 from masa_like.reports.runs import save_curve
 
 _MOST_POINTS = 100
+_SECONDS_BETWEEN_WRITES = 1.0
 
 
 class CurveCallback(BaseCallback):
     """Adds a point after each hundredth of the steps, with the episodes that ended in it."""
 
-    def __init__(self, folder: Path, steps: int, on_point: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, steps: int, on_write: Callable[[], None]) -> None:
         super().__init__()
-        self._folder, self._interval, self._on_point = folder, steps / _MOST_POINTS, on_point
+        self._folder, self._interval, self._on_write = folder, steps / _MOST_POINTS, on_write
         self._tally = Tally()
         self._points: list[dict[str, float | None]] = []
         self._episodes: defaultdict[str, list[float]] = defaultdict(list)
-        self._last_steps = 0
+        self._last_steps, self._written = 0, time.monotonic()
 
     def _on_training_start(self) -> None:
         self._tally.watch(self.training_env)
@@ -39,12 +41,19 @@ class CurveCallback(BaseCallback):
                 episodes[f"cost[{name}]"].append(report["episode"]["cum_cost"])
                 episodes[f"violation_rate[{name}]"].append(1.0 - report["episode"]["satisfied"])
         if self._tally.steps // self._interval > self._last_steps // self._interval:
-            self.add_point()
-            self._on_point()
+            self._add_point()
+            if time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
+                self.write()
         return True
 
-    def add_point(self) -> None:
-        """Add a point for the steps since the last one, and write the curve."""
+    def write(self) -> None:
+        """Write the curve up to the latest step."""
+        self._add_point()
+        save_curve(self._folder, self._points)
+        self._written = time.monotonic()
+        self._on_write()
+
+    def _add_point(self) -> None:
         tally = self._tally
         if tally.steps > self._last_steps:
             point: dict[str, float | None] = {
@@ -59,4 +68,3 @@ class CurveCallback(BaseCallback):
             self._points.append(point)
             self._episodes.clear()
             self._last_steps = tally.steps
-        save_curve(self._folder, self._points)

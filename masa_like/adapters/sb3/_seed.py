@@ -42,10 +42,10 @@ class SeedRun:
     folder: Path
     video: bool
 
-    def run(self, on_point: Callable[[], None] = lambda: None) -> Report:
+    def run(self, on_write: Callable[[], None] = lambda: None) -> Report:
         with _one_thread():
             with closing(self._vector()) as venv:
-                self._learn(self._learner(venv), venv, on_point)
+                self._learn(self._learner(venv), venv, on_write)
             report = self._judged(self.task, self.training.episodes)
             if not self.settings.not_data:  # `masa-like replay` makes the task from this.
                 report = replace(report, setup={**report.setup, "task": self.settings.task})
@@ -93,14 +93,14 @@ class SeedRun:
         return model
 
     def _learn(
-        self, model: BaseAlgorithm, venv: VecNormalize, on_point: Callable[[], None]
+        self, model: BaseAlgorithm, venv: VecNormalize, on_write: Callable[[], None]
     ) -> None:
         try:
             self.folder.mkdir(parents=True)
         except FileExistsError:
             raise taken(self.folder) from None
         self.settings.save(self.folder)
-        curve = CurveCallback(self.folder, self.training.steps, on_point)
+        curve = CurveCallback(self.folder, self.training.steps, on_write)
         try:
             model.learn(self.training.steps, callback=curve)
         finally:  # Ctrl-C and errors keep what has been learnt.
@@ -110,8 +110,7 @@ class SeedRun:
                 model.save(scratch)
             if (penaliser := get_wrapped(venv, Penaliser)) is not None:
                 penaliser.save(self.folder / runs.MULTIPLIERS)
-            curve.add_point()
-        on_point()
+            curve.write()
 
     def _judged(self, task: Mapping[str, Any], episodes: int) -> Report:
         """Judge the model as it was saved, which is what will be run."""
