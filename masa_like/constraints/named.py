@@ -35,7 +35,10 @@ class JointMonitor(Monitor[Memories]):
         """Return the next memory and each monitor's cost. A memory of None means the reset."""
         shown = visible(labels)
         if memory is None:
-            moves = [monitor.start(shown, info) for monitor in self.monitors]
+            moves = [
+                monitor.start(labels if monitor._reads_end else shown, info)
+                for monitor in self.monitors
+            ]
         else:
             moves = [
                 monitor.step(own, labels if monitor._reads_end else shown, info)

@@ -102,7 +102,14 @@ class Tracker:
         """How many episodes, the current one included, have taken a step or had a cost."""
         return self.eventful_before + bool(self.steps or self.total)
 
-    def start(self, obs: Any, labels: Labels, info: Info, gaps: Sequence[float] = ()) -> float:
+    def start(
+        self,
+        obs: Any,
+        labels: Labels,
+        info: Info,
+        gaps: Sequence[float] = (),
+        terminated: bool = False,
+    ) -> float:
         """Begin an episode in this state, and return the state's cost."""
         self.eventful_before = self.eventful
         self._clear()
@@ -111,7 +118,8 @@ class Tracker:
         self._seen = set(labels if self._collects_labels else ())
         if self._measured:
             self._gaps += gaps
-        self.memories[:], costs = self.constraints.monitor.step_each(None, labels, info)
+        read = self._at_the_end(labels) if terminated else labels
+        self.memories[:], costs = self.constraints.monitor.step_each(None, read, info)
         self._charge(costs)
         if self.observer is not None:
             self.observer(self, labels)
@@ -134,9 +142,8 @@ class Tracker:
             self._seen.update(labels)
         if self._measured:
             self._gaps += gaps
-        memories, only, read = self.memories, self._only, labels
-        if terminated and self.constraints.monitor._reads_end:
-            self._terminated, read = True, frozenset([*labels, TERMINATED])
+        memories, only = self.memories, self._only
+        read = self._at_the_end(labels) if terminated else labels
         if only is None:
             memories[:], costs = self.constraints.monitor.step_each(tuple(memories), read, info)
             self._charge(costs)
@@ -165,6 +172,10 @@ class Tracker:
         )
         self.finished = self.started
         return self.record
+
+    def _at_the_end(self, labels: Labels) -> Labels:
+        self._terminated: bool = True
+        return frozenset([*labels, TERMINATED]) if self.constraints.monitor._reads_end else labels
 
     def _add_margins(self, parts: list[Outcome], gaps: Floats | None) -> None:
         if gaps is None:

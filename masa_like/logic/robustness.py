@@ -93,7 +93,8 @@ class _Window:
 
     def __init__(self, first: int, last: int | None, way: int, wanted: bool, is_open: bool) -> None:
         self._first, self._last, self._way = first, last, way
-        self._best, self._worst = (np.maximum, np.minimum) if wanted else (np.minimum, np.maximum)
+        self._best: np.ufunc = np.maximum if wanted else np.minimum
+        self._worst: np.ufunc = np.minimum if wanted else np.maximum
         # The values of the goal and the guard past the end.
         self._no_goal = -math.inf if wanted and not is_open else math.inf
         self._no_guard = math.inf if wanted else -math.inf

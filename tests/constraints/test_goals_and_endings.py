@@ -14,6 +14,8 @@ from masa_like import (
     solve,
     verify,
 )
+from masa_like.constraints.named import ConstraintSet
+from masa_like.core.tracker import Tracker
 from masa_like.wrappers import RewardShapingWrapper
 
 
@@ -124,3 +126,9 @@ def test_a_reported_cost_has_the_same_limit():
     env = make_env("FrozenLake-v1", "cmdp", cost_key="prob", budget=9, max_step_cost=0.5)
     with pytest.raises(InvalidValueError, match=r"costs 1\.0"):
         env.reset()
+
+
+def test_a_first_state_can_also_terminate():
+    rule = make_constraint("ltl_safety", formula="G(a -> X b)", on_termination="violate")
+    tracker = Tracker(ConstraintSet(rule))
+    assert [tracker.start(0, frozenset("a"), {}, terminated=end) for end in (True, False)] == [1, 0]
