@@ -15,13 +15,13 @@ from vector import HORIZON, best_rate, random_actions, stagger
 from masa_like import make_vec_env
 from masa_like.adapters.sb3 import SB3VecEnv
 from masa_like.wrappers import (
+    FlatInfoWrapper,
     LagrangianWrapper,
     NormWrapper,
     OneHotObsWrapper,
     RewardShapingWrapper,
     SauteWrapper,
 )
-from masa_like.wrappers.flat_info import FlatInfoWrapper
 
 SIZE, ROUNDS, TARGET_RATIO = 256, 15, 3
 STACKS = [

@@ -49,6 +49,8 @@ class WrappedBatch(VectorEnv):
         autoreset_mode: AutoresetMode,
         match: Match,
     ) -> None:
+        # Gymnasium 1.2 closes a vector when it is collected, and `env` may go on to a sync one.
+        self.closed = True
         classes = [each.func if isinstance(each, partial) else each for each in wrappers]
         for cls in classes:
             if not isinstance(cls, type) or cls not in STAGES:
@@ -76,6 +78,7 @@ class WrappedBatch(VectorEnv):
         self.action_space = self._batch.action_space
         self.bounds = dict(self._batch._info_reader.bounds)
         self.action_masks, self.render = self._batch.action_masks, self._batch.render  # type: ignore[method-assign]
+        self.closed = False
 
     @property
     def np_random(self) -> np.random.Generator:

@@ -92,8 +92,8 @@ class VectorFlatInfo(VectorWrapper):
     """What `FlatInfoWrapper` returns for a `VectorEnv`, in any autoreset mode."""
 
     def __init__(self, env: Any, keep: Iterable[str]) -> None:
-        super().__init__(env)
         self._flattener = _Flattener(env, keep)
+        super().__init__(env)
         # TorchRL reads this attribute, which Gymnasium's wrappers do not pass on.
         self.autoreset_mode = AutoresetMode(env.metadata["autoreset_mode"])
         self._every = np.ones(env.num_envs, np.bool_)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from masa_like import finished_episodes, make_env, make_vec_env
-from masa_like.wrappers.flat_info import FlatInfoWrapper
+from masa_like.wrappers import FlatInfoWrapper
 from tests.support import ROOT
 from tests.vector.support import constraints, corridor
 

@@ -9,6 +9,7 @@ import pytest
 from masa_like import InvalidValueError, MasaLikeError, NoModelError, make_constraint, make_vec_env
 from masa_like.vector.wrapped import WrappedBatch
 from masa_like.wrappers import (
+    FlatInfoWrapper,
     FlattenDictObsWrapper,
     LagrangianWrapper,
     NormWrapper,
@@ -16,7 +17,6 @@ from masa_like.wrappers import (
     RewardShapingWrapper,
     SauteWrapper,
 )
-from masa_like.wrappers.flat_info import FlatInfoWrapper
 from masa_like.wrappers.observations import one_hot
 from tests.vector.support import AUTORESETS, assert_same, constraints, corridor, play, seven_tenths
 

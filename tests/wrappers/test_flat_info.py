@@ -14,11 +14,11 @@ from masa_like import (
 )
 from masa_like.wrappers import (
     DummyVecWrapper,
+    FlatInfoWrapper,
     LagrangianWrapper,
     RewardShapingWrapper,
     is_wrapped,
 )
-from masa_like.wrappers.flat_info import FlatInfoWrapper
 from tests.vector.support import AUTORESETS, constraints, corridor, corridors, play
 
 RULES = constraints()
