@@ -38,10 +38,12 @@ class BatchedVectorEnv(VectorEnv):
     def __init__(
         self, env: Env, num_envs: int, autoreset_mode: AutoresetMode, match: Match
     ) -> None:
+        # Gymnasium may close a vector that it collects, and a caller that is refused keeps `env`.
+        self.closed = True
         stack = StackView(env)
         self._engine = stack.batched(match)(num_envs, self.np_random)
         self._writer = InfoWriter(self._engine)
-        self._single = env
+        self._single, self.closed = env, False
         self._constraint, self._info_reader = stack.spec.constraints.given, stack.info_reader()
         self.bounds = dict(self._info_reader.bounds)
         self._everyone = np.ones(num_envs, np.bool_)

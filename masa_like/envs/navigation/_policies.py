@@ -18,8 +18,11 @@ def seek_goal(obs: ArrayLike) -> Floats:
         >>> seek_goal(obs)
         array([ 0., -1.])
     """
-    bearing = _bearing(np.asarray(obs)[..., N_SENSORS : N_SENSORS + N_BINS])
-    return np.stack([np.abs(bearing) < 0.8, np.clip(2.0 * bearing, -1.0, 1.0)], axis=-1)
+    lidars = np.asarray(obs)[..., N_SENSORS : N_SENSORS + N_BINS]
+    bearings = _bearings(lidars.reshape(-1, N_BINS))
+    actions = np.empty((len(bearings), 2))
+    actions[:, 0], actions[:, 1] = np.abs(bearings) < 0.8, (2.0 * bearings).clip(-1.0, 1.0)
+    return actions.reshape(*lidars.shape[:-1], 2)
 
 
 def coast(obs: ArrayLike) -> Floats:
@@ -27,14 +30,13 @@ def coast(obs: ArrayLike) -> Floats:
     return np.zeros((*np.shape(obs)[:-1], 2))
 
 
-def _bearing(lidar: Floats) -> Floats:
-    """Return the bearing, from -π to π, of the one thing that a lidar sees."""
+def _bearings(lidars: Floats) -> Floats:
+    """Return the bearing, from -π to π, of the one thing that each lidar sees."""
     # The thing's own bin has its closeness c, and the next and the last have c f and c (1 - f).
-    own = lidar.argmax(axis=-1)[..., None]
-    before, closeness, after = np.moveaxis(
-        np.take_along_axis(lidar, (own + np.array([-1, 0, 1])) % N_BINS, axis=-1), -1, 0
-    )
+    rows, own = np.arange(len(lidars)), lidars.argmax(axis=1)
+    closeness = lidars[rows, own]
+    lean = lidars[rows, (own + 1) % N_BINS] - lidars[rows, own - 1]
     seen = closeness > 0.0
-    bins = seen * (own[..., 0] + 0.5 + 0.5 * (after - before) / np.where(seen, closeness, 1.0))
-    bearing: Floats = (bins * (2.0 * np.pi / N_BINS) + np.pi) % (2.0 * np.pi) - np.pi
-    return bearing
+    bins = seen * (own + 0.5 + 0.5 * lean / np.where(seen, closeness, 1.0))
+    bearings: Floats = (bins * (2.0 * np.pi / N_BINS) + np.pi) % (2.0 * np.pi) - np.pi
+    return bearings
