@@ -6,12 +6,13 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from typing import Any
 
+from masa_like._arrays import has_nan
 from masa_like._files import StrPath
 from masa_like.core.labeller import Labeller
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.evaluation._episodes import has_nan, rendering
+from masa_like.evaluation._episodes import rendering
 from masa_like.evaluation._provenance import (
     constraint_options,
     described,
@@ -77,7 +78,7 @@ class TeamEpisodes(SeededRunner):
         name, env_kwargs = self._game.made_from
         players, policies = self._referee.players, self._by_agent.values()
         label_fn = self._game.label_fn
-        setup = {
+        setup: dict[str, Any] = {
             "layers": [type(each).__name__ for each in game_layers(self._env)][::-1],
             "env_kwargs": described(env_kwargs),
             "label_fn": text_of(label_fn),
@@ -88,7 +89,7 @@ class TeamEpisodes(SeededRunner):
         for group, members in self._referee.payers.items():
             if self.spec.constraints[group]._agents:
                 agents = text_of({str(member.agent) for member in members})
-                setup["constraint"][group]["agents"] = agents  # type: ignore[index]
+                setup["constraint"][group]["agents"] = agents
         asked = (each.deterministic for each in policies if each.deterministic is not None)
         return {
             "environment": name,

@@ -114,7 +114,7 @@ def build(recipe: Recipe) -> Any:
         raise InvalidTypeError(f"{entry.name} has no usual horizon. Pass horizon=, a step limit.")
     label_fn = recipe.label_fn or usual_label_fn(entry, base)
     lineup = line_up(base.possible_agents, recipe.constraints, label_fn, recipe.signals)
-    env = ConstrainedGame(base, lineup, horizon, (entry.name, recipe.env_kwargs))
+    env: Any = ConstrainedGame(base, lineup, horizon, (entry.name, recipe.env_kwargs))
     for wrapper in recipe.wrappers:
         env = wrapper(env)
         if not isinstance(env, ParallelEnv):

@@ -11,7 +11,6 @@ from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.monitor import Automaton, Info, Monitor, declared_labels
 from masa_like.constraints.spelling import named_labels
 from masa_like.core import infos
-from masa_like.core.infos import step_cost
 from masa_like.core.labeller import Labeller
 from masa_like.core.tracker import Outcome
 from masa_like.labels import LabelCost, Labels
@@ -94,14 +93,14 @@ class Player:
         if self.judge is not None:
             self.judge.clear()
 
-    def see(self, obs: Any, action: Any, info: Info, env: Any, terminated: bool) -> None:
+    def see(self, obs: Any, action: Any, info: Any, env: Any, terminated: bool) -> None:
         """Enter a state: label it, judge it, and charge the shared budgets."""
         self.labels = labels = self.labeller.labels(obs, action, info, env, self.agent)
         # A copy, as an environment may hand one dict to every agent, on every step.
-        self.info = info = {**info, "labels": labels}
-        judge, charged = self.judge, 0.0
-        if judge is not None:
-            charged = judge.see(labels, info, terminated, self.labeller.gaps)
+        self.info = info = {**info, "labels": labels} if info else {"labels": labels}
+        charged = 0.0
+        if self.judge is not None:
+            charged = self.judge.see(labels, info, terminated, self.labeller.gaps)
         for meter in self._meters:
             if self.present:
                 meter.cost = cost = meter.monitor.step(0.0, labels, info)[1]
@@ -112,7 +111,8 @@ class Player:
                 for budget in meter.budgets:
                     budget.due += cost
         # Until `write` settles the cost, all that counts is whether it is 0.
-        self.observation, self.cost, self.present = obs, charged, True
+        self.cost = charged
+        self.observation, self.present = obs, True
 
     def write(self, leaving: bool) -> infos.InfoDict:
         """Return this agent's info, once its groups have seen the state too."""
@@ -121,7 +121,8 @@ class Player:
             reports[name] = case.report()
         for group in self.groups:
             reports[group.name] = group.report
-            cost = cost or group.charge
+            if group.charge:
+                cost = group.charge
         if cost:
             self.cost = cost = self._own_cost()
             self.total += cost
@@ -131,7 +132,8 @@ class Player:
         elif reports:
             (info["constraint"],) = reports.values()
             return info
-        info["constraint"] = whole = {"type": "joint", "step": step_cost(cost, self.total)}
+        step = {"cost": cost, "violation": 1.0 if cost else 0.0, "cum_cost": self.total}
+        info["constraint"] = whole = {"type": "joint", "step": step}
         if leaving:
             whole["episode"] = infos.episode_verdict(self._outcome())
         return info
@@ -140,7 +142,11 @@ class Player:
         """Return the last state's cost, with each source counted once."""
         total = 0.0
         for charges in self._charges:
-            total += charges[0].cost if len(charges) == 1 else max([x.cost for x in charges])
+            most = 0.0
+            for each in charges:
+                if (cost := each.cost) > most:
+                    most = cost
+            total += most
         return total
 
     def _outcome(self) -> Outcome:
@@ -175,7 +181,8 @@ class Group:
         self.judge = Judge({name: constraint})
         self.case = self.judge.cases[name]
         self.qualified: Mapping[str, tuple[Any, str]] = {}
-        self.report: infos.ConstraintInfo | None = None
+        self.report: Any = None
+        self._type = constraint.type
         self.clear()
         for member in members:
             member.enrol(self)
@@ -187,7 +194,7 @@ class Group:
         self.judge.clear()
 
     def see(self) -> None:
-        """Enter the state that the present members have just entered."""
+        """Enter the state that the present members have just entered, and report it."""
         raise NotImplementedError
 
 
@@ -221,11 +228,15 @@ class SharedBudget(Group):
         )
 
     def see(self) -> None:
-        judge = self.judge
-        # A free state after a free state changes nothing in a sum.
-        if self.due or judge.tracker.cost or not judge.begun:
-            judge.see(_NO_LABELS, {"cost": self.due}, False)
-            self.due = 0.0
+        due, judge = self.due, self.judge
+        if not judge.begun:
+            judge.see(_NO_LABELS, {"cost": due}, False)
+        elif due:  # A free state changes nothing in a sum.
+            judge.tracker.step(None, _NO_LABELS, {"cost": due})
+        self.due = 0.0
+        # What `step_cost` gives, without the call.
+        step = {"cost": due, "violation": 1.0 if due else 0.0, "cum_cost": judge.tracker.total}
+        self.report = {"type": self._type, "step": step}
 
 
 class SharedRule(Group):
@@ -269,3 +280,4 @@ class SharedRule(Group):
             labels -= self._of_all - member.labels
         info = {member.agent: member.info for member in present}
         self.charge = self.judge.see(frozenset(labels), info, self.terminated)
+        self.report = self.case.report()

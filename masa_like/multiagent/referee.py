@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from masa_like._checks import as_reward
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.tracker import EpisodeRecord, Outcome
@@ -68,6 +69,7 @@ class Referee:
         present: Collection[Player],
         observations: Mapping[Any, Any],
         actions: Mapping[Any, Any],
+        rewards: Mapping[Any, Any] | None,
         given: Mapping[Any, Any],
         leaving: Mapping[Any, bool],
         env: Any,
@@ -78,6 +80,7 @@ class Referee:
             present: The players in it, with those that have just joined or now leave.
             observations: By agent.
             actions: By agent. One that has just joined has none.
+            rewards: By agent, or None at the reset.
             given: The environment's own infos.
             leaving: For each agent whose last step this is, whether it terminated.
             env: The environment, for a `label_fn` that asks for it.
@@ -85,12 +88,24 @@ class Referee:
         noted, steps, groups = None, self.steps, self._groups
         for player in present:
             agent = player.agent
-            if not player.present:
+            if agent not in observations:
+                raise InvalidValueError(
+                    f"The environment gave no observation for {agent!r}, so its state would go "
+                    "unjudged. Each agent needs one on every step, its last included."
+                )
+            if player.present:
+                action, reward = actions[agent], rewards.get(agent)  # type: ignore[union-attr]
+                player.length += 1
+            else:
+                action, reward = None, 0.0 if rewards is None else rewards.get(agent, 0.0)
                 for group in player.groups:
                     group.present += 1
-            terminated = leaving.get(agent, False)
-            info = given.get(agent) or _NO_INFO
-            player.see(observations[agent], actions.get(agent), info, env, terminated)
+            terminated = leaving.get(agent, False) if leaving else False
+            player.see(observations[agent], action, given.get(agent) or _NO_INFO, env, terminated)
+            if rewards is not None:
+                player.reward = reward = reward if type(reward) is float else as_reward(reward)
+                player.total_reward += reward
+                player.info["metrics"] = {"step": {"reward": reward}}
             player.seen_at = steps
             if player.labels is not noted:  # Many agents may share many labels.
                 self._seen.update(noted := player.labels)
@@ -99,7 +114,6 @@ class Referee:
         for group in groups:
             if group.present:
                 group.see()
-                group.report = group.case.report()
         written = {**given}
         for player in present:
             written[player.agent] = player.write(False)
@@ -109,7 +123,7 @@ class Referee:
         self, present: Collection[Player], given: Mapping[Any, Any], leaving: Mapping[Any, bool]
     ) -> dict[Any, Any]:
         ended, active = len(leaving) == len(present), [g for g in self._groups if g.present]
-        terminating = set()
+        terminating: set[Group] = set()
         for agent, terminated in leaving.items():
             player = self.players[agent]
             if player.judge is not None:
@@ -126,7 +140,9 @@ class Referee:
             # Until the game ends, a member that has not joined may still do so.
             if group.judge.begun and group.judge.record is None and (ended or not group.to_leave):
                 group.judge.finish()
-            group.report = group.case.report()
+                # A new dict, as members that have left hold the last one.
+                verdict = infos.episode_verdict(group.case.outcome())
+                group.report = group.report | {"episode": verdict}
         written = {**given} | {each.agent: each.write(each.agent in leaving) for each in present}
         game = {"game": self._verdicts()} if ended else {}
         for agent in leaving:

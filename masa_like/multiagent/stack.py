@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import gymnasium as gym
 from pettingzoo.utils import BaseParallelWrapper
 
-from masa_like._checks import as_reward, whole_number
+from masa_like._arrays import has_nan
+from masa_like._checks import whole_number
 from masa_like._imports import load_reference
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.observation import AutomatonObservation
 from masa_like.envs.agents import check_actions, check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
+from masa_like.multiagent.judges import Case
 from masa_like.multiagent.players import Player
 from masa_like.multiagent.referee import Referee
-from masa_like.shields.look_ahead import _has_nan
 
 if TYPE_CHECKING:
     from masa_like.multiagent._lineup import Lineup
@@ -83,11 +84,12 @@ class ConstrainedGame(GameWrapper):
             "bounds": {name: part.bound for name, part in self.referee.constraints.items()},
         }
         self.observation_spaces = {agent: env.observation_space(agent) for agent in lineup.players}
-        self._automata: dict[Any, tuple[AutomatonObservation, int | None]] = {}
+        self._automata: dict[Any, tuple[AutomatonObservation, int | None, list[Case]]] = {}
         for agent, player in lineup.players.items():
             if player.covering and (covering := ConstraintSet(player.covering)).automata:
                 automata = AutomatonObservation(self.observation_spaces[agent], covering)
-                self._automata[agent] = automata, covering.only_automaton
+                cases = [player.cases[name] for name in covering]
+                self._automata[agent] = automata, covering.only_automaton, cases
                 self.observation_spaces[agent] = automata.space
 
     @staticmethod
@@ -111,9 +113,9 @@ class ConstrainedGame(GameWrapper):
             raise InvalidValueError("The environment has no agents after its reset.")
         referee.begin()
         self._live = {}
-        self._admit(env.agents, observations)
+        self._admit(env.agents)
         present = list(self._live.values())
-        written = referee.judge(present, observations, _NONE, given, _NONE, env)
+        written = referee.judge(present, observations, _NONE, None, given, _NONE, env)
         self.agents = list(self._live)
         referee.running = True
         return self._with_automata(observations, present), written
@@ -122,11 +124,11 @@ class ConstrainedGame(GameWrapper):
         referee, live, env = self.referee, self._live, self.env
         if not referee.running:
             raise ResetNeededError
-        if type(actions) is not dict or actions.keys() != live.keys() or _has_none(actions):
+        if not _is_complete(actions, live):
             check_actions(actions, live, referee.players)
             actions = {agent: actions[agent] for agent in live}
         referee.running = False  # Stays so if anything below raises.
-        result = env.step(actions.copy())
+        result = env.step({**actions})
         if len(result) != 5:
             raise InvalidTypeError(
                 f"The environment's step returns {len(result)} values. PettingZoo's returns "
@@ -138,24 +140,14 @@ class ConstrainedGame(GameWrapper):
         if (
             referee.steps >= self.horizon
             or env.agents != self.agents
-            or observations.keys() != live.keys()
+            or len(observations) != len(live)
             or any(terminations.values())
             or any(truncations.values())
         ):
             terminations, truncations = dict(terminations), dict(truncations)
             leaving = self._come_and_go(observations, terminations, truncations)
         present = live.values()
-        written = referee.judge(present, observations, actions, given, leaving, env)
-        for player in present:
-            agent = player.agent
-            acted = agent in actions
-            reward = rewards.get(agent, None if acted else 0.0)
-            if type(reward) is not float:
-                reward = as_reward(reward)
-            player.reward = reward
-            player.total_reward += reward
-            player.length += acted
-            player.info["metrics"] = {"step": {"reward": reward}}
+        written = referee.judge(present, observations, actions, rewards, given, leaving, env)
         if self._automata:
             observations = self._with_automata(observations, present)
         if leaving:
@@ -163,17 +155,10 @@ class ConstrainedGame(GameWrapper):
         referee.running = bool(live)
         return observations, rewards, terminations, truncations, written
 
-    def _admit(self, agents: Any, observations: ByAgent) -> None:
-        """Add those of `agents` that are new, and make sure that everyone's state can be seen."""
+    def _admit(self, agents: Any) -> None:
         players = self.referee.players
         check_agents("the environment, whose possible_agents lacks it", agents, players)
         self._live |= {agent: players[agent] for agent in agents}
-        for agent in self._live:
-            if agent not in observations:
-                raise InvalidValueError(
-                    f"The environment gave no observation for {agent!r}, so its state would go "
-                    "unjudged. Each agent needs one on every step, its last included."
-                )
 
     def _come_and_go(
         self, observations: ByAgent, terminations: ByAgent, truncations: ByAgent
@@ -191,7 +176,7 @@ class ConstrainedGame(GameWrapper):
                     f"The agent {agent!r} came back after its verdict. In PettingZoo an agent "
                     "that has left stays away until the reset: give the newcomer another name."
                 )
-        self._admit(newcomers, observations)
+        self._admit(newcomers)
         at_horizon, leaving = self.referee.steps >= self.horizon, {}
         for agent in live:
             terminated = bool(terminations.setdefault(agent, False))
@@ -209,7 +194,7 @@ class ConstrainedGame(GameWrapper):
             totals = infos.episode_totals(player.total_reward, player.length)
             player.info["metrics"]["episode"] = totals
             outcomes = (case.outcome() for case in player.cases.values())
-            if _has_nan(player.observation) and any(each.satisfied for each in outcomes):
+            if has_nan(player.observation) and any(each.satisfied for each in outcomes):
                 self._warn(
                     f"The last observation of {agent!r} holds NaN, on which no threshold gives a "
                     "label. If the run diverged, its verdict of satisfied means nothing."
@@ -233,20 +218,21 @@ class ConstrainedGame(GameWrapper):
         joined = dict(observations)
         for player in present:
             if (agent := player.agent) in self._automata:
-                automata, only = self._automata[agent]
-                memories = [player.cases[name].memory for name in player.covering]
+                automata, only, cases = self._automata[agent]
+                memories = [case.memory for case in cases]
                 joined[agent] = automata.join(observations[agent], memories)
                 if only is not None:
                     player.info["automaton_state"] = memories[only]
         return joined
 
 
-def _has_none(actions: ByAgent) -> bool:
-    # `None in values` would compare arrays with None.
-    for action in actions.values():  # noqa: SIM110
-        if action is None:
-            return True
-    return False
+def _is_complete(actions: Any, live: ByAgent) -> bool:
+    if type(actions) is not dict or len(actions) != len(live):
+        return False
+    for agent in live:  # noqa: SIM110 (A generator would take twice as long.)
+        if actions.get(agent) is None:
+            return False
+    return True
 
 
 def _one_cost_fn(constraints: ConstraintSet) -> Any:

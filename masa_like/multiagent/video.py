@@ -140,7 +140,8 @@ class _GameWatcher:
             monitor, costs = case.constraint.monitor, self._costs(name)
             # A `prob` that has seen no state has no share of unsafe ones.
             is_shown = case.judge.begun or isinstance(case.memory, int)
-            part = part_of(monitor, case.memory, *costs.values(), False) if is_shown else costs
+            cost, total = costs["cost"], costs["cum_cost"]
+            part = part_of(monitor, case.memory, cost, total, False) if is_shown else costs
             judged = ended or case.judge.record is not None
             parts[name] = part | {"satisfied": case.outcome().satisfied if judged else None}
         here = [player for player in referee.players.values() if player.seen_at == referee.steps]

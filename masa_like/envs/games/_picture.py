@@ -41,8 +41,11 @@ def _rows(scene: Scene) -> list[_Row]:
     rows = []
     if players <= _MOST_ROWS:
         for at, names in enumerate(scene.action_names):
-            last = (names[moves[at]], moves[at], rewards[at]) if moves else ("", None, None)
-            rows.append(_Row(f"player_{at}", *last, [(each[0][at], 1.0) for each in history]))
+            title, cells = f"player_{at}", [(each[0][at], 1.0) for each in history]
+            if moves:
+                rows.append(_Row(title, names[moves[at]], moves[at], rewards[at], cells))
+            else:
+                rows.append(_Row(title, "", None, None, cells))
         return rows
     for action, name in enumerate(scene.action_names[0]):
         reward = rewards[moves.index(action)] if action in moves else None

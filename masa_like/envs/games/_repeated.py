@@ -46,16 +46,17 @@ class BitLabels:
     ) -> None:
         self.names = frozenset(names)
         self._read, self._size = read, size
-        self._known: dict[bytes, Labels] = {}
-        self._last: tuple[bytes | None, Labels] = None, frozenset()
+        self._known: dict[bytes | None, Labels] = {}
+        self._bits = b""
+        self._labels: Labels = frozenset()
 
     def __call__(self, obs: Any) -> Labels:
-        bits = np.asarray(obs, np.uint8).tobytes()
-        last, labels = self._last
-        if bits != last:  # Comparing a long vector is much quicker than hashing it.
-            labels = self._known.get(bits) or self._learn(bits)
-            self._last = bits, labels
-        return labels
+        # An array of wider numbers has more bytes than any that is known.
+        bits = obs.tobytes() if type(obs) is np.ndarray else None
+        if bits != self._bits:  # Comparing a long vector is much quicker than hashing it.
+            self._labels = self._known.get(bits) or self._learn(np.asarray(obs, np.uint8).tobytes())
+            self._bits = bits or b""
+        return self._labels
 
     def _learn(self, bits: bytes) -> Labels:
         if len(bits) != self._size:
@@ -144,12 +145,14 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         agents, never = self.agents, self._never
         if not agents:
             raise ResetNeededError
-        if type(actions) is not dict or actions.keys() != never.keys():
+        if type(actions) is not dict or len(actions) != len(agents):
             check_actions(actions, agents, agents)
-        moves = []
+        moves: list[int] = []
         for agent in agents:
-            move = actions[agent]
+            move: Any = actions.get(agent)
             if type(move) is not int or not 0 <= move <= 1:
+                if move is None:
+                    check_actions(actions, agents, agents)
                 move = checked_index(f"action of {agent},", move, 2)
             moves.append(move)
         bits, paid, unsafe = self._play(tuple(moves))
