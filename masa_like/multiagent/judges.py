@@ -41,7 +41,7 @@ class Judge:
         if self.begun:
             return tracker.step(None, labels, info, terminated, gaps)
         self.begun = True
-        return tracker.start(None, labels, info, gaps)
+        return tracker.start(None, labels, info, gaps, terminated)
 
     def finish(self) -> None:
         self.record = self.tracker.finish()

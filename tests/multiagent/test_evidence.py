@@ -9,6 +9,7 @@ from masa_like import LabelCost, Report, evaluate, make_constraint
 from masa_like.errors import MasaLikeError, NoModelError
 from masa_like.evaluation import replay
 from masa_like.multiagent import make_marl_env
+from masa_like.shields import Shield
 from masa_like.testing import ConformanceError, check_environment
 from masa_like.video import read_sidecar
 from masa_like.wrappers import LagrangianWrapper
@@ -106,6 +107,7 @@ def test_an_outer_wrapper_cannot_end_a_game_unjudged():
     [
         lambda env: masa_like.verify(env, "uniform"),
         masa_like.solve,
+        lambda env: Shield(env, 0.0),
         masa_like.least_risk,
         lambda env: masa_like.model_check(env, 'Pmax=? [ F "crash" ]'),
     ],

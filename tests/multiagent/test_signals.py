@@ -93,6 +93,7 @@ def test_each_agent_has_its_own_margin():
     ("group", "b", "expected"),
     [
         ({}, "02", False),
+        ({}, "-2", False),
         ({}, "020", True),
         ({}, "0000000002000", True),  # The horizon forgives.
         ({"agents": ["b"]}, "02", False),
