@@ -54,11 +54,12 @@ def train(
     from masa_like.adapters import sb3
     from masa_like.reports import comparison, runs
 
-    settings = {"seeds": [0]} | (setup.task(shield) if repeat is None else _repeated(repeat))
-    if repeat is not None and any(v not in (None, {}) for v in setup.rules(shield).values()):
-        raise InvalidTypeError(
-            "--repeat takes the task from the run. Leave out the task's options."
-        )
+    if repeat is None:
+        settings = {"seeds": [0]} | setup.task(shield)
+    elif algo or method or any(value not in (None, {}) for value in setup.rules(shield).values()):
+        raise InvalidTypeError("Leave out the task, --algo and --method: --repeat has the run's.")
+    else:
+        settings = _repeated(repeat)
     given = {
         "algo": algo,
         "method": method,
@@ -68,8 +69,6 @@ def train(
         "episodes": episodes,
         "deterministic": deterministic,
     }
-    if repeat is not None and (algo or method):
-        raise InvalidTypeError("--repeat takes --algo and --method from the run. Leave them out.")
     settings |= {name: value for name, value in given.items() if value is not None}
     for name, more in (
         ("learner_kwargs", pairs("--learner", learner)),
