@@ -213,8 +213,16 @@ class Labeller:
                 check_cost_fn(part.cost_fn, known | signals)
             if own is None:
                 self._promised |= known
+                self._refuse_near_signals(named - known - signals, part.cost_fn, known)
             self.known |= known
         self._forget()
+
+    def _refuse_near_signals(self, unchecked: Labels, cost_fn: Any, known: Labels) -> None:
+        """Refuse a label that nothing vouches for, if it looks like a signal that nothing reads."""
+        unread = frozenset(self.signals).difference(getattr(self.conditions, "names", ()))
+        check_labels((x for x in unchecked if near_matches(x, unread, cutoff=0.75)), unread)
+        if unread and not known:
+            check_cost_fn(cost_fn, unread)
 
     def _define(self, name: str, signal: Any) -> None:
         if not isinstance(name, str) or name in ("obs", "action", "info"):

@@ -60,7 +60,8 @@ class Conditions:
     Attributes:
         labels: The labels, as plain texts.
         measured: Those that are comparisons. Each has a *gap*: its left side minus its right.
-        inputs: The names among `ROOTS` and `given` that they read.
+        names: The names of all the signals that they read.
+        inputs: Those among `ROOTS` and `given`.
         extras: The inputs that follow `ROOTS` in a frame.
     """
 
@@ -78,6 +79,7 @@ class Conditions:
         found: dict[str, None] = {}
         for expression in self._expressions:
             self._find_inputs(expression, (), found)
+        self.names = frozenset(found)
         self.inputs = tuple(name for name in found if name not in texts)
         self.extras = tuple(name for name in self.inputs if name not in ROOTS)
         self._tests = self._built(batch=False)

@@ -16,6 +16,10 @@ from masa_like.logic.limits import MOST_CHARACTERS, check_nesting
 from masa_like.logic.syntax import Atom, Formula, Probability, walk
 
 _CONTEXT = 45
+_OTHER_SPELLINGS = {
+    **dict.fromkeys(["Y", "prev", "s_prev"], "previous"),
+    **{"O": "once", "H": "historically", "S": "since", "N": "WX", "s_next": "X", "iff": "<->"},
+}
 _FOR_PCTL = "A formula with P is for the pctl constraint or model_check."
 _STARTS_WITH_P = re.compile(r"\s*P(?:min|max)?\s*((?:[<>]=?|[≤≥])[^\[A-Za-df-z]*\[|=\s*\?)")
 # PRISM's and Storm's other operators: rewards, the long run, and several objectives at once.
@@ -176,6 +180,9 @@ def _unexpected(token: Token, tokens: list[Token], acceptable: set[str]) -> str:
         return f'{problem} If it is a label, write "{token}".'
     if len(tokens) > 1 and tokens[-2].type == "NAME" and tokens[-2] in ("f", "g", "x"):
         return f"{problem} Temporal operators are capitals: {tokens[-2].upper()}."
+    for word in (token, *tokens[-2:-1]):
+        if word.type == "NAME" and word in _OTHER_SPELLINGS:
+            return f"{problem} For the operator {word}, write {_OTHER_SPELLINGS[word]}."
     if token.type == "_OPEN" and len(tokens) > 1 and tokens[-2].type in ("NAME", "CONDITION"):
         return f"{problem} The functions are {', '.join(FUNCTIONS)}."
     return problem

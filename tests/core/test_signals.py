@@ -229,6 +229,16 @@ def test_a_plain_cost_function_can_read_a_bool_signal():
     assert [info["cost"] for _, info in episode(env, [1, 0])] == [0.0, 2.0, 0.0]
 
 
+@pytest.mark.parametrize(
+    "cost", [{"cost_when": "crashd"}, {"cost_fn": lambda labels: float("crashd" in labels)}]
+)
+def test_a_misspelt_signal_is_not_taken_for_a_label(cost):
+    options = {"budget": 0, "label_fn": lambda obs: (), "signals": {"crashed": "obs[0] > 1"}}
+    with pytest.raises(UnknownNameError, match=r"'crashd'.*'crashed'"):
+        make_env("CartPole-v1", "cmdp", **options, **cost)
+    make_env("CartPole-v1", "cmdp", **options, **cost, known_labels=["crashd"])
+
+
 def test_a_name_cannot_be_both_a_label_and_a_signal():
     options = {"cost_fn": LabelCost("lava"), "budget": 0, "signals": {"lava": "obs == 1"}}
     with pytest.raises(FormulaError, match="both a label"):

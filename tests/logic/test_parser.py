@@ -170,6 +170,8 @@ def test_a_comparison_is_its_own_label(comparison):
 @pytest.mark.parametrize(
     ("formula", "culprit", "problem"),
     [
+        ("G(a -> O b)", "b)", "write once"),
+        ("G(a S b)", "S b)", "write since"),
         ("G(v = 3)", "= 3)", "write =="),
         ("G(v < )", ")", "a number or a signal"),
         ("G(sqrt(v) < 1)", "(v) < 1)", "abs, max, min, norm"),
