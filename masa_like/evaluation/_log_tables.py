@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,8 +166,8 @@ def _grouped(table: Table) -> Iterator[Episode]:
             + did_you_mean(EPISODE, table.names)
         )
     groups: dict[Any, list[int]] = {}
-    for row, key in enumerate(ids):
-        groups.setdefault(key.strip() if type(key) is str else key, []).append(row)
+    for key, run in groupby(range(table.size), ids.__getitem__):
+        groups.setdefault(key.strip() if type(key) is str else key, []).extend(run)
     # Among numbers, a word is a heading or a total, and would count as an episode of its own.
     numbered = [not isinstance(key, str) or bool(_NUMBER.fullmatch(key)) for key in groups]
     for (key, rows), is_number in zip(groups.items(), numbered, strict=True):

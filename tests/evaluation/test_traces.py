@@ -87,7 +87,7 @@ def test_a_minari_dataset_gives_the_verdicts_of_its_run(tmp_path, monkeypatch):
         recorder.reset(seed=seed)
         while not any(recorder.step(recorder.action_space.sample())[2:4]):
             pass
-        live.append(env._tracker.record.whole.cum_cost)
+        live.append(env.get_wrapper_attr("_tracker").record.whole.cum_cost)
     with pytest.warns(UserWarning):  # noqa: PT030 - It asks for an author and the like.
         dataset = recorder.create_dataset("cartpole/test-v0", eval_env=gym.make("CartPole-v1"))
     assert min(live) == 0 < max(live)

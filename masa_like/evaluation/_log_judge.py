@@ -1,0 +1,312 @@
+"""Feeding the states of a log to a labeller and a tracker."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from itertools import chain
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from masa_like._arrays import Floats, has_nan
+from masa_like._checks import did_you_mean, scalar
+from masa_like.constraints import Constraint
+from masa_like.constraints.monitor import declared_labels
+from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.spelling import mentioned_texts, named_labels
+from masa_like.core.labeller import Labeller
+from masa_like.core.signals import RowError
+from masa_like.core.spec import SafetySpec
+from masa_like.core.tracker import EpisodeRecord, Outcome, Tracker
+from masa_like.errors import InvalidValueError, MasaLikeError
+from masa_like.evaluation._log_tables import EMPTY, BadCell, Episode, Table, is_missing
+from masa_like.labels import Labels, as_labels
+from masa_like.reports.sample import Sample
+
+_QUOTED = re.compile(r"""(['"])(.*?)\1""")
+
+
+class _CellError(InvalidValueError, LookupError):
+    """A rule read a cell that is missing or unreadable. At reset, `info.KEY` then counts as 0."""
+
+
+class _Row(Mapping[str, Any]):
+    """The current state of a log, as its `info` and, without a column `obs`, its observation."""
+
+    table: Table
+    at = 0
+
+    def __getitem__(self, name: str) -> Any:
+        if (cells := self.table.cells(name)) is None:
+            if name in (inner := self._info()):
+                return inner[name]
+            raise _CellError(f"There is no column {name!r}.{did_you_mean(name, self.table.names)}")
+        if type(value := cells[self.at]) is BadCell:
+            raise (_CellError if value is EMPTY else InvalidValueError)(
+                f"The cell in the column {name!r} {value.problem}."
+            )
+        return value
+
+    def __contains__(self, name: object) -> bool:
+        cells = self.table.cells(str(name))
+        return name in self._info() if cells is None else cells[self.at] is not EMPTY
+
+    def __iter__(self) -> Iterator[str]:
+        names = (re.sub(r"(?i)^info\.", "", name) for name in self.table.names)
+        spellings = dict.fromkeys(each for name in names for each in (name, name.lower()))
+        return chain(filter(self.__contains__, spellings), self._info())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _info(self) -> Mapping[str, Any]:
+        cells = self.table.cells("info")
+        return cells[self.at] if cells and isinstance(cells[self.at], Mapping) else {}
+
+
+class LogJudge:
+    """Feeds a log's states to a labeller and a tracker, as a stack does with live ones."""
+
+    def __init__(
+        self,
+        table: Table,
+        constraints: ConstraintSet,
+        horizon: int | None,
+        label_fn: Any,
+        signals: dict[str, Any],
+    ) -> None:
+        self._row = row = _Row()
+        if label_fn is None and table.raw("labels") is not None:
+            label_fn = self._logged_labels
+        columns = {
+            name: partial(_column, row, name) for name in _spellings(table, constraints, signals)
+        }
+        labeller = Labeller(label_fn, columns | signals)
+        labeller.check_names(constraints)
+        self._columns = columns.keys() - signals.keys() if label_fn is None else set()
+        self.spec = SafetySpec(labeller, constraints, horizon)
+        self._tracker = Tracker(constraints, labeller.measured)
+        self._records: list[EpisodeRecord] = []
+        self._extras: list[tuple[int, bool, bool]] = []
+        self._table: Table | None = None
+        self.doubts: dict[str, None] = {}
+        self.notes: dict[str, None] = {}
+
+    def judge(self, episode: Episode) -> None:
+        row, (table, rows) = self._row, episode
+        if table is not self._table:
+            self._table = row.table = table
+            self._labels = table.raw("labels")
+            self._letters, self._gaps = self._compared(table)
+        row.at = rows[0]
+        try:
+            self._check_steps(rows)
+            terminated = self._terminated(rows)
+            failures = self._run(rows, bool(terminated))
+            gaps = None if self._gaps is None else self._gaps[rows]
+            record = self._tracker.finish(self._return(rows), gaps)
+        except MasaLikeError as error:
+            kind = InvalidValueError if isinstance(error, _CellError) else type(error)
+            raise kind(f"{table.where(row.at)}: {error}") from error
+        steps = [
+            failures.get(at, record.length) for at, p in enumerate(record.parts) if not p.satisfied
+        ]
+        cut_short = terminated is False and record.length < (self.spec.horizon or 0)
+        seen = table.cells("obs")
+        nan = seen is not None and has_nan([seen[at] for at in rows])
+        self._records.append(record)
+        self._extras.append((min(steps, default=-1), nan, cut_short))
+
+    def sample(self) -> Sample:
+        returns, lengths, wholes, parts, most_costly, labels, _ = zip(*self._records, strict=True)
+        record = EpisodeRecord(
+            returns,
+            lengths,
+            _stacked(wholes),
+            [_stacked(each) for each in zip(*parts, strict=True)],
+            np.max(most_costly, axis=0),
+            frozenset().union(*labels),
+            None,
+        )
+        failures, nan, cut_short = map(np.array, zip(*self._extras, strict=True))
+        columns = {"first_failure": failures}
+        return Sample.of(
+            record, self.spec.constraints, columns=columns, nan=nan, cut_short=cut_short
+        )
+
+    def _compared(self, table: Table) -> tuple[list[Labels] | None, Floats | None]:
+        """Return every row's labels and gaps at once, if the rules read only columns of numbers."""
+        conditions = self.spec.labeller.conditions
+        if conditions is None or not self._columns.issuperset(conditions.inputs):
+            return None, None
+        columns: dict[str, Any] = {name: table.cells(name) or [None] for name in conditions.inputs}
+        if all(set(map(type, cells)) <= {float, int, bool} for cells in columns.values()):
+            arrays = {name: np.array(cells, np.float64) for name, cells in columns.items()}
+            with suppress(RowError):  # Going row by row then names the row.
+                truths, gaps = conditions.read_arrays(arrays, table.size)
+                bits = truths @ np.array([1 << n for n in range(truths.shape[1])], object)
+                return list(map(cache(conditions.letter), bits.tolist())), gaps
+        return None, None
+
+    def _run(self, rows: Sequence[int], terminated: bool) -> dict[int, int]:
+        """Return, by constraint, the first step whose cost left it unsatisfied."""
+        row, tracker, labeller, letters = (
+            self._row,
+            self._tracker,
+            self.spec.labeller,
+            self._letters,
+        )
+        monitors, first, last = tracker.constraints.monitor.monitors, rows[0], rows[-1]
+        failures: dict[int, int] = {}
+        gaps: Sequence[float] = ()
+        for at in rows:
+            row.at = at
+            if letters is None:
+                labels, gaps = self._label_row(at == first), labeller.gaps
+            else:
+                labels = letters[at]
+            if at == first:
+                cost = tracker.start(None, labels, row, gaps)
+            else:
+                cost = tracker.step(None, labels, row, terminated and at == last, gaps)
+            if cost and len(failures) < len(monitors):
+                for part, monitor in enumerate(monitors):
+                    if tracker.costs[part] and not monitor.satisfied(tracker.memories[part]):
+                        failures.setdefault(part, tracker.steps)
+        return failures
+
+    def _label_row(self, is_first: bool) -> Labels:
+        row = self._row
+        obs = row if row.table.cells("obs") is None else row["obs"]
+        action = _NO_ACTION if (actions := row.table.cells("action")) is None else actions[row.at]
+        if is_first and _is_placeholder(action):
+            action = None
+        elif type(action) is BadCell:
+            action = _Unreadable(f"<a cell that {action.problem}>")
+        return self.spec.labeller.labels(obs, action, row, None)
+
+    def _logged_labels(self, obs: Any) -> Labels:
+        if self._labels is None:
+            raise InvalidValueError("There is no column 'labels'.")
+        cell = self._labels[self._row.at]
+        labels = _labels_in(cell) if isinstance(cell, str) else () if is_missing(cell) else cell
+        # A log of a live run lists the comparisons that held too, which are computed again here.
+        conditions = self.spec.labeller.conditions
+        return as_labels(labels, "The cell in 'labels'").difference(
+            conditions.labels if conditions else ()
+        )
+
+    def _numbers(self, name: str, rows: Sequence[int], may_be_empty: Collection[int] = ()) -> Any:
+        """Return the numbers in a column, or None if the log lacks it."""
+        if (cells := self._row.table.cells(name)) is None:
+            return None
+        values = [0 if cells[at] is EMPTY and at in may_be_empty else cells[at] for at in rows]
+        if not set(map(type, values)) <= {float, int, bool}:
+            for self._row.at, value in zip(rows, values, strict=True):
+                if not isinstance(scalar(value), Real):
+                    raise InvalidValueError(f"The {name} is {self._row[name]!r}, not a number.")
+        return np.array(values, np.float64).ravel()
+
+    def _check_steps(self, rows: Sequence[int]) -> None:
+        if (horizon := self.spec.horizon) is not None and len(rows) > horizon + 1:
+            self._row.at = rows[horizon + 1]
+            raise InvalidValueError(f"The episode goes on past the horizon of {horizon} steps.")
+        if (steps := self._numbers("step", rows)) is None:
+            return
+        rises = np.diff(steps)
+        if (wrong := np.flatnonzero(rises <= 0)).size:
+            self._row.at = rows[wrong[0] + 1]
+            raise InvalidValueError(
+                f"Step {steps[wrong[0] + 1]:g} comes after step {steps[wrong[0]]:g} of the same "
+                "episode. Sort the rows by step, and give each episode its own number."
+            )
+        if not (np.all(rises == 1) and steps[0] <= 1):
+            self.doubts.setdefault(
+                "The column 'step' skips numbers, so the log may lack states. Each row counts as "
+                "one step, and those that are missing go unjudged."
+            )
+
+    def _terminated(self, rows: Sequence[int]) -> bool | None:
+        if (ended := self._numbers("terminated", rows, may_be_empty=rows[:1])) is None:
+            if self.spec.constraints.monitor._reads_end:
+                raise InvalidValueError(
+                    "on_termination='violate' needs a column 'terminated', which is true in the "
+                    "last row of an episode that terminated."
+                )
+            return None
+        if ended[:-1].any():
+            self._row.at = rows[ended.argmax() + 1]
+            raise InvalidValueError("The episode goes on after a row in which it terminated.")
+        if len(rows) == 1 and ended[0] and self.spec.constraints.monitor._reads_end:
+            raise InvalidValueError("The episode terminated in its first row, which is its reset.")
+        return bool(ended[-1])
+
+    def _return(self, rows: Sequence[int]) -> float:
+        # A step's reward is logged with the state that it enters, or with the one that it leaves.
+        if (rewards := self._numbers("reward", rows, may_be_empty=(rows[0], rows[-1]))) is None:
+            self.notes.setdefault("The log has no column 'reward', so every return counts as 0.")
+            return 0.0
+        if not math.isfinite(total := sum(rewards.tolist())):
+            raise InvalidValueError(f"The episode's return is {total}.")
+        return float(total)
+
+
+class _Unreadable:
+    """An action that the log lacks. A rule that reads it fails, and says why."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidValueError(f"The rule reads the action, which is {self._text}.")
+
+    __eq__ = __ne__ = __lt__ = __gt__ = __le__ = __ge__ = __getitem__ = __array__ = _refuse
+    __bool__ = __float__ = __index__ = __hash__ = _refuse
+
+
+_NO_ACTION = _Unreadable("<not in the log>")
+
+
+def _is_placeholder(action: Any) -> bool:
+    """A first row may hold the action that was taken from it, which must then be judged too."""
+    if isinstance(action, BadCell | _Unreadable):
+        return True
+    return not isinstance(action, Mapping | str) and not np.nan_to_num(action).any()
+
+
+def _column(row: _Row, name: str, obs: Any) -> Any:
+    return row[name]
+
+
+def _spellings(table: Table, constraints: ConstraintSet, signals: Mapping[str, Any]) -> set[str]:
+    """Return the columns that can be signals, also as the rules spell them in another case."""
+    texts = [text for text in signals.values() if isinstance(text, str)]
+    rules = " ".join([*texts, *(label for part in constraints.parts for label in _read_by(part))])
+    names = {re.sub(r"(?i)^info\.", "", name) for name in table.names} - {""}
+    found = {match for name in names for match in re.findall(re.escape(name), rules, re.IGNORECASE)}
+    return {
+        name for name in names | found if name.lower() not in ("obs", "action", "info", "labels")
+    }
+
+
+def _read_by(part: Constraint) -> set[str]:
+    return {*declared_labels(part.monitor), *named_labels(part), *mentioned_texts(part.cost_fn)}
+
+
+@lru_cache(maxsize=1024)
+def _labels_in(text: str) -> list[str]:
+    """Read "lava goal", "lava|goal", or a set or list as Python prints it."""
+    quoted = [label for _, label in _QUOTED.findall(text)]
+    return quoted or re.findall(r"[^\s,;|()\[\]{}]+", re.sub(r"^(frozen)?set\(", "", text.strip()))
+
+
+def _stacked(outcomes: Sequence[Outcome]) -> Outcome:
+    totals, verdicts, metrics = zip(*outcomes, strict=True)
+    by_name = {name: np.array([each.get(name, 0.0) for each in metrics]) for name in metrics[0]}
+    return Outcome(np.array(totals), np.array(verdicts), by_name)
