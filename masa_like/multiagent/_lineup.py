@@ -72,7 +72,7 @@ def line_up(
             )
     for name, own in versions.items() if label_fn is None else ():
         _refuse_without_labels(own, signals, name in pooled)
-    label_fn = label_fn or no_labels
+    label_fn = no_labels if label_fn is None else label_fn
     covered = {agent for own in versions.values() for agent in own}
     labellers = _labellers(agents, label_fn, signals, covered)
     # Before any tracker is made, as this settles which signals are computed.

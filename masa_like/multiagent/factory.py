@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import gymnasium as gym
+
 from masa_like._checks import function, known_keywords, merged, takes_keyword
 from masa_like._files import StrPath
 from masa_like._gym import is_multiagent
 from masa_like._imports import require
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory.arguments import recipe_for
-from masa_like.factory.base_env import Instance
+from masa_like.factory.base_env import Instance, entry_for
 from masa_like.factory.plain_data import read_options
 from masa_like.factory.recipe import Recipe
 from masa_like.labels import CostFn, LabelFn
 from masa_like.multiagent._lineup import ByAgent, line_up
+from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice, EnvEntry, resolve
+from masa_like.plugins.registry import BUILT_IN
 
 
 def make_marl_env(
@@ -69,6 +73,7 @@ def make_marl_env(
         (1.0, {'constraint': {'cum_cost': 2.0, 'satisfied': 0.0}})
     """
     require("pettingzoo", "multiagent")
+    _require_a_game(name)
     if shield_kwargs or not (shield is None or shield is False):
         raise NoModelError(
             "There are no shields for several agents yet. Train under LagrangianWrapper, and "
@@ -97,6 +102,24 @@ def make_marl_env(
     return build(recipe)
 
 
+def _require_a_game(name: Any) -> None:
+    """Refuse what is known to have a single agent, before any of its options is questioned."""
+    if not (isinstance(name, str | gym.Env) or callable(name) or is_multiagent(name)):
+        raise InvalidTypeError(
+            "name must be a registry name, a PettingZoo environment, or a function that makes "
+            f"one, not {name!r}."
+        )
+    load_plugins()
+    entry = entry_for(name)
+    is_single = entry.provider in (BUILT_IN, "gymnasium") and not entry.multiagent
+    if is_single or isinstance(name, gym.Env):
+        raise _single_agent(entry.name)
+
+
+def _single_agent(name: str) -> InvalidTypeError:
+    return InvalidTypeError(f"{name} has a single agent. Make it with make_env.")
+
+
 def build(recipe: Recipe) -> Any:
     """Assemble the stack of a game."""
     from pettingzoo import ParallelEnv
@@ -112,7 +135,7 @@ def build(recipe: Recipe) -> Any:
     horizon = recipe.horizon or entry.horizon or getattr(base.unwrapped, "max_cycles", None)
     if horizon is None:
         raise InvalidTypeError(f"{entry.name} has no usual horizon. Pass horizon=, a step limit.")
-    label_fn = recipe.label_fn or usual_label_fn(entry, base)
+    label_fn = usual_label_fn(entry, base) if recipe.label_fn is None else recipe.label_fn
     lineup = line_up(base.possible_agents, recipe.constraints, label_fn, recipe.signals)
     env: Any = ConstrainedGame(base, lineup, horizon, (entry.name, recipe.env_kwargs))
     for wrapper in recipe.wrappers:
@@ -134,15 +157,13 @@ def make_game(entry: EnvEntry, env_kwargs: Mapping[str, Any]) -> Any:
     if isinstance(factory, Instance) and env_kwargs:
         raise InvalidTypeError("env_kwargs cannot apply to an environment that is already made.")
     known_keywords(f"env_kwargs of {entry.name}", factory, env_kwargs)
-    return as_parallel(entry.name, factory(**env_kwargs))
+    return _as_parallel(entry.name, factory(**env_kwargs))
 
 
-def as_parallel(name: str, env: Any) -> Any:
-    import gymnasium as gym
-
+def _as_parallel(name: str, env: Any) -> Any:
     zoo = require("pettingzoo", "multiagent")
     if isinstance(env, gym.Env):
-        raise InvalidTypeError(f"{name} has a single agent. Make it with make_env.")
+        raise _single_agent(name)
     if not is_multiagent(env):
         raise InvalidTypeError(f"{name} must make a PettingZoo environment, not {env!r}.")
     if not getattr(env, "possible_agents", None):

@@ -137,8 +137,12 @@ def test_the_text_of_a_game():
 def test_each_factory_points_to_the_other():
     with pytest.raises(InvalidTypeError, match="make_marl_env"):
         make_env("chicken")
-    with pytest.raises(InvalidTypeError, match=r"single agent\. Make it with make_env"):
-        make_marl_env("colour_grid_world")
+    single = make_env("colour_grid_world")
+    for name in ("colour_grid_world", "CartPole-v1", single):
+        with pytest.raises(InvalidTypeError, match=r"single agent\. Make it with make_env"):
+            make_marl_env(name)
+    with pytest.raises(InvalidTypeError, match="make_env"):
+        make_marl_env(lambda: single, "cmdp", budget=1)
 
 
 def test_only_a_game_needs_pettingzoo():

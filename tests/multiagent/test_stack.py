@@ -170,6 +170,7 @@ def test_an_agent_that_vanishes_without_a_flag_is_truncated_and_judged():
     [
         (lambda env, obs, *_: obs.pop("b"), "no observation for 'b'"),
         (lambda env, obs, paid, *_: paid.pop("b"), "reward must be a single number"),
+        (lambda *result: result[-1]["b"].update(terminal_observation=2), "resets itself"),
         (lambda env, *_: env.agents.append("z"), "Unknown agent 'z'"),
         (lambda env, obs, paid, done, *_: done.update(b=env.time == 1), "came back"),
     ],
@@ -220,6 +221,7 @@ def _misspelt_cost(labels):
         (None, {"label_fn": {"player0": words}}, "'player0' in the dict label_fn. Did you"),
         (None, {"cost_fn": {"player0": HOT}}, "'player0' in the dict cost_fn. Did you"),
         (None, {"label_fn": {"player_0": words}}, "lacks the agent 'player_1'"),
+        (None, {"label_fn": {}}, "lacks the agent 'player_0'"),
         (None, {"cost_fn": {"player_0": ["crash"]}}, "lacks the agent 'player_1'"),
         (None, {"cost_fn": dict.fromkeys(PAIR, 1)}, "must be a function"),
         (None, {"cost_fn": LabelCost("crsh")}, "Did you mean 'crash'"),
