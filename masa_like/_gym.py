@@ -29,6 +29,8 @@ def layers(env: Any) -> Iterator[Any]:
         inner = None if isinstance(env, gym.Env) else getattr(env, "__dict__", {}).get("venv")
         if inner is None:
             inner = getattr(env, "env", None)
+        if inner is None:  # PettingZoo's conversion of a turn-based environment.
+            inner = getattr(env, "aec_env", None)
         env = getattr(env, "venv", None) if inner is None else inner
 
 

@@ -8,9 +8,9 @@ import gymnasium as gym
 
 from masa_like._checks import flag, function, keywords, merged, whole_number
 from masa_like._files import StrPath
-from masa_like._gym import Env, layers
+from masa_like._gym import Env, is_multiagent, layers
 from masa_like.errors import InvalidTypeError, MasaLikeWarning
-from masa_like.factory.base_env import EnvChoice, entry_for
+from masa_like.factory.base_env import EnvChoice, entry_for, several_agents
 from masa_like.factory.constraints import choose_constraint
 from masa_like.factory.plain_data import read_constraint, read_options
 from masa_like.factory.recipe import Recipe
@@ -78,6 +78,8 @@ def make_env(
         >>> info["labels"], info["constraint"]["episode"]
         (frozenset({'blue'}), {'cum_cost': 1.0, 'satisfied': 0.0})
     """
+    if is_multiagent(name):
+        raise several_agents(entry_for(name))
     return _recipe(
         name=name,
         constraint=constraint,

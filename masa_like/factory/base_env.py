@@ -47,7 +47,9 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
         return replace(entry, constraint=read_constraint(entry.constraint))
     if isinstance(choice, gym.Env) or is_multiagent(choice):
         made: Any = choice
-        return EnvEntry("caller", type(made.unwrapped).__name__, Instance(made))
+        return EnvEntry(
+            "caller", type(made.unwrapped).__name__, Instance(made), multiagent=is_multiagent(made)
+        )
     if callable(choice):
         name = getattr(choice, "__name__", "").strip("_")
         return EnvEntry("caller", name if name.isidentifier() else "The environment", choice)
@@ -97,20 +99,20 @@ def _make_registered(spec: EnvSpec, /, **env_kwargs: Any) -> Env:
 
 def make_base(entry: EnvEntry, env_kwargs: Mapping[str, Any]) -> Env:
     if entry.multiagent:
-        raise _several_agents(entry)
+        raise several_agents(entry)
     factory = resolve("factory", entry.factory)
     if isinstance(factory, Instance) and env_kwargs:
         raise InvalidTypeError("env_kwargs cannot apply to an environment that is already made.")
     known_keywords(f"env_kwargs of {entry.name}", factory, env_kwargs)
     env = factory(**env_kwargs)
     if is_multiagent(env):
-        raise _several_agents(entry)
+        raise several_agents(entry)
     if not isinstance(env, gym.Env):
         raise InvalidTypeError(f"{entry.name} must make a single gymnasium.Env, not {env!r}.")
     return env
 
 
-def _several_agents(entry: EnvEntry) -> SeveralAgentsError:
+def several_agents(entry: EnvEntry) -> SeveralAgentsError:
     return SeveralAgentsError(f"{entry.name} has several agents. Make it with make_marl_env.")
 
 
