@@ -97,14 +97,14 @@ class Engine:
 
     def step_or_reset(self, actions: ArrayLike) -> None:
         """Step the running copies, and reset the idle ones."""
-        idle = ~self.running
-        n_idle = np.count_nonzero(idle)
+        n_idle = self.num_envs - np.count_nonzero(self.running)
+        idle = ~self.running if n_idle else None
         if self.shield is None and 2 * n_idle < self.num_envs:
             # To move a few copies in vain is quicker than to pick out the rest.
             self._move(EVERY, self.dynamics.checked(actions, self.running))
         else:
             self.step(actions)
-        if n_idle:
+        if idle is not None:
             self.reset(idle)
 
     def all_running(self) -> bool:

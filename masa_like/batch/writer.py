@@ -41,7 +41,10 @@ class Rows:
         return infos
 
     def group(self, columns: Mapping[str, Any]) -> InfoDict:
-        return self.masked(**{key: self.spread(values) for key, values in columns.items()})
+        infos = {}
+        for key, values in columns.items():
+            infos[key], infos[f"_{key}"] = self.spread(values), self.mask.copy()
+        return infos
 
 
 class InfoWriter:
@@ -52,11 +55,13 @@ class InfoWriter:
         self._labels = object_array(list(map(visible, engine.dynamics.letters)))
         kinds = {engine.constraints.type, *(part.type for part in engine.constraints.parts)}
         self._types = {kind: object_array([kind] * engine.num_envs) for kind in kinds}
+        self._nobody = Rows(np.zeros(engine.num_envs, np.bool_))
         self._automaton = engine.constraints.only_automaton
 
     def infos(self, mask: Flags) -> InfoDict:
         """Return the infos of the copies in `mask`."""
-        engine, rows, ended = self._engine, Rows(mask), Rows(mask & ~self._engine.running)
+        engine, rows = self._engine, Rows(mask)
+        ended = self._nobody if engine.all_running() else Rows(mask & ~engine.running)
         copies, constraints = rows.copies, engine.constraints
         columns = {
             "labels": self._labels.take(engine.letters[copies]),
@@ -94,7 +99,7 @@ class InfoWriter:
 
     def _metrics(self, rows: Rows, ended: Rows) -> InfoDict:
         engine = self._engine
-        stepped = rows.mask & (engine.lengths > 0)
+        stepped = np.logical_and(rows.mask, engine.lengths)
         if not np.count_nonzero(stepped):
             return {}
         # A reset leaves a reward of 0, which is the filler already.
