@@ -70,6 +70,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
         self._is_shielded = stack.shield is not None
         self._nan_in = 0  # The number of the last episode that held NaN.
         self._describe(stack, given, policy)
+        self._is_finite = self.task is not None
 
     def functions(self) -> Mapping[str, object]:
         found = {"label_fn": self._labeller.label_fn}
@@ -87,7 +88,9 @@ class SteppedEpisodes(SeededRunner, StackRunner):
             if type(obs := tracker.observation) is not int and has_nan(obs):
                 self._nan_in = tracker.started
 
-        with _frozen(self._env), _observed(self._tracker, look_for_nan):
+        with _frozen(self._env), ExitStack() as watches:
+            if not self._is_finite:
+                watches.enter_context(_observed(self._tracker, look_for_nan))
             yield
 
     @contextmanager
@@ -214,10 +217,11 @@ def rendering(env: Env) -> Iterator[None]:
 
 @contextmanager
 def recorded(env: Env, folder: StrPath, name: str) -> Iterator[Env]:
-    """Yield `env` under a recorder of its next episode. It stays open afterwards."""
+    """Yield `env` under a recorder of its next episode, whose number ends `name`."""
     from masa_like.video import RecordVideo
 
     recorder = RecordVideo(env, folder, episode_trigger=lambda _: False, overlay=True)
+    recorder.episode_id = int(name.rpartition("-")[2]) - 1  # For the overlay.
     recorder.start_recording(name)
     try:
         yield recorder

@@ -74,10 +74,12 @@ class Network(Function):
         is_stock = _has_stock_predict(model) and _has_stock_predict(network)
         super().__init__(_lean(model) if is_stock else model, where, deterministic)
         self._is_stock = is_stock
-        if getattr(network, "use_sde", False) and not deterministic:
-            self._reset = partial(getattr(network, "actor", network).reset_noise, 1)
+        actor = getattr(network, "actor", network)
+        keeps_noise = getattr(actor, "use_sde", False)
+        if keeps_noise and not deterministic:
+            self._reset = partial(actor.reset_noise, 1)
         # One draw of gSDE's noise, or of whether DQN explores, would serve all copies of a batch.
-        shares_draws = getattr(network, "use_sde", False) or hasattr(model, "exploration_rate")
+        shares_draws = keeps_noise or hasattr(model, "exploration_rate")
         independent = deterministic or not shares_draws
         self.acts_in_batches = is_stock and self.masks is None and independent
         # An on-policy model sets this only under VecNormalize, and saves it.

@@ -1,5 +1,6 @@
 """What is judged is the policy, and the environment, that will really run."""
 
+import itertools
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -336,3 +337,35 @@ def test_steps_of_a_next_episode_that_a_wrapper_plays_are_not_lost():
 
     with pytest.raises(InvalidValueError, match="hid its end"):
         evaluate(grid("S.L", 3, wrappers=[PlaysOn]), lambda obs: STAY, episodes=2)
+
+
+def test_a_recurrent_model_keeps_a_state_for_each_copy_of_a_batch():
+    from sb3_contrib import RecurrentPPO
+
+    env = make_env("media_streaming", horizon=6)
+    sizes = {"net_arch": [], "lstm_hidden_size": 4}
+    model = RecurrentPPO("MlpLstmPolicy", env, seed=0, device="cpu", policy_kwargs=sizes)
+    for weights in model.policy.parameters():
+        weights.data.normal_(0, 3)
+    report = evaluate(env, model, episodes=5)
+    assert "seed" not in report.per_episode
+    steps, state = replay(env, model, report, 3), None
+    for before, after in itertools.pairwise(steps):
+        action, state = model.predict(before["obs"], state, deterministic=True)
+        assert action == after["action"]
+    with pytest.raises(InvalidValueError, match="recurrent"):
+        verify(env, model)
+
+
+def test_a_model_with_state_dependent_noise_draws_it_anew_for_each_episode():
+    from stable_baselines3 import SAC
+
+    env = make_env("Pendulum-v1", "cmdp", 1, cost_when="action[0] > 0", budget=1)
+    options = {"use_sde": True, "buffer_size": 1, "policy_kwargs": {"net_arch": [4]}}
+    model = SAC("MlpPolicy", env, seed=0, device="cpu", **options)
+    report = evaluate(env, model, episodes=1, deterministic=False)
+    first = replay(env, model, report, 0)[1]["action"]
+    noise = model.actor.action_dist.exploration_mat.clone()
+    evaluate(env, model, episodes=1, deterministic=False, seed=1)
+    assert not model.actor.action_dist.exploration_mat.equal(noise)
+    assert replay(env, model, report, 0)[1]["action"] == first

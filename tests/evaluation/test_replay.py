@@ -87,6 +87,7 @@ def test_an_executors_episode_replays_with_its_shield_and_a_video(wrappers, tmp_
     assert replaced == report.per_episode["interventions"][episode] > 0
     notes = read_sidecar(tmp_path / f"episode-{episode}.mp4")["frames"]
     assert [set(note["labels"]) for note in notes] == [step["labels"] for step in steps]
+    assert notes[0]["episode"] == episode
     assert (notes[-1]["shield"]["interventions"], env.render_mode) == (replaced, None)
 
 
