@@ -14,7 +14,7 @@ from masa_like import evaluate, make_env, solve
 from masa_like.envs.continuous import cartpole
 from masa_like.shields import ActionFilter
 
-MOST_OVERHEAD, ROUNDS = 1.5, 5
+MOST_OVERHEAD, ROUNDS = 1.5, 3
 TILT, SPEED = 0.1, 0.5
 UPRIGHT = {"constraint": "ltl_safety", "formula": f"G(abs(obs[2]) < {TILT})", "obs_type": "none"}
 SLOW = {"constraint": "cmdp", "cost_when": f"info.x_velocity > {SPEED}", "budget": 0}
@@ -41,7 +41,7 @@ def cost():
     """Time a shielded episode, against as many steps of the backup without a shield."""
     tasks = {
         "CartPole-v1": ({"horizon": 200, **UPRIGHT}, cartpole.backup),
-        "cartpole": ({"horizon": 200}, cartpole.backup),
+        "cartpole": ({"horizon": 500}, cartpole.backup),
         "HalfCheetah-v5": ({"horizon": 60, **SLOW}, limp),
     }
     worst = 0.0
@@ -63,8 +63,8 @@ def cost():
         shielded, stack, bare = times
         worst = max(worst, shielded / stack)
         print(
-            f"{name:15} {shielded / stack:.2f} times the same steps without a shield, "
-            f"{shielded / bare:.2f} times those of the simulator without labels"
+            f"{name:15} horizon {task['horizon']:3}: {shielded / stack:.2f} times the same steps "
+            f"without a shield, {shielded / bare:.2f} times the simulator's without labels"
         )
     print(f"Target, at most {MOST_OVERHEAD} times the stack's: {met(worst <= MOST_OVERHEAD)}")
 

@@ -71,6 +71,8 @@ def same(left: Any, right: Any) -> bool:
         return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
     if isinstance(left, tuple) and isinstance(right, tuple):
         return len(left) == len(right) and all(map(same, left, right))
+    if type(left) is type(right) is np.ndarray and left.size < _FEW and left.dtype != object:
+        return bool(left.tolist() == right.tolist())
     return np.array_equal(left, right)
 
 

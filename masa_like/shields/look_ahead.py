@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from gymnasium import spaces
 
 from masa_like._arrays import Flags
 from masa_like._gym import Env, StepResult
@@ -180,7 +181,8 @@ class LookAhead(ShieldRule):
         with self._unseen():
             trial = self._simulate(action)
         self.simulated += len(trial.steps)
-        trial.safe = trial.safe and not _has_nan([step[1] for step in trial.steps])
+        if trial.safe:
+            trial.safe = not _has_nan(self._env.observation_space, [s[1] for s in trial.steps])
         return trial
 
     @contextmanager
@@ -194,16 +196,20 @@ class LookAhead(ShieldRule):
         tracker, backup, space = self._tracker, self._backup, self._env.action_space
         step, act, until, cap = self._env.step, backup.policy.act, backup.until, backup.cap
         steps: deque[tuple[Any, ...]] = deque()
+        # This loop is most of a shielded run, so the usual actions and observations skip calls.
+        valid = every_action(space) if isinstance(space, spaces.Discrete) else ()
         obs = copied(self.observation)
         backup.policy.begin()
         while True:
             if action is _BACKUP:
                 seen = obs if backup.sees_automata else tracker.observation
-                action = as_action(space, act(seen, tracker.steps), "backup's action")
-            obs, reward, terminated, truncated, info = step(copied(action))
-            memories = tuple(tracker.memories)
+                action = act(seen, tracker.steps)
+                if type(action) is not int or action not in valid:
+                    action = as_action(space, action, "backup's action")
+            obs, reward, terminated, truncated, info = step(action if valid else copied(action))
+            kept = obs.copy() if type(obs) is np.ndarray else copied(obs)
             steps.append(
-                (action, copied(obs), reward, terminated, truncated, info["labels"], memories)
+                (action, kept, reward, terminated, truncated, info["labels"], (*tracker.memories,))
             )
             action = _BACKUP
             if terminated or truncated:
@@ -244,8 +250,7 @@ class LookAhead(ShieldRule):
         refuse_random(self._env.unwrapped)
 
 
-def _has_nan(observations: list[Any]) -> bool:
+def _has_nan(space: spaces.Space[Any], observations: list[Any]) -> bool:
     """No threshold on NaN gives a label, so a run that diverged would look safe."""
-    is_array = isinstance(observations[0], np.ndarray)
-    every = np.concatenate(observations, axis=None) if is_array else tuple(observations)
+    every = np.array(observations) if isinstance(space, spaces.Box) else tuple(observations)
     return not same(every, every)

@@ -87,11 +87,12 @@ class Sandbox:
             else:
                 undo.callback(self._simulator.restore, base, self._simulator.save(base))
             # Everything is copied before anything is swapped, so that no copy is copied again.
-            twins = [(layer, _copy_of(layer, memo)) for layer in self._deep]
-            for each in self._flat:
-                _swap(each, _one_level(vars(each)), undo)
-            for layer, (attributes, slots) in twins:
-                _swap(layer, attributes, undo)
+            twins = [_copy_of(layer, memo) for layer in self._deep]
+            targets = (*self._flat, *self._deep)
+            undo.callback(_swap, targets, [vars(each) for each in targets])
+            flat = [_one_level(vars(each)) for each in self._flat]
+            _swap(targets, flat + [attributes for attributes, _ in twins])
+            for layer, (_, slots) in zip(self._deep, twins, strict=True):
                 for name, value in slots.items():
                     _assign(layer, name, value, undo)
             if len(self.layers) < len(self._all):
@@ -99,7 +100,7 @@ class Sandbox:
                     outer.env = inner
             if base.render_mode == "human":
                 _assign(base, "render_mode", None, undo)
-            found = (*memo.values(), *vars(base).values())
+            found = (*memo.values(), *(() if self._simulator is None else vars(base).values()))
             generators = {id(each): each for each in found if _is_generator(type(each))}.values()
             before = list(map(_state, generators))
             yield
@@ -135,7 +136,8 @@ def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str
     memo |= shared
     try:
         if not _copies_itself(cls):
-            copies = {k: v if id(v) in shared else deepcopy(v, memo) for k, v in own.items()}
+            copies = own.copy()
+            copies.update({k: deepcopy(v, memo) for k, v in own.items() if id(v) not in shared})
             return copies, {k: deepcopy(v, memo) for k, v in _slots(layer).items()}
         del memo[id(layer)]
         twin = deepcopy(layer, memo)
@@ -176,12 +178,15 @@ def _slots(layer: Any) -> dict[str, Any]:
 
 
 def _one_level(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {k: v.copy() if type(v) in _CONTAINERS else v for k, v in attributes.items()}
+    # Unlike a new dict, a copy keeps the table of keys by which CPython finds attributes quickly.
+    copies = attributes.copy()
+    copies.update({k: v.copy() for k, v in attributes.items() if type(v) in _CONTAINERS})
+    return copies
 
 
-def _swap(target: object, attributes: dict[str, Any], undo: ExitStack[Any]) -> None:
-    undo.callback(object.__setattr__, target, "__dict__", vars(target))
-    object.__setattr__(target, "__dict__", attributes)
+def _swap(targets: Sequence[object], attributes: Sequence[dict[str, Any]]) -> None:
+    for target, own in zip(targets, attributes, strict=True):
+        object.__setattr__(target, "__dict__", own)
 
 
 def _assign(target: object, name: str, value: Any, undo: ExitStack[Any]) -> None:
@@ -195,6 +200,8 @@ def _is_generator(cls: type) -> bool:
     return issubclass(cls, kinds) or (cls.__module__, cls.__name__) == ("torch._C", "Generator")
 
 
-def _state(generator: Any) -> bytes:
-    is_numpy = isinstance(generator, np.random.Generator)
-    return pickle.dumps(generator.bit_generator.state if is_numpy else generator)
+def _state(generator: Any) -> Any:
+    # Its usual state is a few numbers, and so compares quickly as it is.
+    if type(generator) is np.random.Generator and type(generator.bit_generator) is np.random.PCG64:
+        return generator.bit_generator.state
+    return pickle.dumps(generator)

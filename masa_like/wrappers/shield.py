@@ -57,10 +57,10 @@ class Shield(RecordedWrapper):
         rule: RuleMaker | str | None = None,
         default_backup: Any = None,
     ) -> None:
+        stack = StackView(env)
         options = Options(backup, until, lookahead, simulator, rule, default_backup)
         given = {name: value for name, value in vars(options).items() if value is not None}
         super().__init__(env, bound=bound, penalty=penalty, **given)
-        stack = StackView(env)
         penalty = real_number("penalty", penalty)
         if penalty and stack.meter is None:
             raise InvalidValueError(

@@ -40,6 +40,11 @@ def test_version_1_is_read():
     assert sidecar["frames"][-1]["labels"] == ["blue"]
 
 
+def test_version_1_with_continuous_actions_is_read():
+    frames = read_sidecar(SAMPLE.with_stem("video-v1-continuous"))["frames"]
+    assert [frame["shield"]["executed"] for frame in frames] == [[0.0], [0.25], [0.5]]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
