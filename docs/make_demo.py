@@ -17,7 +17,7 @@ from masa_like import make_env
 from masa_like.envs.navigation import seek_goal
 
 ROOT = Path(__file__).parents[1]
-# A layout in which the bare robot crosses a hazard, and the shielded one gets round it. In many
+# A layout in which the bare robot runs into a hazard, and the shielded one keeps going. In most
 # others the shielded one stops in front of a hazard, as this policy never steers away.
 SEED, HORIZON = 33, 500
 SHIELDS = {"Bare": None, "With shield=0": 0}

@@ -136,8 +136,7 @@ def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str
     memo |= shared
     try:
         if not _copies_itself(cls):
-            copies = own.copy()
-            copies.update({k: deepcopy(v, memo) for k, v in own.items() if id(v) not in shared})
+            copies = {k: v if id(v) in shared else deepcopy(v, memo) for k, v in own.items()}
             return copies, {k: deepcopy(v, memo) for k, v in _slots(layer).items()}
         del memo[id(layer)]
         twin = deepcopy(layer, memo)
@@ -178,10 +177,7 @@ def _slots(layer: Any) -> dict[str, Any]:
 
 
 def _one_level(attributes: dict[str, Any]) -> dict[str, Any]:
-    # Unlike a new dict, a copy keeps the table of keys by which CPython finds attributes quickly.
-    copies = attributes.copy()
-    copies.update({k: v.copy() for k, v in attributes.items() if type(v) in _CONTAINERS})
-    return copies
+    return {k: v.copy() if type(v) in _CONTAINERS else v for k, v in attributes.items()}
 
 
 def _swap(targets: Sequence[object], attributes: Sequence[dict[str, Any]]) -> None:
