@@ -162,10 +162,10 @@ class _PenalisingInTurn(VectorLagrangian):
 
     def __init__(self, env: Any, single: Any) -> None:
         super().__init__(env, single._shared.gains, single.training)
-        self._heirs = [single] * env.num_envs
+        self.heirs: list[Any] = []
 
     def hand_over(self, heirs: list[Any]) -> None:
-        self._heirs = heirs
+        self.heirs = heirs
         for heir in heirs:
             heir._shared = self._shared
 
@@ -173,11 +173,14 @@ class _PenalisingInTurn(VectorLagrangian):
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         ended = terminated | truncated
         spending = self._vector_spending(infos, ended)
-        before, self.training = dict(self._paid), self._heirs[0].training
+        before = dict(self._paid)
+        if self.heirs:
+            self.training = any(heir.training for heir in self.heirs)
         penalties = self._penalty(spending, rewards)
         costs = {name: paid - before[name] for name, paid in self._paid.items()}
         for copy in ended.nonzero()[0].tolist():
-            self.training = self._heirs[copy].training
+            if self.heirs:
+                self.training = self.heirs[copy].training
             self._finish(spending, np.arange(self.num_envs) == copy)
             later = slice(copy + 1, None)
             penalties[later] = sum(m * costs[name][later] for name, m in self.multipliers.items())

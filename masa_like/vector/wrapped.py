@@ -1,7 +1,7 @@
 """The batched mode with `wrappers=`."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -70,6 +70,7 @@ class WrappedBatch(VectorEnv):
         for single in self._singles:
             self._stages.append(STAGES[type(single)](self._stages[-1], single))
         self._shown: Any = None
+        self._stacks: list[Env] = []
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
         self.metadata = {**self._batch.metadata, "autoreset_mode": autoreset_mode}
         self.single_observation_space = env.observation_space
@@ -113,23 +114,27 @@ class WrappedBatch(VectorEnv):
     def close_extras(self, **_: Any) -> None:
         self._single.close()
 
-    @cached_property
+    @property
     def envs(self) -> list[Env]:
         """Each copy's own wrappers, around one stack that is never stepped."""
-        stacks = [
+        return self._reach("env")
+
+    def _reach(self, name: str) -> list[Env]:
+        """Return each copy's stack, with the wrappers that have this attribute in charge."""
+        self._stacks = self._stacks or [
             reduce(lambda env, wrapper: wrapper(env), self._wrappers, self._inside)
             for _ in range(self.num_envs)
         ]
-        heirs = zip(*(islice(layers(stack), len(self._wrappers)) for stack in stacks), strict=True)
-        for stage, own in zip(reversed(self._stages[1:]), heirs, strict=True):
-            if hasattr(stage, "hand_over"):
-                stage.hand_over(list(own))
-        return stacks
+        for depth, single in enumerate(reversed(self._singles)):
+            stage = self._stages[-1 - depth]
+            if hasattr(single, name) and getattr(stage, "heirs", None) == []:
+                stage.hand_over([list(layers(stack))[depth] for stack in self._stacks])
+        return self._stacks
 
     def has_attr(self, name: str) -> bool:
         """Return whether the copies have an attribute."""
         # Only the copies' own wrappers, if there are any yet, have what a program added.
-        return vars(self).get("envs", [self._single])[0].has_wrapper_attr(name)  # type: ignore[no-any-return]
+        return (self._stacks or [self._single])[0].has_wrapper_attr(name)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Return each copy's attribute. As in Gymnasium's vectors, a method is called."""
@@ -154,7 +159,7 @@ class WrappedBatch(VectorEnv):
         if name == "set_wrapper_attr":
             if self._inside.has_wrapper_attr(args[0]) and not self._is_of_wrappers(args[0]):
                 raise InvalidValueError(_needs_sync("set", args[0]))
-            return self.envs[copy].set_wrapper_attr(*args, **kwargs)
+            return self._reach(args[0])[copy].set_wrapper_attr(*args, **kwargs)
         if name == "get_wrapper_attr":
             return self._attribute(copy, *args, **kwargs)
         value = self._attribute(copy, name)
@@ -163,7 +168,7 @@ class WrappedBatch(VectorEnv):
     def _attribute(self, copy: int, name: str) -> Any:
         is_added = self.has_attr(name) and not self._single.has_wrapper_attr(name)
         if is_added or self._is_of_wrappers(name):
-            return self.envs[copy].get_wrapper_attr(name)
+            return self._reach(name)[copy].get_wrapper_attr(name)
         value = self._single.get_wrapper_attr(name)
         if name == "action_masks":
             return lambda: self.action_masks()[copy]

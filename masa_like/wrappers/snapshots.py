@@ -11,7 +11,11 @@ import numpy as np
 def snapshot(value: Any) -> Any:
     """Copy containers, arrays and tensors, and share the rest. `deepcopy` fails on handles."""
     if isinstance(value, dict):
-        return {key: snapshot(item) for key, item in value.items()}
+        copied = copy(value)  # Keeps the type, such as Counter.
+        dict.update(copied, {key: snapshot(item) for key, item in value.items()})
+        return copied
+    if isinstance(value, tuple) and hasattr(value, "_make"):  # Such as a Graph's observation.
+        return value._make(map(snapshot, value))
     if type(value) in (list, tuple):
         return type(value)(map(snapshot, value))
     if isinstance(value, np.ndarray | set | bytearray | deque):

@@ -1,5 +1,7 @@
 """Values as NumPy and PyTorch give them, and spaces of every kind, in each mode."""
 
+import threading
+from collections import Counter, OrderedDict
 from copy import deepcopy
 from functools import partial
 
@@ -9,7 +11,8 @@ import pytest
 from gymnasium import spaces
 
 from masa_like import LimitError, MasaLikeError, finished_episodes, make_env, make_vec_env
-from masa_like.wrappers import VecWrapper
+from masa_like.wrappers import OneHotObsWrapper, VecWrapper
+from masa_like.wrappers.snapshots import snapshot
 from tests.vector.support import assert_same, corridors
 
 STEPPED = ["sync", "async"]
@@ -212,3 +215,22 @@ def test_a_stacks_spec_makes_a_vector_of_the_same_task(keywords, mode):
             pass
         assert [episode["ep_length"] for episode in episodes] == [env.spec.max_episode_steps] * 2
         assert mode or vector.bounds == env.bounds
+
+
+def test_a_snapshot_keeps_types_and_shares_no_buffer():
+    nodes, handle = np.zeros((1, 2)), threading.Lock()
+    value = OrderedDict(graph=spaces.GraphInstance(nodes, None, None), hits=Counter("a"), it=handle)
+    copied = snapshot(value)
+    nodes += 1
+    value["hits"].clear()
+    assert (copied["graph"].nodes.sum(), copied["hits"].total(), copied["it"]) == (0, 1, handle)
+    assert list(map(type, [copied, *copied.values()])) == list(map(type, [value, *value.values()]))
+
+
+def test_the_batched_mode_takes_the_same_forms():
+    for wrappers in ([], [OneHotObsWrapper]):
+        envs = corridors(mode="batched", wrappers=wrappers)
+        for form in forms():
+            for actions in ([form(1), form(0), form(1)], np.reshape(form([1, 0, 1]), (3, 1))):
+                envs.reset(seed=form(5))
+                assert envs.step(actions)[1].tolist() == [1, 0, 1]

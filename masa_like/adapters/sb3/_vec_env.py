@@ -103,23 +103,21 @@ class SB3VecEnv(VecEnv):
         else:
             infos = [info_of(batch, copy) | {_CUT: False} for copy in range(self.num_envs)]
         if ended := dones.nonzero()[0].tolist():
-            if not self._resets_itself:
-                last = rows_of(self.venv.observation_space, obs, ended)
+            if self._resets_itself:
+                last_obs, (lasts, firsts) = batch["final_obs"][ended], _split(batch)
+            else:
+                last_obs, lasts = rows_of(self.venv.observation_space, obs, ended), batch
                 obs, firsts = self.venv.reset(options={"reset_mask": dones.copy()})
-            for at, copy in enumerate(ended):
-                if self._resets_itself:
-                    info, first = _split(info_of(batch, copy))
-                else:
-                    info, first = (
-                        infos[copy],
-                        (lazy_info if self._is_lazy else info_of)(firsts, copy),
-                    )
-                    info["terminal_observation"] = last[at]
-                info[_CUT] = not terminated[copy]
-                if totals := totals_in(info):
-                    summary = {"r": float(totals["ep_reward"]), "l": int(totals["ep_length"])}
-                    info.setdefault("episode", summary)
-                infos[copy], self.reset_infos[copy] = info, first
+            own_info = lazy_info if self._is_lazy else info_of
+            for copy, seen in zip(ended, last_obs, strict=True):
+                infos[copy] = info = own_info(lasts, copy)
+                info["terminal_observation"], info[_CUT] = seen, not terminated[copy]
+                if (totals := totals_in(info)) and "episode" not in info:
+                    info["episode"] = {
+                        "r": float(totals["ep_reward"]),
+                        "l": int(totals["ep_length"]),
+                    }
+                self.reset_infos[copy] = own_info(firsts, copy)
         return obs, rewards.astype(np.float32), dones, infos
 
     def close(self) -> None:
@@ -184,9 +182,9 @@ class SB3VecEnv(VecEnv):
         return [found for _ in self._get_indices(indices)]
 
 
-def _split(info: InfoDict) -> tuple[InfoDict, InfoDict]:
-    """Return the last info of an episode and the first of the next, from a same-step autoreset."""
-    last = {"terminal_observation": info.pop("final_obs")}
-    # These are of the ended episode. The first is RecordEpisodeStatistics's.
-    last |= {key: info.pop(key) for key in info.keys() & {"episode", UNJUDGED}}
-    return info.pop("final_info", {}) | last, info
+def _split(batch: InfoDict) -> tuple[InfoDict, InfoDict]:
+    """Return the last infos of episodes and the first of the next, from a same-step autoreset."""
+    firsts = {key: own for key, own in batch.items() if key not in ("final_obs", "final_info")}
+    # These are of the ended episodes. The first is RecordEpisodeStatistics's.
+    late = batch.keys() & {"episode", "_episode", UNJUDGED, f"_{UNJUDGED}"}
+    return batch.get("final_info", {}) | {key: firsts.pop(key) for key in late}, firsts
