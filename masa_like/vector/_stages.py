@@ -5,7 +5,7 @@ single wrapper. After a masked reset, the observations of the other copies mean 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
@@ -20,6 +20,15 @@ from masa_like.training.saute import SauteWrapper
 from masa_like.training.shaping import RewardShapingWrapper
 from masa_like.wrappers.flat_info import FlatInfoWrapper
 from masa_like.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
+
+
+class _Event(NamedTuple):
+    """A step or a reset. Of the copies that `moved`, those of `first` began an episode."""
+
+    infos: InfoDict
+    moved: Flags
+    first: Flags
+    terminated: Flags
 
 
 class _Stage(VectorWrapper):
@@ -44,49 +53,33 @@ class _Stage(VectorWrapper):
         obs, infos = self.env.reset(seed=seed, options=options)
         mask = (options or {}).get("reset_mask", self._every)
         self._just_ended = self._just_ended & ~mask
-        obs, _ = self._apply(obs, np.zeros(self.num_envs), ~self._every, infos, mask, mask)
+        obs, _ = self._apply(obs, np.zeros(self.num_envs), _Event(infos, mask, mask, ~self._every))
         return obs, infos
 
     def step(self, actions: Any) -> Any:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        first = self._just_ended
-        obs, rewards = self._apply(obs, rewards, terminated, infos, self._every, first)
+        event = _Event(infos, self._every, self._just_ended, terminated)
+        obs, rewards = self._apply(obs, rewards, event)
         if self.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP:
             self._just_ended = terminated | truncated
         return obs, rewards, terminated, truncated, infos
 
-    def _apply(
-        self,
-        obs: Any,
-        rewards: Floats,
-        terminated: Flags,
-        infos: InfoDict,
-        moved: Flags,
-        first: Flags,
-    ) -> tuple[Any, Floats]:
-        """Return new observations and rewards. Of the copies that `moved`, `first` were reset."""
+    def _apply(self, obs: Any, rewards: Floats, event: _Event) -> tuple[Any, Floats]:
+        """Return new observations and rewards."""
         raise NotImplementedError
 
 
 class _Encoding(_Stage):
-    def _apply(self, obs: Any, rewards: Floats, *_: Any) -> tuple[Any, Floats]:
+    def _apply(self, obs: Any, rewards: Floats, event: _Event) -> tuple[Any, Floats]:
         return self.single._get_batch(obs), rewards
 
 
 class _Saute(_Stage):
-    def _apply(
-        self,
-        obs: Any,
-        rewards: Floats,
-        terminated: Flags,
-        infos: InfoDict,
-        moved: Flags,
-        first: Flags,
-    ) -> tuple[Any, Floats]:
-        left = self.single._fractions_left(infos)
+    def _apply(self, obs: Any, rewards: Floats, event: _Event) -> tuple[Any, Floats]:
+        left = self.single._fractions_left(event.infos)
         # NumPy reads None as NaN.
         unsafe = np.array([own.unsafe_reward for own in self.heirs or [self.single]], np.float64)
-        over = (np.min(left, axis=0) < 0.0) & ~first & ~np.isnan(unsafe)
+        over = (np.min(left, axis=0) < 0.0) & ~event.first & ~np.isnan(unsafe)
         return self.single._join(obs, left, batched=True), np.where(over, unsafe, rewards)
 
 
@@ -95,15 +88,8 @@ class _Shaping(_Stage):
         super().__init__(env, single)
         self._potentials, self._before = np.array(single.potentials), np.zeros(env.num_envs)
 
-    def _apply(
-        self,
-        obs: Any,
-        rewards: Floats,
-        terminated: Flags,
-        infos: InfoDict,
-        moved: Flags,
-        first: Flags,
-    ) -> tuple[Any, Floats]:
+    def _apply(self, obs: Any, rewards: Floats, event: _Event) -> tuple[Any, Floats]:
+        infos, moved, first, terminated = event
         now = np.where(terminated, 0.0, self._potentials[infos["automaton_state"]])
         shift: Any = np.where(moved & ~first, self.single._gamma * now - self._before, 0.0)
         self._before = np.where(moved, now, self._before)
@@ -124,15 +110,8 @@ class _Normalising(_Stage):
         for copy, heir in enumerate(heirs):
             self._all.hand_over(copy, heir)
 
-    def _apply(
-        self,
-        obs: Any,
-        rewards: Floats,
-        terminated: Flags,
-        infos: InfoDict,
-        moved: Flags,
-        first: Flags,
-    ) -> tuple[Any, Floats]:
+    def _apply(self, obs: Any, rewards: Floats, event: _Event) -> tuple[Any, Floats]:
+        moved, first = event.moved, event.first
         if self.heirs:
             return self._in_turn(obs, rewards, moved, first)
         self._all.returns[first] = 0.0

@@ -43,10 +43,10 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
 
     Examples:
         >>> from masa_like import make_env
-        >>> env = FlatInfoWrapper(make_env("media_streaming", "cmdp", budget=1))
-        >>> _, info = env.reset(seed=0, options={"start_state": 0})  # An empty buffer costs 1.
+        >>> env = FlatInfoWrapper(make_env("colour_grid_world", cost_fn=lambda labels: 1.0))
+        >>> _, info = env.reset(seed=0)
         >>> list(info), float(info["cost"]), float(env.step(1)[4]["cost"])
-        (['cost', 'cum_cost', 'satisfied'], 0.0, 1.0)
+        (['cost', 'cum_cost', 'satisfied'], 0.0, 2.0)
     """
 
     _effect = Effect.BYSTANDER

@@ -231,6 +231,6 @@ def test_the_batched_mode_takes_the_same_forms():
     for wrappers in ([], [OneHotObsWrapper]):
         envs = corridors(mode="batched", wrappers=wrappers)
         for form in forms():
-            for actions in ([form(1), form(0), form(1)], np.reshape(form([1, 0, 1]), (3, 1))):
+            for actions in ([form(1), form(0), form(1)], form([1, 0, 1]).reshape(3, 1)):
                 envs.reset(seed=form(5))
                 assert envs.step(actions)[1].tolist() == [1, 0, 1]
