@@ -12,6 +12,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from masa_like._gym_private import generator_of
+
 SEEDS = 2**32
 """The seeds that we generate are below this, as NumPy's `RandomState` takes no others."""
 
@@ -40,7 +42,7 @@ class Generators:
         # Seeds go by position, which must not depend on whether PyTorch has been imported, or on
         # whether an environment has made its generator yet. Its reset seeds that one.
         of_envs = [
-            getattr(vars(each).get("_np_random"), "bit_generator", None)
+            getattr(generator_of(each), "bit_generator", None)
             for each in reached
             if issubclass(type(each), gym.Env)
         ]

@@ -1,6 +1,7 @@
 """Policies that are a user's function, or a model with `predict`."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Protocol
@@ -206,6 +207,10 @@ def _as_action(answer: Any, space: spaces.Space[Any]) -> Any:
 
 
 def require_finite(action: Any) -> None:
+    # For the few numbers of a usual action, Python is several times as quick as NumPy.
+    is_small = type(action) is np.ndarray and action.size < 64
+    if is_small and math.isfinite(sum(action.ravel().tolist())):
+        return
     if not np.isfinite(action).all():
         shown = action if np.ndim(action) < 2 else "NaN or infinity"
         raise InvalidValueError(f"The policy gave the action {shown}. {DIVERGED}")

@@ -36,7 +36,8 @@ def reachable_labels(model: TabularMDP) -> Labels:
 
     offsets = model._offsets[:: model.n_actions]
     goes_on = np.repeat(~model.terminal, np.diff(offsets)) & (model._probabilities > 0)
-    edges = goes_on.astype(np.float64), model._successors.copy(), offsets.copy()
+    # Copies, as they change below; and of 32 bits, as older SciPy takes no others.
+    edges = goes_on.astype(np.float64), model._successors.astype("i4"), offsets.astype("i4")
     graph = csr_array(edges, shape=(model.n_states,) * 2)
     graph.eliminate_zeros()
     steps = dijkstra(graph, indices=np.flatnonzero(model.initial), min_only=True)

@@ -122,9 +122,10 @@ def test_exact_analysis_refuses_a_table_that_real_episodes_contradict():
         model_check(env, 'P=? [ F "lava" ]', Unstick(50))
 
 
-def test_verify_leaves_a_running_episode_as_it_was():
+@pytest.mark.parametrize("formula", ["G(empty -> X !empty)", "G(obs < 12 -> F[0:2] obs > 7)"])
+def test_verify_leaves_a_running_episode_as_it_was(formula):
     def play(interrupted):
-        env = make_env("media_streaming", "ltl_safety", 9, formula="G(empty -> X !empty)")
+        env = make_env("media_streaming", "ltl_safety", 9, formula=formula, obs_type="none")
         seen = [env.reset(seed=1), *(env.step(0) for _ in range(4))]
         if interrupted:
             verify(env, lambda obs: 1)
