@@ -55,7 +55,7 @@ def train(
     from masa_like.reports import comparison, runs
 
     if repeat is None:
-        settings = {"seeds": [0]} | setup.task(shield)
+        settings: dict[str, Any] = {"seeds": [0]} | setup.task(shield)
     elif algo or method or any(value not in (None, {}) for value in setup.rules(shield).values()):
         raise InvalidTypeError("Leave out the task, --algo and --method: --repeat has the run's.")
     else:

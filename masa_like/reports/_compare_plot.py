@@ -30,7 +30,7 @@ def draw(
     from matplotlib.lines import Line2D
 
     # For each constraint: the metric that it bounds, that metric's curve, and the bound.
-    bounded = []
+    bounded: list[tuple[str, str, float | None]] = []
     for name, part in (task.constraints or {"": task}).items():
         suffix = f"[{name}]" if task.constraints else ""
         if part.budget is not None:

@@ -210,6 +210,7 @@ def test_ctrl_c_keeps_what_is_done_and_nothing_is_overwritten(tmp_path):
         ({"seeds": range(10**9)}, "at most 1,000"),
         ({"seed": 1}, r"seeds=\["),
         ({"steps": 0}, "steps must be"),
+        ({"name": corridor()}, "arguments of make_env"),
         ({"budjet": 3}, "budjet"),
         ({"wrappers": [OneHotObsWrapper, NormWrapper]}, "normalises"),
     ],

@@ -50,14 +50,14 @@ class Tally:
 
     def add_step(self, dones: Any, each: Sequence[Info]) -> list[Info]:
         """Count a step of the vector, and return the `info` of each episode that it ended."""
-        ended = [each[copy] for copy in np.flatnonzero(dones)]
+        ended = [each[copy] for copy in np.flatnonzero(dones).tolist()]
         for info in ended:
             self._settled_cost += float(infos.verdict_in(info.get("constraint", {}))["cum_cost"])
         # The adapter's arrays are much quicker to read than an info for each copy.
         if self._adapter is not None:
             running, among = [self._adapter.step_infos], ~dones
         else:
-            running, among = [each[copy] for copy in np.flatnonzero(~dones)], np.True_
+            running, among = [each[copy] for copy in np.flatnonzero(~dones).tolist()], np.True_
         costs = (info["constraint"]["step"]["cum_cost"] for info in running if "constraint" in info)
         self._running_cost = float(sum(np.sum(cost * among) for cost in costs))
         for group, mask in ((running, among), (ended, np.True_)):

@@ -1,23 +1,25 @@
 """`train`: Stable-Baselines3 within a constraint, over several seeds."""
 
-import pickle
 import platform
-from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor, wait
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from masa_like._checks import flag, whole_number
-from masa_like._files import StrPath, atomic_path
+from masa_like._files import StrPath
 from masa_like.adapters.sb3._as_data import as_data
 from masa_like.adapters.sb3._plan import planned, with_shield_penalty
 from masa_like.adapters.sb3._progress import Progress
 from masa_like.adapters.sb3._seed import SeedRun, taken, with_video
+from masa_like.adapters.sb3._workers import run_on
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError
 from masa_like.factory import make_env
-from masa_like.factory.base_env import EnvChoice
+from masa_like.factory.base_env import EnvChoice, entry_for
+from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice
 from masa_like.reports import runs
 from masa_like.reports.report import Report
@@ -83,6 +85,9 @@ def train(
     for folder in folders.values():
         if folder.exists():
             raise taken(folder)
+    _check_name(name)
+    if isinstance(wrappers := make_env_keywords.get("wrappers"), Iterator):
+        make_env_keywords["wrappers"] = list(wrappers)  # The task is made more than once.
     task = {"name": name, "constraint": constraint, "horizon": horizon, **make_env_keywords}
     task = with_shield_penalty({key: value for key, value in task.items() if value is not None})
     training = planned(
@@ -110,7 +115,18 @@ def train(
     with Progress(folders, training.steps, flag("progress", progress)) as shown:
         if executor is None:
             return [job.run(shown.update) for job in jobs]
-        return _run_on(executor, jobs, shown)
+        return run_on(executor, jobs, shown.update)
+
+
+def _check_name(name: EnvChoice) -> None:
+    if isinstance(name, gym.Env):
+        raise InvalidTypeError(
+            "train makes many copies of its task, so it takes the arguments of make_env, and not "
+            "an environment. Pass a name, or a function that makes the base environment."
+        )
+    load_plugins()
+    if entry_for(name).multiagent:
+        raise InvalidTypeError(f"{name} has several agents, and Stable-Baselines3 trains one.")
 
 
 def _seeds(given: int | Iterable[int]) -> list[int]:
@@ -125,43 +141,3 @@ def _seeds(given: int | Iterable[int]) -> list[int]:
     if not seeds:
         raise InvalidValueError("Give at least one seed.")
     return seeds
-
-
-def _run_on(pool: Executor, jobs: list[SeedRun], shown: Progress) -> list[Report]:
-    import cloudpickle
-
-    try:
-        payloads = list(map(cloudpickle.dumps, jobs))
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
-        raise InvalidValueError(f"The task cannot be sent to workers: {error}") from error
-    with ExitStack() as cleanup:
-        futures = {}
-        for job, payload in zip(jobs, payloads, strict=True):
-            future = pool.submit(_run_in_worker, payload)
-            futures[future] = job
-            cleanup.callback(future.cancel)
-        pending = set(futures)
-        # One seed's error waits for the others, whose work would otherwise be lost.
-        while pending:
-            done, pending = wait(pending, timeout=1.0)
-            for future in done:
-                if future.exception() is None:
-                    _keep(futures[future].folder, future.result())
-            shown.update()
-        for future in futures:
-            future.result()
-    return [Report.load(job.folder / runs.REPORT) for job in jobs]
-
-
-def _run_in_worker(payload: bytes) -> dict[str, bytes]:
-    job: SeedRun = pickle.loads(payload)
-    job.run()
-    return {file.name: file.read_bytes() for file in job.folder.iterdir() if file.is_file()}
-
-
-def _keep(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write a worker's files here too, if it does not share this file system."""
-    for name, content in files.items():
-        if not (folder / name).exists():
-            with atomic_path(folder / name) as scratch:
-                scratch.write_bytes(content)
