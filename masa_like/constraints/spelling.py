@@ -136,7 +136,7 @@ def mentioned_texts(cost_fn: Any) -> set[str]:
 def _parts(value: Any, is_top: bool) -> Iterable[Any]:
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
-        used = [value.__globals__.get(name) for name in _names(value.__code__)]
+        used = [value.__globals__.get(name) for name in global_names(value.__code__)]
         defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
         return value.__code__, *defaults, *cells, *used
     if isinstance(value, partial):
@@ -152,12 +152,12 @@ def _parts(value: Any, is_top: bool) -> Iterable[Any]:
     return ()
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def global_names(code: CodeType) -> Iterator[str]:
     """Yield the global names that code may read, those of its comprehensions too."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from global_names(constant)
 
 
 def _is_filled(cell: CellType) -> bool:
