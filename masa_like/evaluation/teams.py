@@ -8,6 +8,7 @@ from typing import Any
 
 from masa_like._arrays import has_nan
 from masa_like._files import StrPath
+from masa_like._gym import layers
 from masa_like.core.labeller import Labeller
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_agents
@@ -21,13 +22,14 @@ from masa_like.evaluation._provenance import (
     versions,
 )
 from masa_like.evaluation._runner import SeededRunner, Step
-from masa_like.multiagent.stack import game_in, game_layers
+from masa_like.multiagent.stack import game_in
 from masa_like.multiagent.video import RecordGame
 from masa_like.policies.base import Policy, Spaces
 from masa_like.policies.forms import policy_for
 from masa_like.policies.functions import DIVERGED
 from masa_like.policies.networks import Network
 from masa_like.reports.sample import Sample
+from masa_like.training.multipliers import Penaliser
 
 _HIDDEN = (
     "A wrapper outside the constraints ended a game before it got a verdict, or hid its end. "
@@ -79,7 +81,7 @@ class TeamEpisodes(SeededRunner):
         players, policies = self._referee.players, self._by_agent.values()
         label_fn = self._game.label_fn
         setup: dict[str, Any] = {
-            "layers": [type(each).__name__ for each in game_layers(self._env)][::-1],
+            "layers": [type(each).__name__ for each in layers(self._env)][::-1],
             "env_kwargs": described(env_kwargs),
             "label_fn": text_of(label_fn),
             "signals": described(next(iter(players.values())).labeller.signals),
@@ -125,8 +127,8 @@ class TeamEpisodes(SeededRunner):
     def prepared(self) -> Iterator[None]:
         """Stop multipliers from learning, so that games are independent."""
         with ExitStack() as restore:
-            for layer in game_layers(self._env):
-                if vars(layer).get("training") is True and layer is not self._env.unwrapped:
+            for layer in layers(self._env):
+                if isinstance(layer, Penaliser) and layer.training:
                     layer.training = False
                     restore.callback(setattr, layer, "training", True)
             # The report counts the games that were cut short or held NaN.
@@ -137,7 +139,7 @@ class TeamEpisodes(SeededRunner):
     @contextmanager
     def unrecorded(self) -> Iterator[None]:
         with ExitStack() as restore:
-            for layer in game_layers(self._env):
+            for layer in layers(self._env):
                 if isinstance(layer, RecordGame):
                     restore.enter_context(layer.paused())
             yield

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from masa_like._checks import as_reward
+from masa_like._gym import layers
 from masa_like.core import infos
-from masa_like.multiagent.stack import ByAgent, GameWrapper, game_in, game_layers
+from masa_like.multiagent.stack import ByAgent, GameWrapper, game_in
 from masa_like.training.multipliers import Gains, Penaliser, refuse_second
 
 
@@ -17,7 +18,7 @@ class GameLagrangian(GameWrapper, Penaliser):
     """
 
     def __init__(self, env: Any, gains: Gains, training: bool) -> None:
-        refuse_second(any(isinstance(layer, Penaliser) for layer in game_layers(env)))
+        refuse_second(any(isinstance(layer, Penaliser) for layer in layers(env)))
         super().__init__(env)
         self._referee = game_in(env).referee
         self._start_penalising(infos.Reader(self._referee.constraints), gains, training)

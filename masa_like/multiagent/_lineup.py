@@ -78,9 +78,14 @@ def line_up(
     # Before any tracker is made, as this settles which signals are computed.
     qualified = {n: check_names(own, labellers, n in pooled) for n, own in versions.items()}
     players = {}
+    # Agents that are alike share one set, which keeps a crowd within the processor's cache.
+    alike: dict[tuple[int, ...], ConstraintSet | None] = {(): None}
     for agent in agents:
         covering = {name: own[agent] for name, own in versions.items() if agent in own}
-        players[agent] = Player(agent, labellers[agent], covering, constraints.named)
+        alone = {name: part for name, part in covering.items() if not part._agents}
+        if (key := tuple(map(id, alone.values()))) not in alike:
+            alike[key] = ConstraintSet(alone)
+        players[agent] = Player(agent, labellers[agent], covering, alike[key], constraints.named)
     groups: list[Group] = []
     for name, part in constraints.items():
         members = [players[agent] for agent in _named(part)]

@@ -1,10 +1,9 @@
 """A tracker in a game, and the place of one constraint in it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from masa_like.constraints import Constraint
 from masa_like.constraints.ltl_safety import has_margin
 from masa_like.constraints.monitor import Info, verdict_of
 from masa_like.constraints.named import ConstraintSet
@@ -23,9 +22,9 @@ class Judge:
         cases: Its constraints, by name.
     """
 
-    def __init__(self, constraints: Mapping[str, Constraint], measured: Sequence[str] = ()) -> None:
+    def __init__(self, constraints: ConstraintSet, measured: Sequence[str] = ()) -> None:
         # The referee collects the labels, once for all the agents that share them.
-        self.tracker = Tracker(ConstraintSet(constraints), measured, collects_labels=False)
+        self.tracker = Tracker(constraints, measured, collects_labels=False)
         self.cases = {name: Case(self, at) for at, name in enumerate(self.tracker.constraints)}
         self.clear()
 

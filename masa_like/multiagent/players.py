@@ -9,6 +9,7 @@ from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalCost
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.monitor import Automaton, Info, Monitor, declared_labels
+from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.spelling import named_labels
 from masa_like.core import infos
 from masa_like.core.labeller import Labeller
@@ -42,10 +43,14 @@ class Player:
     """
 
     def __init__(
-        self, agent: Any, labeller: Labeller, covering: Mapping[str, Constraint], named: bool
+        self,
+        agent: Any,
+        labeller: Labeller,
+        covering: Mapping[str, Constraint],
+        own: ConstraintSet | None,
+        named: bool,
     ) -> None:
         self.agent, self.labeller, self.covering, self._named = agent, labeller, covering, named
-        own = {name: part for name, part in covering.items() if not part._agents}
         self.judge = Judge(own, labeller.measured) if own else None
         self.cases = dict(self.judge.cases) if self.judge else {}
         self._own = list(self.cases.items())
@@ -178,7 +183,7 @@ class Group:
 
     def __init__(self, name: str, constraint: Constraint, members: Sequence[Player]) -> None:
         self.name, self.members = name, members
-        self.judge = Judge({name: constraint})
+        self.judge = Judge(ConstraintSet({name: constraint}))
         self.case = self.judge.cases[name]
         self.qualified: Mapping[str, tuple[Any, str]] = {}
         self.report: Any = None

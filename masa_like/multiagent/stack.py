@@ -1,7 +1,7 @@
 """The PettingZoo wrapper that runs a game's constraints."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
@@ -9,6 +9,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from masa_like._arrays import has_nan
 from masa_like._checks import whole_number
+from masa_like._gym import layers
 from masa_like._imports import load_reference
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
@@ -65,7 +66,7 @@ class ConstrainedGame(GameWrapper):
     def __init__(
         self, env: Any, lineup: "Lineup", horizon: int, made_from: tuple[str, Mapping[str, Any]]
     ) -> None:
-        if any(isinstance(layer, ConstrainedGame) for layer in game_layers(env)):
+        if any(isinstance(layer, ConstrainedGame) for layer in layers(env)):
             raise InvalidValueError(
                 "The environment already has constraints, whose verdicts a second set would "
                 "hide. For several at once, give make_marl_env a dict of them."
@@ -226,10 +227,10 @@ class ConstrainedGame(GameWrapper):
         for player in present:
             if (agent := player.agent) in self._automata:
                 automata, only, cases = self._automata[agent]
-                memories = [case.memory for case in cases]
-                joined[agent] = automata.join(observations[agent], memories)
+                if automata.positions:
+                    joined[agent] = automata.join(joined[agent], [case.memory for case in cases])
                 if only is not None:
-                    player.info["automaton_state"] = memories[only]
+                    player.info["automaton_state"] = cases[only].memory
         return joined
 
 
@@ -248,17 +249,9 @@ def _one_cost_fn(constraints: ConstraintSet) -> Any:
     return found[0] if found and all(each == found[0] for each in found) else None
 
 
-def game_layers(env: Any) -> Iterator[Any]:
-    """Yield `env` and what it wraps, outermost first, through PettingZoo's conversions too."""
-    while env is not None:
-        yield env
-        own = getattr(env, "__dict__", {})
-        env = own.get("aec_env", own.get("env"))
-
-
 def game_in(env: Any) -> ConstrainedGame:
     """Return the layer that has the constraints."""
-    for layer in game_layers(env):
+    for layer in layers(env):
         if isinstance(layer, ConstrainedGame):
             return layer
     raise InvalidTypeError(

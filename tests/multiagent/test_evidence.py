@@ -179,7 +179,7 @@ def test_stable_baselines3_trains_through_supersuit():
     import supersuit
     from stable_baselines3 import PPO
 
-    env = LagrangianWrapper(chicken())
+    env = LagrangianWrapper(supersuit.flatten_v0(chicken()))
     vector = supersuit.pettingzoo_env_to_vec_env_v1(env)
     vector = supersuit.concat_vec_envs_v1(vector, 1, base_class="stable_baselines3")
     model = PPO("MlpPolicy", vector, n_steps=30, batch_size=30, n_epochs=1, device="cpu")
@@ -191,6 +191,7 @@ def test_stable_baselines3_trains_through_supersuit():
 
     model.learn(60, collect)
     assert len(games) == 6
+    assert not any(env.multipliers.values())  # SuperSuit steps a copy.
     assert set(games[0]["constraints"]) == set(env.multipliers)
     assert evaluate(chicken(), model, episodes=2).deterministic is True
 
