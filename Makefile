@@ -12,7 +12,7 @@ CORE_TESTS := $(addprefix tests/,common constraints core factory models shields 
 .PHONY: demo test test-versions lint docs
 
 demo: $(VENV)/.runtime
-	$(BIN)/masa-like run colour_grid_world --video
+	$(BIN)/python docs/make_demo.py
 
 test: $(VENV)/.development
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from masa_like._gym_private import generator_of
+from masa_like.constraints.spelling import global_names
 
 SEEDS = 2**32
 """The seeds that we generate are below this, as NumPy's `RandomState` takes no others."""
@@ -92,7 +93,7 @@ def _reachable(root: object) -> Iterator[Any]:
 def _children(parent: Any) -> list[Any]:
     cls = type(parent)
     if cls is FunctionType:
-        named = [parent.__globals__.get(name) for name in _names(parent.__code__)]
+        named = [parent.__globals__.get(name) for name in global_names(parent.__code__)]
         return [*named, parent.__closure__, parent.__defaults__, parent.__kwdefaults__]
     if issubclass(cls, np.random.RandomState):
         return []  # Its state has more than its bit generator's: a spare normal draw.
@@ -104,13 +105,6 @@ def _children(parent: Any) -> list[Any]:
 
 def _may_hold_more(child: Any) -> bool:
     return type(child) not in (int, float, str, bytes, bool)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
 
 
 def _state(generator: Any) -> Any:

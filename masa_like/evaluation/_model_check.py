@@ -1,12 +1,17 @@
 """`model_check` and `export_model`: questions about the model itself."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from masa_like._arrays import Floats
 from masa_like._files import StrPath
 from masa_like._gym import Env
+from masa_like.core.labeller import Labeller, Signals
 from masa_like.envs import TabularEnv
 from masa_like.evaluation._rehearsal import confirm
+from masa_like.logic.parser import parse_pctl
+from masa_like.logic.syntax import labels_of
 from masa_like.models import TabularMDP
 from masa_like.policies.base import Uniform
 from masa_like.policies.forms import PolicyLike, read_policy
@@ -40,18 +45,18 @@ def model_check(env: Env | TabularMDP, query: str, policy: PolicyLike | None = N
     """
     if isinstance(env, TabularMDP):
         if policy is None:
-            return check_query(env, query)
+            return check_query(_with_comparisons(env, query, {}), query)
         env = _stack_on(env)
     stack = StackView(env)
     view = stack.finite
-    model = view.task.model
+    model = _with_comparisons(view.task.model, query, stack.spec.labeller.signals)
     if policy is None:
         return check_query(model, query)
     stack.require_unshielded()
     actor = read_policy(policy, stack, None)
     if isinstance(actor, Uniform):
         return check_query(model, query, _uniform(model))
-    product, memories = with_automata(view.task, view.automata.positions)
+    product, memories = with_automata(replace(view.task, model=model), view.automata.positions)
 
     # The policy is asked only about states that it reaches.
     probabilities, matrix = _uniform(product), transition_matrix(product)
@@ -67,6 +72,13 @@ def model_check(env: Env | TabularMDP, query: str, policy: PolicyLike | None = N
         frontier = reached[~asked[reached]].astype(np.intp)
     confirm(actor, stack, max(view.task.horizon, _STEPS_CHECKED))
     return check_query(product, query, probabilities)
+
+
+def _with_comparisons(model: TabularMDP, query: str, signals: Signals) -> TabularMDP:
+    """Add the query's comparisons and bool signals to the model's labels."""
+    labeller = Labeller(model._labelling, signals)
+    labeller.watch(x for x in labels_of(parse_pctl(query)) if x not in model.label_names)
+    return labeller.label(model)
 
 
 def export_model(env: Env | TabularMDP, path: StrPath) -> None:

@@ -222,3 +222,10 @@ def test_the_export_holds_the_reference_model(tmp_path):
     assert chances == pytest.approx({tuple(row[:3]): row[3] for row in expected["transitions"]})
     assert starts == pytest.approx(dict(expected["initial"]))
     assert labels == expected["labels"]
+
+
+def test_a_query_may_compare_the_observation():
+    env = make_env("colour_grid_world")
+    assert model_check(env, "Pmax=? [ F<=18 obs == 80 ]") == model_check(
+        env, 'Pmax=? [ F<=18 "goal" ]'
+    )
