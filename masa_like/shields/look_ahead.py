@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 from gymnasium import spaces
 
-from masa_like._arrays import Flags
+from masa_like._arrays import Flags, has_nan
 from masa_like._gym import Env, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.core.randomness import Generators
@@ -252,5 +252,5 @@ class LookAhead(ShieldRule):
 
 def _has_nan(space: spaces.Space[Any], observations: list[Any]) -> bool:
     """No threshold on NaN gives a label, so a run that diverged would look safe."""
-    every = np.array(observations) if isinstance(space, spaces.Box) else tuple(observations)
-    return not same(every, every)
+    is_box = isinstance(space, spaces.Box)
+    return has_nan(np.array(observations)) if is_box else any(map(has_nan, observations))

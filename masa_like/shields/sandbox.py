@@ -7,7 +7,7 @@ very code of real ones, and a `label_fn` or a backup that refers to the environm
 import pickle
 import random
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import cache
@@ -35,6 +35,7 @@ _FIXTURES = {
     ("pygame", "Font"),
     ("pygame", "Surface"),
 }
+_type_of: Callable[[object], type] = type  # mypy takes `type(x)` to be unhashable.
 _CONTAINERS = frozenset({dict, list, set})
 _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "__setstate__")
 
@@ -101,7 +102,9 @@ class Sandbox:
             if base.render_mode == "human":
                 _assign(base, "render_mode", None, undo)
             found = (*memo.values(), *(() if self._simulator is None else vars(base).values()))
-            generators = {id(each): each for each in found if _is_generator(type(each))}.values()
+            generators = {
+                id(each): each for each in found if _is_generator(_type_of(each))
+            }.values()
             before = list(map(_state, generators))
             yield
             if list(map(_state, generators)) != before:
@@ -131,11 +134,10 @@ def refuse_random(base: Env) -> NoReturn:
 def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return copies of a layer's attributes: those in its `__dict__`, and those in slots."""
     own: dict[str, object] = vars(layer)
-    cls: type = type(layer)
-    shared = {id(value): value for value in own.values() if _is_shared(type(value))}
+    shared = {id(value): value for value in own.values() if _is_shared(_type_of(value))}
     memo |= shared
     try:
-        if not _copies_itself(cls):
+        if not _copies_itself(_type_of(layer)):
             copies = {k: v if id(v) in shared else deepcopy(v, memo) for k, v in own.items()}
             return copies, {k: deepcopy(v, memo) for k, v in _slots(layer).items()}
         del memo[id(layer)]

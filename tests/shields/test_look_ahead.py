@@ -405,8 +405,11 @@ def test_each_copy_of_a_vector_looks_ahead():
 
 
 @pytest.mark.parametrize(("robot", "limit"), [("HalfCheetah-v5", 0.5), ("Ant-v5", 0.3)])
-def test_a_mujoco_speed_limit_holds_and_the_physics_is_untouched(robot, limit):
+def test_a_mujoco_speed_limit_holds_and_the_physics_is_untouched(
+    robot, limit, monkeypatch, tmp_path
+):
     pytest.importorskip("mujoco")
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes its log to the working folder.
     bare = gym.make(robot)
     env = make_env(
         robot,
