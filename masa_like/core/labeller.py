@@ -1,13 +1,10 @@
 """From a user's `label_fn` and signals to checked labels, for one step or for a whole model."""
 
-import copy
-import inspect
-import pickle
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from masa_like._checks import function, merged, near_matches, parameters
 from masa_like.constraints.monitor import declared_labels, reads_given_labels
@@ -22,7 +19,7 @@ from masa_like.constraints.spelling import (
     named_labels,
 )
 from masa_like.core.dynamics import BatchDynamics
-from masa_like.core.randomness import Generators
+from masa_like.core.tabulation import Snapshot, tabulated, variables_of
 from masa_like.errors import (
     USE_EVALUATE,
     FormulaError,
@@ -43,7 +40,6 @@ _CONTEXT = ("action", "info", "env")
 _NO_LABELS: Labels = frozenset()
 _REFERENCE = re.compile(r"[\w.]+:[\w.]+")
 _MOST_REMEMBERED = 100_000
-_Result = TypeVar("_Result")
 
 
 class Labeller:
@@ -159,7 +155,7 @@ class Labeller:
                 raise _beyond_the_observation("A signal", reads)
         states = range(model._n_observations)
         columns = [
-            tabulated(f"The signal {name!r}", self._functions[name][0], states, _Snapshot)
+            tabulated(f"The signal {name!r}", self._functions[name][0], states, Snapshot)
             for name in conditions.extras
         ]
         computed = [
@@ -271,12 +267,12 @@ class Labeller:
             raise _beyond_the_observation("label_fn", self.context)
         if self.label_fn == model._labelling:
             return model
-        before, count = _variables(self.label_fn), model._n_observations
+        before, count = variables_of(self.label_fn), model._n_observations
         is_current = self._inputs is not None and self._inputs.items() <= (before or {}).items()
         if not (before is not None and is_current and len(self._by_observation) == count):
             self._by_observation = tabulated("label_fn", self.label_fn, range(count), as_labels)
             # What the function changed itself, such as a count of its calls, is not an input.
-            after = _variables(self.label_fn) or {}
+            after = variables_of(self.label_fn) or {}
             self._inputs = None if before is None else dict(before.items() & after.items())
         table = map(self._by_observation.__getitem__, model._observations.tolist())
         return replace(model, _labelling=Labelling(table, getattr(self.label_fn, "names", ())))
@@ -311,58 +307,11 @@ def _call(
     return function(obs, **{key: context[key] for key in wanted})
 
 
-class _Snapshot:
-    """A signal's value, which can be compared with another even if it holds arrays or NaN."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = copy.deepcopy(value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Snapshot) and repr(self.value) == repr(other.value)
-
-    __hash__ = None  # type: ignore[assignment]
-
-
 def _beyond_the_observation(what: str, reads: Iterable[str]) -> NoModelError:
     return NoModelError(
         f"{what} reads {' and '.join(reads)}, but a model's labels depend on the observation "
         f"alone. {USE_EVALUATE}"
     )
-
-
-def tabulated(
-    what: str, function: Callable[[Any], Any], inputs: Sequence[Any], read: Callable[[Any], _Result]
-) -> list[_Result]:
-    """Return a user's function as a table, unless one answer cannot stand for all its answers."""
-
-    generators = Generators(function)
-    before = generators.fingerprint()
-    table = [read(function(each)) for each in inputs]
-    between = generators.fingerprint()
-    again = [read(function(each)) for each in reversed(inputs)]
-    # A draw in one pass alone is another thread's.
-    if before != between != generators.fingerprint() or table != again[::-1]:
-        raise NoModelError(
-            f"{what} is random or has a memory, so no finite model describes it. {USE_EVALUATE}"
-        )
-    return table
-
-
-def _variables(label_fn: LabelFn) -> dict[str, bytes] | None:
-    """Return the values outside a function that it can read, or None if they cannot be copied."""
-    import cloudpickle
-
-    if inspect.isfunction(label_fn):
-        outer = inspect.getclosurevars(label_fn)
-        values = {**outer.globals, **outer.nonlocals, "": label_fn.__defaults__}
-    else:
-        values = getattr(getattr(label_fn, "__self__", label_fn), "__dict__", None) or {
-            "": label_fn
-        }
-    try:
-        return {name: cloudpickle.dumps(value) for name, value in values.items()}
-    except (pickle.PickleError, AttributeError, RuntimeError, TypeError, ValueError):
-        return None
 
 
 def _context_parameters(

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from masa_like.constraints.ltl_safety import has_margin
 from masa_like.constraints.named import ConstraintSet, Task
-from masa_like.core.labeller import Labeller, tabulated
+from masa_like.core.labeller import Labeller
+from masa_like.core.tabulation import tabulated
 from masa_like.errors import USE_EVALUATE, NoModelError
 from masa_like.labels import TERMINATED, LabelCost, as_cost
 from masa_like.models import TabularMDP

@@ -33,6 +33,7 @@ class TabularEnv(Rendering, EnvBase):
         render_window_size: The longer side of a frame, in pixels.
     """
 
+    render_window_size: int
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array", "ansi", "human"],
         "render_fps": 4,

@@ -1,0 +1,259 @@
+"""From an expression to a function that computes it, for one state or for arrays of states."""
+
+import math
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from masa_like._checks import did_you_mean, near_matches
+from masa_like.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    LimitError,
+    UnknownNameError,
+)
+from masa_like.logic.expressions import (
+    ARITHMETIC,
+    COMPARISONS,
+    Expression,
+    Key,
+    Number,
+    Operation,
+    Signal,
+    Span,
+)
+
+Frame = Sequence[Any]
+"""The values of `ROOTS`, and then of the other inputs. The action is None at reset."""
+Reader = Callable[[Frame], Any]
+
+
+_NUMBERS = frozenset({float, int, bool, np.float32, np.float64, np.int32, np.int64, np.bool_})
+
+
+_MOST_TERMS = 20_000
+_MOST_SHAPES = 4096
+
+
+class Builder:
+    """Turns an expression into nested functions of a frame, which give a float or an array.
+
+    In a batch, the axis of the states goes last, so indices and broadcasting work as for one
+    state. A wrong value becomes NaN there, and the reader for one state then says why.
+    """
+
+    def __init__(self, texts: Mapping[str, Expression], inputs: Sequence[str], batch: bool) -> None:
+        self._texts, self._inputs, self._batch = texts, inputs, batch
+        self._room = _MOST_TERMS
+
+    def reader(self, expression: Expression, shown: str | None = None) -> Reader:
+        """Return the function. `shown` is the name under which the formula knows it."""
+        self._room -= 1
+        if self._room < 0:
+            raise LimitError(
+                f"With their signals written out, the comparisons have more than {_MOST_TERMS:,} "
+                "terms. Compute such a signal in a function."
+            )
+        if isinstance(expression, Number):
+            value = np.full(1, expression.value) if self._batch else expression.value
+            return lambda frame: value
+        if isinstance(expression, Operation):
+            return self._operation(expression)
+        name = f"{shown} ({expression})" if shown else str(expression)
+        if (text := self._texts.get(expression.name)) is None:
+            return self._path(expression, name)
+        if isinstance(text, Signal):
+            path = Signal(text.name, text.keys + expression.keys)
+            return self.reader(path, shown or str(expression))
+        inner = self.reader(text)
+        if not expression.keys:
+            return inner
+        return lambda frame: self._followed(inner(frame), expression, name, frame[1] is None)
+
+    def _path(self, signal: Signal, name: str) -> Reader:
+        at, keys = self._inputs.index(signal.name), [_index(key) for key in signal.keys]
+
+        passed: set[tuple[Any, ...]] = set()
+
+        def careful(frame: Frame) -> Any:
+            value, at_reset = frame[at], frame[1] is None
+            if at_reset and signal.name == "action":
+                return np.zeros(1) if self._batch else 0.0
+            return self._followed(
+                _states_last(value) if self._batch else value, signal, name, at_reset
+            )
+
+        def quick(frame: Frame) -> Any:
+            value = frame[at]
+            try:
+                for key in keys:
+                    value = value[key]
+                if type(value) in _NUMBERS and (number := float(value)) == number:
+                    return number
+            except (LookupError, TypeError):
+                return careful(frame)  # It says what is wrong.
+            if type(value) is not np.ndarray or not value.ndim:
+                return careful(frame)
+            if (value.shape, value.dtype) not in passed:
+                careful(frame)
+                if len(passed) < _MOST_SHAPES:
+                    passed.add((value.shape, value.dtype))
+            return value.astype(np.float64)  # Any NaN in it reaches the comparison.
+
+        return careful if self._batch else quick
+
+    def _followed(self, value: Any, signal: Signal, name: str, at_reset: bool) -> Any:
+        for depth, key in enumerate(signal.keys):
+            if at_reset and _is_absent(value, signal, key):
+                return np.zeros(1) if self._batch else 0.0
+            try:
+                inner = value[_index(key)]
+            except (LookupError, TypeError):
+                _refuse_key(value, Signal(signal.name, signal.keys[:depth]), key, name)
+            if not isinstance(key, str) and not self._batch:
+                _check_slices(value, Signal(signal.name, signal.keys[:depth]), key, name)
+            value = inner
+        return _numbers(value, name, self._batch)
+
+    def _operation(self, operation: Operation) -> Reader:
+        sign, batch = operation.sign, self._batch
+        readers = [self.reader(operand) for operand in operation.operands]
+        first, last = readers[0], readers[-1]
+        if sign == "abs":
+            return lambda frame: abs(first(frame))
+        if sign == "negative":
+            return lambda frame: -first(frame)
+        if sign in ("min", "max", "norm"):
+            gather = _gatherer(sign, batch)
+            return lambda frame: gather([read(frame) for read in readers])
+        apply, compares = ARITHMETIC.get(sign) or COMPARISONS[sign], sign in COMPARISONS
+
+        def compute(frame: Frame) -> Any:
+            one, other = first(frame), last(frame)
+            if sign == "/" and not batch and not (other if type(other) is float else other.all()):
+                raise InvalidValueError(
+                    f"{operation} divides by zero, as {operation.operands[1]} is 0"
+                    f"{' at reset' if frame[1] is None else ''}. Multiply both sides by it, or "
+                    "keep it from 0 with max."
+                )
+            if compares:
+                truth = np.where(np.isnan(one) | np.isnan(other), math.nan, apply(one, other))
+                return truth if truth.ndim else float(truth)
+            try:
+                result = apply(one, other)
+            except ValueError as error:
+                raise InvalidValueError(
+                    f"The sides of {operation} have the shapes {np.shape(one)} and "
+                    f"{np.shape(other)}, which do not fit."
+                ) from error
+            return np.where(other == 0.0, math.nan, result) if batch and sign == "/" else result
+
+        return compute
+
+
+def _gatherer(function: str, batch: bool) -> Callable[[list[Any]], Any]:
+    """Return `min`, `max` or `norm` over all the numbers in some floats and arrays."""
+    join = {"min": np.minimum, "max": np.maximum, "norm": np.hypot}[function]
+    plain: Any = {"min": min, "max": max, "norm": lambda numbers: math.hypot(*numbers)}[function]
+
+    def of_one_state(values: list[Any]) -> float:
+        numbers: list[float] = []
+        for value in values:
+            numbers += [value] if type(value) is float else value.ravel().tolist()
+        # Python's own min and max may skip NaN.
+        return math.nan if any(map(math.isnan, numbers)) else plain(numbers)
+
+    def of_many(values: list[Any]) -> Any:
+        rows = [row for value in values for row in value.reshape(-1, value.shape[-1])]
+        result = reduce(join, rows)
+        if function != "norm":
+            return result
+        return np.where(reduce(np.logical_or, map(np.isnan, rows)), math.nan, np.abs(result))
+
+    return of_many if batch else of_one_state
+
+
+def _index(key: Key) -> Any:
+    if isinstance(key, str):
+        return key
+    axes = tuple(slice(*axis) if isinstance(axis, Span) else axis for axis in key)
+    return axes if len(axes) > 1 else axes[0]
+
+
+def _is_absent(value: Any, signal: Signal, key: Key) -> bool:
+    return signal.name == "info" and isinstance(value, Mapping) and _index(key) not in list(value)
+
+
+def _check_slices(value: Any, before: Signal, key: tuple[int | Span, ...], name: str) -> None:
+    """Refuse a slice that reaches past the end, which Python would quietly shorten."""
+    for axis, length in zip(key, getattr(value, "shape", None) or (len(value),), strict=False):
+        if isinstance(axis, Span) and any(abs(end or 0) > length for end in axis[:2]):
+            _refuse_key(value, before, key, name)
+
+
+def _refuse_key(value: Any, before: Signal, key: Key, name: str) -> NoReturn:
+    problem = f"Cannot read the signal {name}: {before}"
+    if isinstance(value, Mapping):
+        wanted, keys = _index(key), [str(each) for each in value]
+        hint = did_you_mean(wanted, near_matches(str(wanted), keys) or keys)
+        raise UnknownNameError(f"{problem} has no key {wanted!r}.{hint}")
+    if shape := getattr(value, "shape", None):
+        raise InvalidValueError(f"{problem} has the shape {tuple(shape)}, and no such index.")
+    if isinstance(value, list | tuple):
+        raise InvalidValueError(f"{problem} has {len(value)} items, and no such index.")
+    raise InvalidValueError(f"{problem} is {reprlib.repr(value)}, which has no parts.")
+
+
+def _numbers(value: Any, name: str, batch: bool) -> Any:
+    """Return a float or an array of floats, in double precision."""
+    if isinstance(value, Real):
+        value = float(value)
+    elif hasattr(value, "detach"):  # A tensor, on any device.
+        value = value.tolist()
+    try:
+        array = np.asarray(value)
+    except ValueError:  # Rows of different lengths.
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf" or not array.size:
+        keys = did_you_mean("", map(str, value)) if isinstance(value, Mapping) else ""
+        raise InvalidTypeError(f"The signal {name} is {reprlib.repr(value)}, not a number.{keys}")
+    array = array.astype(np.float64, copy=False)
+    if batch:
+        return array
+    if math.isnan(array.min()):
+        raise InvalidValueError(f"The signal {name} is NaN, so no rule can be judged on it.")
+    return array if array.ndim else float(array)
+
+
+def one_number(value: Any, expression: Expression, side: int) -> float:
+    if type(value) is float and value == value:
+        return value
+    name = expression.operands[side] if isinstance(expression, Operation) else expression
+    if type(value) is not float and value.size != 1:
+        raise InvalidTypeError(
+            f"The signal {name} is an array of shape {np.shape(value)}, where one number is "
+            "needed. Pick one with an index, or use min, max or norm."
+        )
+    if math.isnan(number := value if type(value) is float else value.item()):
+        raise InvalidValueError(f"{name} is NaN, so no rule can be judged on it.")
+    return number
+
+
+def _each_array(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _each_array(each, change) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_each_array(each, change) for each in value)
+    return None if value is None else change(np.asarray(value))
+
+
+def row_of(value: Any, row: int) -> Any:
+    return _each_array(value, lambda array: array[row])
+
+
+def _states_last(value: Any) -> Any:
+    return _each_array(value, lambda array: array.transpose(*range(1, array.ndim), 0))

@@ -1,0 +1,63 @@
+"""Turning a user's function into a table, and telling when that table is out of date."""
+
+import copy
+import inspect
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from masa_like.core.randomness import Generators
+from masa_like.errors import (
+    USE_EVALUATE,
+    NoModelError,
+)
+from masa_like.labels import LabelFn
+
+_Result = TypeVar("_Result")
+
+
+def tabulated(
+    what: str, function: Callable[[Any], Any], inputs: Sequence[Any], read: Callable[[Any], _Result]
+) -> list[_Result]:
+    """Return a user's function as a table, unless one answer cannot stand for all its answers."""
+
+    generators = Generators(function)
+    before = generators.fingerprint()
+    table = [read(function(each)) for each in inputs]
+    between = generators.fingerprint()
+    again = [read(function(each)) for each in reversed(inputs)]
+    # A draw in one pass alone is another thread's.
+    if before != between != generators.fingerprint() or table != again[::-1]:
+        raise NoModelError(
+            f"{what} is random or has a memory, so no finite model describes it. {USE_EVALUATE}"
+        )
+    return table
+
+
+def variables_of(label_fn: LabelFn) -> dict[str, bytes] | None:
+    """Return the values outside a function that it can read, or None if they cannot be copied."""
+    import cloudpickle
+
+    if inspect.isfunction(label_fn):
+        outer = inspect.getclosurevars(label_fn)
+        values = {**outer.globals, **outer.nonlocals, "": label_fn.__defaults__}
+    else:
+        values = getattr(getattr(label_fn, "__self__", label_fn), "__dict__", None) or {
+            "": label_fn
+        }
+    try:
+        return {name: cloudpickle.dumps(value) for name, value in values.items()}
+    except (pickle.PickleError, AttributeError, RuntimeError, TypeError, ValueError):
+        return None
+
+
+class Snapshot:
+    """A signal's value, which can be compared with another even if it holds arrays or NaN."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = copy.deepcopy(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Snapshot) and repr(self.value) == repr(other.value)
+
+    __hash__ = None  # type: ignore[assignment]
