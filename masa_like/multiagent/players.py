@@ -25,6 +25,7 @@ class _Meter:
 
     def __init__(self, monitor: Monitor[Any]) -> None:
         self.monitor, self.cost = monitor, 0.0
+        self.charged = monitor.cost_fn.labels if type(monitor.cost_fn) is LabelCost else None
         self.budgets: list[SharedBudget] = []
 
 
@@ -37,7 +38,9 @@ class Player:
         judge: Runs those that apply to this agent alone, if there are any.
         groups: Those that it shares with others.
         present: Whether it has joined and not left. It is True while its last state is judged.
-        seen_at: The game's step at which it was last present, or -1.
+        action: The action that leads to its next state, or None before its first.
+        terminated: Whether its next state terminates it.
+        seen_at: The game's step of its last state, or -1. `joined_at` is that of its first.
         cost: Its own cost in its last state. `total` is the sum so far.
         reward: Its last reward. `total_reward` is the sum so far.
     """
@@ -88,25 +91,34 @@ class Player:
             self._charges.append([])
         return self._charges[self._sources.index(source)]
 
+    @property
+    def length(self) -> int:
+        """The steps that it has taken."""
+        return self.seen_at - self.joined_at
+
     def clear(self) -> None:
-        self.present = False
+        self.present = self.terminated = False
         self.labels = _NO_LABELS
         self.info: infos.InfoDict = {}
         self.observation: Any = None
+        self.action: Any = None
         self.cost = self.total = self.reward = self.total_reward = 0.0
-        self.length, self.seen_at = 0, -1
+        self.joined_at = self.seen_at = -1
         if self.judge is not None:
             self.judge.clear()
 
-    def see(self, obs: Any, action: Any, info: Any, env: Any, terminated: bool) -> None:
+    def see(self, obs: Any, given: Info, env: Any) -> infos.InfoDict:
         """Enter a state: label it, judge it, and charge the shared budgets."""
-        self.labels = labels = self.labeller.labels(obs, action, info, env, self.agent)
+        self.labels = labels = self.labeller.labels(obs, self.action, given, env, self.agent)
         # A copy, as an environment may hand one dict to every agent, on every step.
-        self.info = info = {**info, "labels": labels} if info else {"labels": labels}
+        self.info = info = {**given, "labels": labels} if given else {"labels": labels}
         charged = 0.0
         if self.judge is not None:
-            charged = self.judge.see(labels, info, terminated, self.labeller.gaps)
+            charged = self.judge.see(labels, info, self.terminated, self.labeller.gaps)
         for meter in self._meters:
+            if meter.charged is not None and meter.charged.isdisjoint(labels):
+                meter.cost = 0.0  # Most states are free, and this way make no call.
+                continue
             if self.present:
                 meter.cost = cost = meter.monitor.step(0.0, labels, info)[1]
             else:
@@ -117,7 +129,9 @@ class Player:
                     budget.due += cost
         # Until `write` settles the cost, all that counts is whether it is 0.
         self.cost = charged
-        self.observation, self.present = obs, True
+        self.observation = obs
+        self.present = True
+        return info
 
     def write(self, leaving: bool) -> infos.InfoDict:
         """Return this agent's info, once its groups have seen the state too."""

@@ -64,14 +64,21 @@ class Referee:
         for each in (*self.players.values(), *self._groups):
             each.clear()  # type: ignore[attr-defined]
 
+    def admit(self, agent: Any) -> Player:
+        """Let an agent join with the state that is about to be judged."""
+        player = self.players[agent]
+        player.joined_at = self.steps
+        for group in player.groups:
+            group.present += 1
+        return player
+
     def judge(
         self,
         present: Collection[Player],
         observations: Mapping[Any, Any],
-        actions: Mapping[Any, Any],
         rewards: Mapping[Any, Any] | None,
         given: Mapping[Any, Any],
-        leaving: Mapping[Any, bool],
+        leaving: Collection[Any],
         env: Any,
     ) -> dict[Any, Any]:
         """Judge one state, and return the infos.
@@ -79,39 +86,35 @@ class Referee:
         Args:
             present: The players in it, with those that have just joined or now leave.
             observations: By agent.
-            actions: By agent. One that has just joined has none.
             rewards: By agent, or None at the reset.
             given: The environment's own infos.
-            leaving: For each agent whose last step this is, whether it terminated.
+            leaving: The agents whose last step this is.
             env: The environment, for a `label_fn` that asks for it.
         """
-        noted, steps, groups = None, self.steps, self._groups
+        noted, steps = None, self.steps
         for player in present:
             agent = player.agent
-            if agent not in observations:
+            try:
+                obs = observations[agent]
+            except KeyError:
                 raise InvalidValueError(
                     f"The environment gave no observation for {agent!r}, so its state would go "
                     "unjudged. Each agent needs one on every step, its last included."
-                )
-            if player.present:
-                action, reward = actions[agent], rewards.get(agent)  # type: ignore[union-attr]
-                player.length += 1
-            else:
-                action, reward = None, 0.0 if rewards is None else rewards.get(agent, 0.0)
-                for group in player.groups:
-                    group.present += 1
-            terminated = leaving.get(agent, False) if leaving else False
-            player.see(observations[agent], action, given.get(agent) or _NO_INFO, env, terminated)
-            if rewards is not None:
-                player.reward = reward = reward if type(reward) is float else as_reward(reward)
-                player.total_reward += reward
-                player.info["metrics"] = {"step": {"reward": reward}}
+                ) from None
+            info = player.see(obs, given.get(agent) or _NO_INFO, env)
             player.seen_at = steps
             if player.labels is not noted:  # Many agents may share many labels.
                 self._seen.update(noted := player.labels)
+            if rewards is not None:
+                if type(reward := rewards.get(agent)) is not float:
+                    is_new = reward is None and player.joined_at == steps
+                    reward = 0.0 if is_new else as_reward(reward)
+                player.reward = reward
+                player.total_reward += reward
+                info["metrics"] = {"step": {"reward": reward}}
         if leaving:
             return self._judge_last_steps(present, given, leaving)
-        for group in groups:
+        for group in self._groups:
             if group.present:
                 group.see()
         written = {**given}
@@ -120,18 +123,18 @@ class Referee:
         return written
 
     def _judge_last_steps(
-        self, present: Collection[Player], given: Mapping[Any, Any], leaving: Mapping[Any, bool]
+        self, present: Collection[Player], given: Mapping[Any, Any], leaving: Collection[Any]
     ) -> dict[Any, Any]:
         ended, active = len(leaving) == len(present), [g for g in self._groups if g.present]
         terminating: set[Group] = set()
-        for agent, terminated in leaving.items():
+        for agent in leaving:
             player = self.players[agent]
             if player.judge is not None:
                 player.judge.finish()
             for group in player.groups:
                 group.present -= 1
                 group.to_leave -= 1
-            terminating.update(player.groups if terminated else ())
+            terminating.update(player.groups if player.terminated else ())
         for group in active:
             group.terminated = group in terminating and not group.present
             group.see()

@@ -117,8 +117,8 @@ class ConstrainedGame(GameWrapper):
         self._live = {}
         self._admit(env.agents)
         present = list(self._live.values())
-        written = referee.judge(present, observations, _NONE, None, given, _NONE, env)
-        self.agents = list(self._live)
+        written = referee.judge(present, observations, None, given, _NONE, env)
+        self._list_agents(self._live)
         referee.running = True
         return self._with_automata(observations, present), written
 
@@ -126,25 +126,29 @@ class ConstrainedGame(GameWrapper):
         referee, live, env = self.referee, self._live, self.env
         if not referee.running:
             raise ResetNeededError
-        if not _is_complete(actions, live):
+        if type(actions) is not dict or len(actions) != len(live):
             check_actions(actions, live, referee.players)
             actions = {agent: actions[agent] for agent in live}
+        present = live.values()
+        for player in present:
+            player.action = actions.get(player.agent)
+            if player.action is None:
+                check_actions(actions, live, referee.players)
         referee.running = False  # Stays so if anything below raises.
-        result = env.step({**actions})
-        if len(result) != 5:
+        result = env.step(actions)
+        try:
+            observations, rewards, terminations, truncations, given = result
+        except ValueError:
             raise InvalidTypeError(
                 f"The environment's step returns {len(result)} values. PettingZoo's returns "
                 "observations, rewards, terminations, truncations and infos."
-            )
-        observations, rewards, terminations, truncations, given = result
+            ) from None
         referee.steps += 1
         leaving = _NONE
         if (
             referee.steps >= self.horizon
             or env.agents != self.agents
-            or len(observations) != len(live)
-            or any(terminations.values())
-            or any(truncations.values())
+            or not terminations == truncations == self._unflagged
         ):
             terminations, truncations = dict(terminations), dict(truncations)
             leaving = self._come_and_go(observations, terminations, truncations)
@@ -154,8 +158,7 @@ class ConstrainedGame(GameWrapper):
                         f"The environment resets itself, so the last state of {agent!r} would go "
                         "unjudged. Turn its autoreset off."
                     )
-        present = live.values()
-        written = referee.judge(present, observations, actions, rewards, given, leaving, env)
+        written = referee.judge(present, observations, rewards, given, leaving, env)
         if self._automata:
             observations = self._with_automata(observations, present)
         if leaving:
@@ -163,10 +166,15 @@ class ConstrainedGame(GameWrapper):
         referee.running = bool(live)
         return observations, rewards, terminations, truncations, written
 
+    def _list_agents(self, agents: Iterable[Any]) -> None:
+        self.agents = list(agents)
+        # The terminations and the truncations of a step on which nobody comes or goes.
+        self._unflagged = dict.fromkeys(self.agents, False)
+
     def _admit(self, agents: Any) -> None:
         players = self.referee.players
         check_agents("the environment, whose possible_agents lacks it", agents, players)
-        self._live |= {agent: players[agent] for agent in agents}
+        self._live |= {agent: self.referee.admit(agent) for agent in dict.fromkeys(agents)}
 
     def _come_and_go(
         self, observations: ByAgent, terminations: ByAgent, truncations: ByAgent
@@ -191,8 +199,8 @@ class ConstrainedGame(GameWrapper):
             if at_horizon or (agent not in listed and not terminated):
                 truncations[agent] = True
             if truncations.setdefault(agent, False) or terminated:
-                leaving[agent] = terminated
-        self.agents = [agent for agent in live if agent not in leaving]
+                leaving[agent] = live[agent].terminated = terminated
+        self._list_agents(agent for agent in live if agent not in leaving)
         self.cut_short = not (self.agents or at_horizon or all(leaving.values()))
         return leaving
 
@@ -232,15 +240,6 @@ class ConstrainedGame(GameWrapper):
                 if only is not None:
                     player.info["automaton_state"] = cases[only].memory
         return joined
-
-
-def _is_complete(actions: Any, live: ByAgent) -> bool:
-    if type(actions) is not dict or len(actions) != len(live):
-        return False
-    for agent in live:  # noqa: SIM110 (A generator would take twice as long.)
-        if actions.get(agent) is None:
-            return False
-    return True
 
 
 def _one_cost_fn(constraints: ConstraintSet) -> Any:

@@ -103,6 +103,7 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         self.observation_spaces = dict.fromkeys(self.possible_agents, self.state_space)
         self.action_spaces = {agent: gym.spaces.Discrete(2) for agent in self.possible_agents}
         self._action_names = action_names
+        self._places = [(agent, at) for at, agent in enumerate(self.possible_agents)]
         self._never = dict.fromkeys(self.possible_agents, False)
         self._history: deque[Round] = deque(maxlen=SHOWN_ROUNDS)
         self._rounds = 0
@@ -161,9 +162,12 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         self._history.append((moves, paid, unsafe))
         if self.render_mode == "human":
             self.render()
-        observations, rewards, infos = {}, {}, {}  # type: ignore[var-annotated]
-        for at, agent in enumerate(agents):
-            observations[agent], rewards[agent], infos[agent] = bits.copy(), paid[at], {}
+        observations, rewards = {}, {}
+        infos: dict[str, dict[str, Any]] = {}
+        for agent, at in self._places:
+            observations[agent] = bits.copy()
+            rewards[agent] = paid[at]
+            infos[agent] = {}
         return observations, rewards, never.copy(), never.copy(), infos
 
     def render(self) -> Any:
