@@ -16,8 +16,9 @@ from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet, Task
 from masa_like.core import infos
 from masa_like.core.dynamics import BatchDynamics, Simulator
-from masa_like.core.labeller import Labeller, tabulated
+from masa_like.core.labeller import Labeller
 from masa_like.core.spec import SafetySpec
+from masa_like.core.tabulation import tabulated
 from masa_like.envs import TabularEnv
 from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.labels import as_cost
