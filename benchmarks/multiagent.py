@@ -9,7 +9,7 @@ import numpy as np
 import peers
 from peers import met
 
-HORIZON, SECONDS, ROUNDS = 200, 1.0, 5
+HORIZON, SECONDS, ROUNDS = 200, 1.0, 7
 CROWDS, AGENT_STEPS, CROWD_ROUNDS = (6, 60, 600), 1200, 40
 BUDGETS = {"first": ("player_0",), "second": ("player_1",), "both": ("player_0", "player_1")}
 

@@ -58,6 +58,7 @@ class Player:
         self.cases = dict(self.judge.cases) if self.judge else {}
         self._own = list(self.cases.items())
         self.groups: list[Group] = []
+        self._has_rules = False
         self._meters: list[_Meter] = []
         self._sources: list[Any] = []
         # For each source of cost, all that charge this agent for it.
@@ -72,6 +73,7 @@ class Player:
         self.cases[group.name] = group.case
         charges = self._charges_for(group.name)
         if not isinstance(group, SharedBudget):
+            self._has_rules = True
             charges.append(group.case)
             return
         monitor = self.covering[group.name].monitor
@@ -136,13 +138,12 @@ class Player:
     def write(self, leaving: bool) -> infos.InfoDict:
         """Return this agent's info, once its groups have seen the state too."""
         info, reports, cost = self.info, {}, self.cost
-        for name, case in self._own:
-            reports[name] = case.report()
+        if self._own:  # Quicker than an empty loop.
+            for name, case in self._own:
+                reports[name] = case.report()
         for group in self.groups:
             reports[group.name] = group.report
-            if group.charge:
-                cost = group.charge
-        if cost:
+        if cost or self._has_rules:
             self.cost = cost = self._own_cost()
             self.total += cost
         info["cost"] = cost
@@ -192,7 +193,7 @@ class Group:
         terminated: Whether this state is the last of all those present, and terminates one.
         qualified: For each "agent.label" that its constraint names, the agent and the label.
         report: What its members' infos say of it.
-        charge: What the last state cost each member, beyond that member's own share.
+        due: For a budget, what its members have been charged in this state.
     """
 
     def __init__(self, name: str, constraint: Constraint, members: Sequence[Player]) -> None:
@@ -208,7 +209,7 @@ class Group:
 
     def clear(self) -> None:
         self.present, self.to_leave = 0, len(self.members)
-        self.due = self.charge = 0.0
+        self.due = 0.0
         self.terminated = False
         self.judge.clear()
 
@@ -247,14 +248,13 @@ class SharedBudget(Group):
         )
 
     def see(self) -> None:
-        due, judge = self.due, self.judge
-        if not judge.begun:
-            judge.see(_NO_LABELS, {"cost": due}, False)
-        elif due:  # A free state changes nothing in a sum.
-            judge.tracker.step(None, _NO_LABELS, {"cost": due})
-        self.due = 0.0
-        # What `step_cost` gives, without the call.
-        step = {"cost": due, "violation": 1.0 if due else 0.0, "cum_cost": judge.tracker.total}
+        judge = self.judge
+        if self.due or not judge.begun:
+            cost = judge.see(_NO_LABELS, {"cost": self.due}, False)
+            step = infos.step_cost(cost, judge.tracker.total)
+            self.due = 0.0
+        else:  # A free state changes nothing in a sum.
+            step = {"cost": 0.0, "violation": 0.0, "cum_cost": judge.tracker.total}
         self.report = {"type": self._type, "step": step}
 
 
@@ -298,5 +298,5 @@ class SharedRule(Group):
         for member in present if self._of_all else ():
             labels -= self._of_all - member.labels
         info = {member.agent: member.info for member in present}
-        self.charge = self.judge.see(frozenset(labels), info, self.terminated)
+        self.judge.see(frozenset(labels), info, self.terminated)
         self.report = self.case.report()

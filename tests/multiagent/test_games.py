@@ -16,7 +16,8 @@ _LINES = (Path(__file__).parents[1] / "data" / "games.jsonl").read_text().splitl
 
 
 @pytest.mark.parametrize("case", [*map(json.loads, _LINES)], ids=lambda case: case["env"])
-def test_the_games_match_the_reference(case):
+@pytest.mark.parametrize("number", [int, np.int64])
+def test_the_games_match_the_reference(case, number):
     budgets = {
         each["name"]: make_constraint("cmdp", budget=each["budget"], agents=each["agents"])
         for each in case["budgets"]
@@ -27,7 +28,7 @@ def test_the_games_match_the_reference(case):
     assert env.agents == agents
     for state in [case["reset"], *case["steps"]]:
         if "actions" in state:
-            actions = dict(zip(agents, state["actions"], strict=True))
+            actions = dict(zip(agents, map(number, state["actions"]), strict=True))
             observations, rewards, *_, infos = env.step(actions)
             assert [rewards[agent] for agent in agents] == pytest.approx(state["rewards"])
         assert [infos[agent]["cost"] for agent in agents] == state["costs"]

@@ -102,7 +102,7 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         self.state_space = gym.spaces.Box(0, 1, (size,), np.uint8)
         self.observation_spaces = dict.fromkeys(self.possible_agents, self.state_space)
         self.action_spaces = {agent: gym.spaces.Discrete(2) for agent in self.possible_agents}
-        self._action_names = action_names
+        self._action_names, self._watched = action_names, render_mode == "human"
         self._places = [(agent, at) for at, agent in enumerate(self.possible_agents)]
         self._never = dict.fromkeys(self.possible_agents, False)
         self._history: deque[Round] = deque(maxlen=SHOWN_ROUNDS)
@@ -138,7 +138,7 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         self._history.clear()
         self._rounds = 0
         self._bits = self._begin()
-        if self.render_mode == "human":
+        if self._watched:
             self.render()
         return {agent: self.state() for agent in self.agents}, {agent: {} for agent in self.agents}
 
@@ -160,7 +160,7 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         self._bits = bits
         self._rounds += 1
         self._history.append((moves, paid, unsafe))
-        if self.render_mode == "human":
+        if self._watched:
             self.render()
         observations, rewards = {}, {}
         infos: dict[str, dict[str, Any]] = {}
@@ -187,5 +187,5 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         return None
 
     def close(self) -> None:
-        if self.render_mode == "human":
+        if self._watched:
             _human.close_window()
