@@ -15,6 +15,7 @@ AIM = 0.9
 # The P term is strong, as a learner that is left alone soon stops exploring.
 _KP, _KI = 0.7, 0.15
 _GREATEST_RATIO = 20.0
+_GREATEST_DURATION = 3.0
 # Below this share of the scale a multiplier moves by sums, and above it by factors.
 _KNEE = 0.5
 # In scales. Past it, a learner no longer notices the reward.
@@ -116,7 +117,9 @@ class Gauge:
             average = min(max(average, -1.0), math.log(_GREATEST_RATIO))
             error = average + weight * (error - average)
         # With more copies a learner takes more steps between updates, though not in proportion.
-        duration = min(ended.steps / (_LEAST_STEPS * math.sqrt(copies)), 1.0)
+        duration = ended.steps / (_LEAST_STEPS * math.sqrt(copies))
+        # Long rounds are few, so each counts for more. In full, one would overshoot.
+        duration = min(duration, math.sqrt(duration), _GREATEST_DURATION)
         most = max(self.ceiling, integral)
         # Linear in the cost, so that the mean cost comes to rest at the aim.
         integral = min(self._moved(integral, _KI * duration * min(ratio - 1.0, 1.0)), most)

@@ -90,6 +90,7 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
     def chosen(name: str, default: int) -> int:
         return default if given[name] is None else whole_number(name, given[name])
 
+    learner = _learner_options(algo, given)
     if algo == "sac":
         steps, copies = chosen("steps", 100_000), chosen("num_envs", 1)
         defaults: dict[str, Any] = {"buffer_size": min(steps, 1_000_000)}
@@ -97,13 +98,16 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
         steps = chosen("steps", (2_000_000 if finite else 10_000_000) if batched else 1_000_000)
         fitting = 2 ** int(math.log2(max(steps / horizon / _EPISODES_OF_A_COPY, 8)))
         copies = chosen("num_envs", min(fitting, 256 if batched else 16))
-        defaults = _ppo_defaults(copies, batched, given["learner_kwargs"])
+        defaults = _ppo_defaults(copies, batched, learner)
+        # With tanh, a policy is slow to learn to steer round a hazard, and learns to stop instead.
+        network = merged({}, "policy_kwargs", learner.get("policy_kwargs"))
+        learner["policy_kwargs"] = {"activation_fn": "torch.nn:ReLU"} | network
     return Training(
         algo=algo,
         method=method,
         steps=steps,
         num_envs=copies,
-        learner_kwargs={"device": "cpu"} | defaults | _learner_options(algo, given),
+        learner_kwargs={"device": "cpu"} | defaults | learner,
         method_kwargs=options,
         episodes=chosen("episodes", 1000 if batched else 100),
         deterministic=flag("deterministic", given["deterministic"]),
@@ -124,9 +128,9 @@ def _check_stack(env: Env, algo: str) -> None:
         raise InvalidValueError(f"SAC needs continuous actions, not {env.action_space}. Use ppo.")
 
 
-def _ppo_defaults(copies: int, batched: bool, given: Any) -> dict[str, Any]:
+def _ppo_defaults(copies: int, batched: bool, given: Mapping[str, Any]) -> dict[str, Any]:
     usual = max(50, math.ceil(3200 / copies))
-    n_steps = whole_number("n_steps", merged({}, "learner_kwargs", given).get("n_steps", usual))
+    n_steps = whole_number("n_steps", given.get("n_steps", usual))
     return {
         "n_steps": n_steps,
         "batch_size": n_steps * copies // math.gcd(n_steps * copies, 8 if n_steps > 15 else 1),
