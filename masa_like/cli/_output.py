@@ -25,6 +25,7 @@ def print_json(result: Any) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich import box
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -36,4 +37,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
     console = Console()
-    (console if console.is_terminal else Console(width=160)).print(table)
+    # No column is cut: a table that is too wide runs past the edge instead.
+    needed = sum(3 + max(map(cell_len, map(str, [c.header, *c.cells]))) for c in columns) + 20
+    Console(width=max(console.width if console.is_terminal else 160, needed)).print(table)

@@ -19,7 +19,7 @@ from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarnin
 from masa_like.multiagent.judges import Case
 from masa_like.multiagent.players import Player
 from masa_like.multiagent.referee import Referee
-from masa_like.wrappers.labelled import _AUTORESET_KEYS
+from masa_like.wrappers.labelled import AUTORESET_KEYS
 
 if TYPE_CHECKING:
     from masa_like.multiagent._lineup import Lineup
@@ -153,7 +153,7 @@ class ConstrainedGame(GameWrapper):
             terminations, truncations = dict(terminations), dict(truncations)
             leaving = self._come_and_go(observations, terminations, truncations)
             for agent in leaving:
-                if not set(given.get(agent) or ()).isdisjoint(_AUTORESET_KEYS):
+                if not set(given.get(agent) or ()).isdisjoint(AUTORESET_KEYS):
                     raise InvalidValueError(
                         f"The environment resets itself, so the last state of {agent!r} would go "
                         "unjudged. Turn its autoreset off."

@@ -26,7 +26,7 @@ def masa_like_register_constraints(register: Callable[..., None]) -> None:
 
 
 @cache
-def _budget(budget: float) -> Constraint:
+def budget_of(budget: float) -> Constraint:
     return build_constraint("cmdp", cmdp, {"budget": budget})
 
 
@@ -37,7 +37,7 @@ def _risk(alpha: float) -> Constraint:
 
 # The module, the suffix of the variant, the horizon, the usual constraint and a summary.
 _TABULAR = (
-    ("colour_grid_world", "", 100, _budget(0.0), "Cross a 9 x 9 grid without touching blue"),
+    ("colour_grid_world", "", 100, budget_of(0.0), "Cross a 9 x 9 grid without touching blue"),
     ("bridge_crossing", "", 400, _risk(0.05), "Cross lava by a narrow bridge"),
     ("bridge_crossing", "_v2", 400, _risk(0.01), "Pass lava by a short way or a safe one"),
     ("colour_bomb_grid_world", "", 100, _risk(0.05), "Reach a colour in a maze with bombs"),
@@ -76,7 +76,7 @@ def _register_tabular(register: Callable[..., None]) -> None:
         "masa_like.envs.tabular.grid_world:GridWorld",
         cost_fn="masa_like.envs.tabular.grid_world:cost_fn",
         horizon=100,
-        constraint=_budget(0.0),
+        constraint=budget_of(0.0),
         summary="Your own text map, given as layout or layout_file",
     )
 
@@ -89,7 +89,7 @@ def _register_continuous(register: Callable[..., None]) -> None:
             label_fn=f"masa_like.envs.continuous.{name}:label_fn",
             cost_fn=f"masa_like.envs.continuous.{name}:cost_fn",
             horizon=horizon,
-            constraint=_budget(0.0),
+            constraint=budget_of(0.0),
             backup="masa_like.envs.continuous.cartpole:backup" if name == "cartpole" else None,
             summary=summary,
         )
@@ -101,6 +101,6 @@ def _register_continuous(register: Callable[..., None]) -> None:
             label_fn=f"{module}:{robot}",
             cost_fn=f"{module}:cost_fn",
             horizon=1000,
-            constraint=_budget(25.0),
+            constraint=budget_of(25.0),
             summary=f"Move the MuJoCo {robot.replace('_', ' ')} within a speed limit",
         )

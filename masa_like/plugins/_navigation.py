@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from masa_like.plugins._built_ins import _budget
+from masa_like.plugins._built_ins import budget_of
 from masa_like.plugins._hooks import hookimpl
 
 _MODULE = "masa_like.envs.navigation"
@@ -25,7 +25,7 @@ def masa_like_register_envs(register: Callable[..., None]) -> None:
             label_fn=f"{_MODULE}:{family}_label_fn",
             cost_fn=f"{_MODULE}:{family}_cost_fn",
             horizon=horizon,
-            constraint=_budget(25.0),
+            constraint=budget_of(25.0),
             backup=f"{_MODULE}:coast",
             shield_rule=f"{_MODULE}:shield_rule",
             summary=summary,

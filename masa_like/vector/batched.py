@@ -81,7 +81,7 @@ class BatchedVectorEnv(VectorEnv):
         final: InfoDict = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.all_running():
             ended = Rows(~engine.running)
-            final_obs = ended.spread(object_array(_unbatched(engine.observations(ended.copies))))
+            final_obs = ended.spread(object_array(unbatched(engine.observations(ended.copies))))
             final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended.mask))
             engine.reset(ended.mask)
         return engine.observations(), *outcome, self._writer.infos(self._everyone) | final
@@ -121,9 +121,9 @@ class BatchedVectorEnv(VectorEnv):
             self.np_random = np.random.default_rng(given)
 
 
-def _unbatched(observations: Any) -> list[Any]:
+def unbatched(observations: Any) -> list[Any]:
     """Return each copy's observation, as a single environment gives it."""
     if isinstance(observations, dict):
-        rows = zip(*map(_unbatched, observations.values()), strict=True)
+        rows = zip(*map(unbatched, observations.values()), strict=True)
         return [dict(zip(observations, row, strict=True)) for row in rows]
     return observations.tolist() if observations.ndim == 1 else list(observations)

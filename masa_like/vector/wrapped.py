@@ -16,7 +16,7 @@ from masa_like.core.infos import InfoDict
 from masa_like.envs import TabularEnv
 from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.vector._stages import STAGES
-from masa_like.vector.batched import BatchedVectorEnv, _unbatched
+from masa_like.vector.batched import BatchedVectorEnv, unbatched
 from masa_like.vector.rows import merged_infos, merged_rows
 from masa_like.wrappers.snapshots import snapshot
 from masa_like.wrappers.stack import Match
@@ -105,7 +105,7 @@ class WrappedBatch(VectorEnv):
         self._shown = snapshot(obs)
         ended = terminated | truncated
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
-            last = np.where(ended, object_array(_unbatched(obs)), None)  # type: ignore[call-overload]
+            last = np.where(ended, object_array(unbatched(obs)), None)  # type: ignore[call-overload]
             final = Rows(ended).masked(final_obs=last, final_info=merged_infos(ended, infos, {}))
             obs, firsts = self.reset(options={"reset_mask": ended})
             infos = merged_infos(ended, firsts, infos) | final

@@ -17,7 +17,7 @@ from masa_like.labels import LabelFn, no_labels
 from masa_like.models import TabularMDP
 from masa_like.wrappers.base import RecordedWrapper, normalisers_in, require_neutral
 
-_AUTORESET_KEYS = ("final_obs", "final_observation", "terminal_observation")
+AUTORESET_KEYS = ("final_obs", "final_observation", "terminal_observation")
 _AUTORESET_FIX = (
     "so the state that ended an episode, or the one that began the next, would go unjudged. "
     "Turn its autoreset off, and pass wrappers=[gymnasium.wrappers.Autoreset] to make_env."
@@ -68,7 +68,7 @@ class LabelledEnv(RecordedWrapper):
 
     def step(self, action: Any) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        if (terminated or truncated) and not info.keys().isdisjoint(_AUTORESET_KEYS):
+        if (terminated or truncated) and not info.keys().isdisjoint(AUTORESET_KEYS):
             raise InvalidValueError(f"The environment resets itself (autoreset), {_AUTORESET_FIX}")
         if (table := self._labeller.table) is not None and type(obs) is int:
             labels = table[obs]
