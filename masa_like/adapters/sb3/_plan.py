@@ -109,7 +109,7 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
         num_envs=copies,
         learner_kwargs={"device": "cpu"} | defaults | learner,
         method_kwargs=options,
-        episodes=chosen("episodes", 1000 if batched else 100),
+        episodes=chosen("episodes", 2000 if batched else 100),
         deterministic=flag("deterministic", given["deterministic"]),
     )
 
