@@ -1,5 +1,6 @@
 """Catching labels that would never hold, and so never cost anything."""
 
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
@@ -120,9 +121,10 @@ def _reads(cost_fn: Any, text: str, mentioned: set[str]) -> bool:
 
 def mentioned_texts(cost_fn: Any) -> set[str]:
     """Return the strings in a function's code, and in the values and functions that it uses."""
-    from masa_like.logic import DFACostFn
-
-    if cost_fn is None or isinstance(cost_fn, LabelCost | CostWhen | DFACostFn):
+    if cost_fn is None or isinstance(cost_fn, LabelCost | CostWhen):
+        return set()
+    logic = sys.modules.get("masa_like.logic")  # Without it, nothing is an automaton's cost.
+    if logic is not None and isinstance(cost_fn, logic.DFACostFn):
         return set()
     texts, seen, layer = set[str](), dict[int, Any](), [cost_fn]
     for _ in range(6):
