@@ -95,9 +95,9 @@ class Gauge:
         self.round = Round()
         return now
 
-    @property
-    def ceiling(self) -> float:
-        return _CEILING * self._unit
+    def weight_of_penalty(self, ended: Round, multiplier: float) -> float:
+        """Return a round's mean penalty over a typical reward, or 0 if there has been none."""
+        return multiplier * ended.step_costs / ended.steps / (self._reward or math.inf)
 
     @property
     def _unit(self) -> float:
@@ -105,7 +105,7 @@ class Gauge:
         return self.scale or 1.0 / (self._step_cost or 1.0)
 
     def controlled(
-        self, ended: Round, copies: int, integral: float, average: float | None
+        self, ended: Round, copies: int, multiplier: float, integral: float, average: float | None
     ) -> tuple[float, float, float]:
         """Return the multiplier, the integral and the average error after a round."""
         aim = AIM * self.bound
@@ -120,9 +120,13 @@ class Gauge:
         duration = ended.steps / (_LEAST_STEPS * math.sqrt(copies))
         # Long rounds are few, so each counts for more. In full, one would overshoot.
         duration = min(duration, math.sqrt(duration), _GREATEST_DURATION)
-        most = max(self.ceiling, integral)
         # Linear in the cost, so that the mean cost comes to rest at the aim.
-        integral = min(self._moved(integral, _KI * duration * min(ratio - 1.0, 1.0)), most)
+        step = _KI * duration * min(ratio - 1.0, 1.0)
+        # Once the penalty outweighs the rewards, the learner needs time, and not a higher price.
+        if step > 0.0:
+            step /= max(self.weight_of_penalty(ended, multiplier), 1.0)
+        most = max(_CEILING * self._unit, integral)
+        integral = min(self._moved(integral, step), most)
         return min(self._moved(integral, _KP * error), most), integral, error
 
     def _moved(self, value: float, exponent: float) -> float:

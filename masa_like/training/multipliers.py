@@ -16,7 +16,7 @@ from masa_like.constraints.constraint import Bound, CostBound
 from masa_like.constraints.monitor import Info
 from masa_like.core import infos
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning
-from masa_like.training._auto_gains import Gauge
+from masa_like.training._auto_gains import Gauge, Round
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +91,8 @@ Both are numbers for one environment, and arrays for a vector.
 
 # A multiplier has run away once it has risen in this many rounds in a row, beyond this many scales.
 _RUNAWAY_ROUNDS, _RUNAWAY_SCALES = 3, 30.0
+# Automatic gains rise slowly by then, and give the learner this many rounds to answer.
+_PATIENT_ROUNDS = 50
 
 
 class Multipliers:
@@ -123,33 +125,35 @@ class Multipliers:
             own.episodes += len(outcomes)
             if ended is not None:
                 average = own.error if own.episodes > ended.episodes else None
-                *terms, own.error = gauge.controlled(ended, self.copies, own.integral, average)
+                *terms, own.error = gauge.controlled(
+                    ended, self.copies, own.multiplier, own.integral, average
+                )
                 own.multiplier, own.integral = map(gains.limited, terms)
-        if ended and name not in self._warned and (why := self._runaway(name, mean := ended.mean)):
+        if ended and name not in self._warned and (why := self._runaway(name, ended)):
             self._warned.add(name)
             warnings.warn(
                 f"The multiplier of {name!r} has run away, to {own.multiplier:.3g}: the penalty "
-                f"drowns the rewards, and episodes still average {mean:.3g} against a bound of "
-                f"{gauge.bound:g}. {why}",
+                f"drowns the rewards, and episodes still average {ended.mean:.3g} against a "
+                f"bound of {gauge.bound:g}. {why}",
                 MasaLikeWarning,
                 stacklevel=4,
             )
 
-    def _runaway(self, name: str, mean: float) -> str | None:
+    def _runaway(self, name: str, ended: Round) -> str | None:
         """Return what to do, if the round that just ended shows that the multiplier ran away."""
         own, gauge, climb = self.controllers[name], self.gauges[name], self._climbs[name]
-        if self.gains.gains is not None:
+        if self.gains.gains is None:
+            is_high = 0.0 < _RUNAWAY_SCALES * gauge.scale < own.multiplier
+            rounds, fix = _RUNAWAY_ROUNDS, "Pass gains='auto', or lower kp and ki."
+        else:
             # A bound of 0 asks for as high a price as there is.
-            if 0.0 < gauge.bound < mean and own.integral >= gauge.ceiling:
-                return "The bound may be out of this learner's reach."
-            return None
-        if mean <= gauge.bound or not 0.0 < _RUNAWAY_SCALES * gauge.scale < own.multiplier:
+            is_high = gauge.bound > 0.0 and gauge.weight_of_penalty(ended, own.multiplier) > 1.0
+            rounds, fix = _PATIENT_ROUNDS, "The bound may be out of this learner's reach."
+        if ended.mean <= gauge.bound or not is_high:
             climb.clear()
             return None
-        climb[:] = [*climb, own.multiplier][-_RUNAWAY_ROUNDS:]
-        if len(climb) == _RUNAWAY_ROUNDS and climb[-1] > climb[0]:
-            return "Pass gains='auto' to LagrangianWrapper, or lower kp and ki."
-        return None
+        climb[:] = [*climb, own.multiplier][-rounds:]
+        return fix if len(climb) == rounds and climb[-1] > climb[0] else None
 
 
 class Penaliser:

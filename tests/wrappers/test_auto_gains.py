@@ -97,11 +97,11 @@ def test_a_bound_that_is_met_anyway_has_no_price():
     assert not learn(throttle(share=1.2, gains="auto"), 24)[1].any()
 
 
-def test_a_bound_out_of_reach_stops_at_a_ceiling_with_a_warning():
+def test_a_bound_out_of_reach_raises_the_price_only_slowly_and_warns():
     with pytest.warns(MasaLikeWarning, match="out of this learner's reach") as caught:
-        _, path = learn(throttle(gains="auto"), 8 * 53, speed=0.0)
+        _, path = learn(throttle(gains="auto"), 8 * 51, speed=0.0)
     assert len(caught) == 1
-    assert path[-1] == 1000.0
+    assert 5 < path[-1] < 15
 
 
 def test_the_cap_and_the_start_apply():
