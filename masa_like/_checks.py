@@ -121,7 +121,7 @@ def known_keywords(
     """Refuse any of the keywords `given` that `target` does not take."""
     accepted = keywords(target)
     for name in given:
-        if not takes_keyword(target, name):
+        if name not in accepted and not takes_keyword(target, name):
             matches = near_matches(str(name), {*accepted, *also_suggest} - {name})
             raise InvalidTypeError(
                 f"Unknown keyword {name!r}."

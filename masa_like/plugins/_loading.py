@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from threading import RLock
 from typing import Any
 
@@ -115,8 +116,11 @@ class Loader:
 
 
 def _collector(cls: type[Entry], provider: str, entries: list[Entry]) -> Callable[..., None]:
+    names = {each.name for each in fields(cls)}
+
     def register(name: str, factory: Lazy, **keywords: Any) -> None:
-        known_keywords("register", cls, keywords)
+        if not keywords.keys() <= names:  # Reading the signature is slow.
+            known_keywords("register", cls, keywords)
         entries.append(cls(provider, name, factory, **keywords))
 
     return register

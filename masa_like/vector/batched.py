@@ -16,6 +16,7 @@ from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidValueError, ResetNeededError
 from masa_like.shields.actions import every_action
 from masa_like.vector.values import seeds_for
+from masa_like.wrappers.settings import FixedTask
 from masa_like.wrappers.stack import Match, StackView
 
 DISABLED_FIX = (
@@ -25,7 +26,7 @@ DISABLED_FIX = (
 NO_MASKS = "There are no action masks without a shield. Pass shield= to make_vec_env."
 
 
-class BatchedVectorEnv(VectorEnv):
+class BatchedVectorEnv(FixedTask, VectorEnv):
     """Steps every copy of a task as arrays. All draw from one random generator.
 
     Args:

@@ -22,12 +22,13 @@ from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
 from masa_like.vector.batched import DISABLED_FIX, NO_MASKS
 from masa_like.vector.rows import info_of
 from masa_like.vector.values import PlainSteps, seeds_for, widened, without_tensors
+from masa_like.wrappers.settings import FixedTask
 
 _SECONDS_TO_CLOSE = 5.0
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 
 
-class _Guards(VectorHooks):
+class _Guards(FixedTask, VectorHooks):
     call: Callable[..., tuple[Any, ...]]
 
     @property

@@ -18,6 +18,7 @@ from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.vector._stages import STAGES
 from masa_like.vector.batched import BatchedVectorEnv, unbatched
 from masa_like.vector.rows import merged_infos, merged_rows
+from masa_like.wrappers.settings import FixedTask
 from masa_like.wrappers.snapshots import snapshot
 from masa_like.wrappers.stack import Match
 
@@ -28,7 +29,7 @@ _STATIC = {
 }
 
 
-class WrappedBatch(VectorEnv):
+class WrappedBatch(FixedTask, VectorEnv):
     """A `BatchedVectorEnv` under the batched forms of our wrappers, as if each copy had its own.
 
     `envs`, `call`, `get_attr` and `set_attr` reach those wrappers as in a `SyncVectorEnv`.

@@ -70,10 +70,25 @@ def refuse_change(wrapper: Any, name: str) -> None:
         *FIXED,
         *_options_of(wrapper),
     }:
-        raise FixedSettingError(
-            f"Setting {name} here would change nothing, as the task is fixed when the stack is "
-            "made. Pass it to make_env, and use the new environment."
-        )
+        raise _fixed(name)
+
+
+def _fixed(name: str) -> FixedSettingError:
+    return FixedSettingError(
+        f"Setting {name} here would change nothing, as the task is fixed when the stack is "
+        "made. Pass it to make_env, and use the new environment."
+    )
+
+
+class _OfCopies(Setting):
+    def __set__(self, wrapper: Any, value: Any) -> None:
+        raise _fixed(self._name)
+
+
+class FixedTask:
+    """A base class of our vectors, on which assigning a part of the task is an error."""
+
+    alpha, budget, cost_fn, cost_when, formula, label_fn = (_OfCopies() for _ in range(6))
 
 
 def unused_settings(env: Env) -> Iterator[str]:

@@ -4,8 +4,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from masa_like import MasaLikeError, make_env
-from masa_like.wrappers import ConstraintPersistentWrapper
+from masa_like import MasaLikeError, make_env, make_vec_env
+from masa_like.wrappers import ConstraintPersistentWrapper, OneHotObsWrapper
 from masa_like.wrappers.settings import unused_settings
 from tests.support import Opaque, Scripted
 
@@ -65,3 +65,11 @@ class WithoutSeed(Old):
 def test_a_reset_of_the_old_gym_is_named(base):
     with pytest.raises(MasaLikeError, match="reset must take seed="):
         make_env(base, "cmdp", 2, cost_key="cost", budget=1).reset(seed=0)
+
+
+@pytest.mark.parametrize("how", [{}, {"mode": "sync"}, {"wrappers": [OneHotObsWrapper]}])
+def test_assigning_on_a_vector_is_refused(how):
+    envs = make_vec_env("colour_grid_world", num_envs=2, **how)
+    for name in ("budget", "cost_fn", "label_fn"):
+        with pytest.raises(MasaLikeError, match=f"Setting {name}"):
+            setattr(envs, name, len)
