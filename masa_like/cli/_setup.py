@@ -189,7 +189,7 @@ def task_for(setup: Setup, shield: str | None, policy: str) -> dict[str, Any]:
 
     if not Path(policy).is_dir() or any(setup.rules(shield).values()) or shield is not None:
         return setup.task(shield)
-    settings = runs.Settings.load(runs.seed_folders(policy)[0])
+    settings = runs.Settings.load(runs.seed_folders(Path(policy))[0])
     if settings.not_data:
         raise InvalidTypeError(f"The task of {policy} was not plain data. Give it as options.")
     return dict(settings.task)

@@ -80,3 +80,18 @@ def test_sigterm_keeps_the_finished_episodes(tmp_path):
             time.sleep(0.05)
         process.send_signal(signal.SIGTERM)
     assert (process.returncode, Report.load(tmp_path / "report.json").partial) == (130, True)
+
+
+@pytest.mark.parametrize("how", ["--method saute", "--shield 0.01"])
+def test_a_trained_run_is_a_policy_and_replays(cli, how):
+    task = "media_streaming --budget 1 --horizon 12"
+    code, _, error = cli(f"train {task} {how} --steps 64 --num-envs 64 --episodes 6 --out run")
+    assert code == 0, error
+    trained = Report.load("run/seed-0/report.json")
+    code, out, error = cli("replay run/seed-0 --json")
+    assert sum(step["reward"] for step in out["steps"]) == pytest.approx(
+        trained.per_episode["ep_reward"][out["episode"]]
+    )
+    again = cli("evaluate --policy run/seed-0 --episodes 3 --json --save again.json")[1]
+    assert (again["horizon"], again["setup"]["shield"]) == (12, trained.setup["shield"])
+    assert cli("replay again.json")[0] == cli("compare run")[0] == 0
