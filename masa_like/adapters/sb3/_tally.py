@@ -54,6 +54,7 @@ class Tally:
         for info in ended:
             self._settled_cost += float(infos.verdict_in(info.get("constraint", {}))["cum_cost"])
         # The adapter's arrays are much quicker to read than an info for each copy.
+        running: list[Info]
         if self._adapter is not None:
             running, among = [self._adapter.step_infos], ~dones
         else:
