@@ -46,6 +46,12 @@ def swing(tmp_path_factory):
     return out, train(**SWING, **QUICK, seeds=[3, 1], out=out)
 
 
+@pytest.mark.parametrize(("horizon", "gamma"), [(7, 0.9), (40, 0.95), (1000, 0.99)])
+def test_the_discount_follows_the_horizon(tmp_path, horizon, gamma):
+    train(**WALK | {"horizon": horizon}, **QUICK, out=tmp_path)
+    assert PPO.load(tmp_path / "seed-0" / "model.zip").gamma == pytest.approx(gamma)
+
+
 def test_each_seed_leaves_a_whole_folder(swing):
     out, reports = swing
     files = "curve.json model.zip multipliers.json normaliser.pkl report.json settings.json"

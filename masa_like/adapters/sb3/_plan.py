@@ -98,7 +98,7 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
         steps = chosen("steps", (2_000_000 if finite else 10_000_000) if batched else 1_000_000)
         fitting = 2 ** int(math.log2(max(steps / horizon / _EPISODES_OF_A_COPY, 8)))
         copies = chosen("num_envs", min(fitting, 256 if batched else 16))
-        defaults = _ppo_defaults(copies, batched, learner)
+        defaults = _ppo_defaults(copies, horizon, batched, learner)
         # With tanh, a policy is slow to learn to steer round a hazard, and learns to stop instead.
         network = merged({}, "policy_kwargs", learner.get("policy_kwargs"))
         learner["policy_kwargs"] = {"activation_fn": "torch.nn:ReLU"} | network
@@ -128,7 +128,9 @@ def _check_stack(env: Env, algo: str) -> None:
         raise InvalidValueError(f"SAC needs continuous actions, not {env.action_space}. Use ppo.")
 
 
-def _ppo_defaults(copies: int, batched: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+def _ppo_defaults(
+    copies: int, horizon: int, batched: bool, given: Mapping[str, Any]
+) -> dict[str, Any]:
     usual = max(50, math.ceil(3200 / copies))
     n_steps = whole_number("n_steps", given.get("n_steps", usual))
     return {
@@ -137,6 +139,9 @@ def _ppo_defaults(copies: int, batched: bool, given: Mapping[str, Any]) -> dict[
         "n_epochs": 3 if batched else 5,
         "learning_rate": 1e-3,
         "final_learning_rate": 0.0,
+        # PPO values what would come after the horizon too, but the bound is on one episode. If it
+        # looks far beyond, no price may give a cost near the bound, and the multiplier swings.
+        "gamma": min(max(1.0 - 2.0 / horizon, 0.9), 0.99),
     }
 
 
