@@ -16,6 +16,8 @@ AIM = 0.9
 _KP, _KI = 0.7, 0.15
 _GREATEST_RATIO = 20.0
 _GREATEST_DURATION = 3.0
+# A short round that is far over the bound counts for this long, or the price would lag the learner.
+_RISE = 1.4
 # Below this share of the scale a multiplier moves by sums, and above it by factors.
 _KNEE = 0.5
 # In scales. Past it, a learner no longer notices the reward.
@@ -121,7 +123,7 @@ class Gauge:
         # Long rounds are few, so each counts for more. In full, one would overshoot.
         duration = min(duration, math.sqrt(duration), _GREATEST_DURATION)
         # Linear in the cost, so that the mean cost comes to rest at the aim.
-        step = _KI * duration * min(ratio - 1.0, 1.0)
+        step = _KI * min(duration * (ratio - 1.0), max(duration, _RISE))
         # Once the penalty outweighs the rewards, the learner needs time, and not a higher price.
         if step > 0.0:
             step /= max(self.weight_of_penalty(ended, multiplier), 1.0)
