@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from masa_like._arrays import EVERY, Flags, Floats, object_array
 from masa_like._checks import scalar
 from masa_like._gym import Env, ResetOptions, VectorEnv
+from masa_like.batch.finite import FiniteDynamics
 from masa_like.batch.writer import InfoWriter, Rows
 from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidValueError, ResetNeededError
@@ -24,6 +25,9 @@ DISABLED_FIX = (
     "reset(options={'reset_mask': terminated | truncated})."
 )
 NO_MASKS = "There are no action masks without a shield. Pass shield= to make_vec_env."
+# A finite model draws one number for each copy and step, as `action_space.sample` does, so under
+# the same seed each action would decide its own outcome. No user's `spawn` counts up to this key.
+_OWN_STREAM = (2**32 - 1,)
 
 
 class BatchedVectorEnv(FixedTask, VectorEnv):
@@ -116,10 +120,12 @@ class BatchedVectorEnv(FixedTask, VectorEnv):
 
     def _seed(self, seed: Any) -> None:
         seeds = seeds_for(seed, self.num_envs)
-        if not isinstance(scalar(seed), Iterable):
-            super().reset(seed=seeds[0])
-        elif given := [own for own in seeds if own is not None]:
-            self.np_random = np.random.default_rng(given)
+        is_list = isinstance(scalar(seed), Iterable)
+        if given := [own for own in (seeds if is_list else seeds[:1]) if own is not None]:
+            is_finite = isinstance(self._engine.dynamics.unwrapped, FiniteDynamics)
+            stream = np.random.SeedSequence(given, spawn_key=_OWN_STREAM if is_finite else ())
+            self.np_random = np.random.default_rng(stream)
+            self._np_random_seed = -1 if is_list else given[0]
 
 
 def unbatched(observations: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from masa_like import (
     InvalidValueError,
     TabularEnv,
     TabularMDP,
+    evaluate,
     finished_episodes,
     make_constraint,
     make_env,
@@ -53,6 +54,11 @@ def random_actions(envs, steps):
     )
 
 
+def play_on_equal_generators(batched, sync, actions, seed=0, options=None):
+    batched.np_random = np.random.default_rng(seed)
+    return play(batched, actions, None, options), play(sync, actions, seed, options)
+
+
 @pytest.mark.parametrize("autoreset", AUTORESETS)
 @pytest.mark.parametrize("name", CONSTRAINTS)
 @pytest.mark.parametrize("start", [0, 1], ids=["safe_start", "bad_start"])
@@ -77,7 +83,7 @@ def test_one_copy_draws_as_the_single_environment(seed, autoreset):
         env, CONSTRAINTS["all"], 7, num_envs=1, autoreset_mode=autoreset
     )
     actions = random_actions(sync, 40)
-    assert_same(play(batched, actions, seed), play(sync, actions, seed))
+    assert_same(*play_on_equal_generators(batched, sync, actions, seed))
 
 
 @pytest.mark.parametrize(
@@ -87,7 +93,7 @@ def test_one_copy_draws_as_the_single_environment(seed, autoreset):
 def test_built_in_environments_draw_as_the_single_environment(name):
     batched, sync = batched_and_sync(name, horizon=40, num_envs=1)
     actions = random_actions(sync, 150)
-    assert_same(play(batched, actions), play(sync, actions))
+    assert_same(*play_on_equal_generators(batched, sync, actions))
 
 
 @pytest.mark.parametrize("width", [2, 5, 8, 33])
@@ -192,6 +198,32 @@ def test_seeds():
         envs.reset(seed=[1, 2])
 
 
+def guess_the_coin():
+    """Either action is wrong half the time, but never if it is drawn as the coin is."""
+    rows = [(0, action, 1 + 2 * action + side, 0.5, 0) for action in (0, 1) for side in (0, 1)]
+    labels = {"bad": [2, 3]}
+    model = TabularMDP.from_transitions(rows, initial=0, terminal=[1, 2, 3, 4], labels=labels)
+    return TabularEnv(model)
+
+
+@pytest.mark.parametrize("seed", [0, 7, [7] + [None] * 3_999])
+def test_the_copies_do_not_draw_what_the_action_space_draws_from_the_same_seed(seed):
+    envs = make_vec_env(guess_the_coin, "ltl_safety", 1, formula="G !bad", num_envs=4_000)
+    envs.reset(seed=seed)
+    envs.action_space.seed(7 if seed else 0)
+    infos = envs.step(envs.action_space.sample())[-1]
+    assert infos["cost"].mean() == pytest.approx(0.5, abs=0.04)
+    assert envs.np_random_seed == (-1 if isinstance(seed, list) else seed)
+
+
+@pytest.mark.parametrize("policy", ["uniform", np.full((5, 2), 0.5)])
+def test_nor_do_they_draw_what_an_evaluated_policy_draws(policy):
+    env = make_env(guess_the_coin, "ltl_safety", 1, formula="G !bad", obs_type="none")
+    report = evaluate(env, policy, episodes=4_000)
+    assert "seed" not in report.per_episode
+    assert report.violation_probability.value == pytest.approx(0.5, abs=0.04)
+
+
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda envs: pickle.loads(pickle.dumps(envs))])
 def test_a_clone_carries_on_alike(clone):
     envs = make_vec_env("media_streaming", horizon=9, num_envs=8, shield=0.2)
@@ -278,8 +310,8 @@ def test_a_shield_acts_as_on_the_single_environment(autoreset, options):
         "media_streaming", horizon=25, shield=0.04, num_envs=1, autoreset_mode=autoreset
     )
     actions = (np.random.default_rng(0).random((90, 1)) < 0.1).astype(int)
-    results = play(batched, actions, options=options)
-    assert_same(results, play(sync, actions, options=options))
+    results, expected = play_on_equal_generators(batched, sync, actions, options=options)
+    assert_same(results, expected)
     assert any(result[-1]["shield"]["intervened"].any() for result in results)
 
 
