@@ -19,7 +19,7 @@ from masa_like.constraints.spelling import (
     named_labels,
 )
 from masa_like.core.dynamics import BatchDynamics
-from masa_like.core.tabulation import Snapshot, tabulated, variables_of
+from masa_like.core.tabulation import Snapshot, tabulated
 from masa_like.errors import (
     USE_EVALUATE,
     FormulaError,
@@ -94,8 +94,6 @@ class Labeller:
         label_fn = function("label_fn", label_fn)
         self.context = _context_parameters("label_fn", label_fn, self._offered)
         self.label_fn = label_fn
-        self._by_observation: list[Labels] = []
-        self._inputs: dict[str, bytes] | None = None
         self._forget()
 
     def watch(self, labels: Iterable[str]) -> None:
@@ -191,13 +189,16 @@ class Labeller:
             if awaits_cost_fn(part):
                 missing_cost_fn()
             self.watch([*declared_labels(part.monitor), *labels_read(part.cost_fn, signals)])
+        of_the_model: Labels | None = None
         for part in constraints.parts:
             named, own = named_labels(part), getattr(self.label_fn, "names", None)
             if not isinstance(own, frozenset):
                 own = _NO_LABELS if self.label_fn is no_labels and signals else None
                 if named - signals and own is None and model is not None:
-                    with suppress(NoModelError):
-                        own = self._with_given_labels(model()).label_names
+                    if of_the_model is None:
+                        with suppress(NoModelError):
+                            of_the_model = self._with_given_labels(model()).label_names
+                    own = of_the_model
             known = (own or _NO_LABELS) | (part._known_labels or _NO_LABELS)
             self._refuse_forbidden((own or _NO_LABELS) | (named - signals))
             joined = joined_operators(part, known | signals)
@@ -262,19 +263,15 @@ class Labeller:
             raise FormulaError(self._forbidden[label])
 
     def _with_given_labels(self, model: TabularMDP) -> TabularMDP:
-        """Apply `label_fn` alone. Its table is kept until the function's inputs change."""
+        """Apply `label_fn` alone. No table is kept, as what a function reads may change."""
         if self.context:
             raise _beyond_the_observation("label_fn", self.context)
         if self.label_fn == model._labelling:
             return model
-        before, count = variables_of(self.label_fn), model._n_observations
-        is_current = self._inputs is not None and self._inputs.items() <= (before or {}).items()
-        if not (before is not None and is_current and len(self._by_observation) == count):
-            self._by_observation = tabulated("label_fn", self.label_fn, range(count), as_labels)
-            # What the function changed itself, such as a count of its calls, is not an input.
-            after = variables_of(self.label_fn) or {}
-            self._inputs = None if before is None else dict(before.items() & after.items())
-        table = map(self._by_observation.__getitem__, model._observations.tolist())
+        by_observation = tabulated(
+            "label_fn", self.label_fn, range(model._n_observations), as_labels
+        )
+        table = map(by_observation.__getitem__, model._observations.tolist())
         return replace(model, _labelling=Labelling(table, getattr(self.label_fn, "names", ())))
 
 

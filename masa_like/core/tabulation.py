@@ -1,17 +1,11 @@
-"""Turning a user's function into a table, and telling when that table is out of date."""
+"""Turning a user's function into a table."""
 
 import copy
-import inspect
-import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from masa_like.core.randomness import Generators
-from masa_like.errors import (
-    USE_EVALUATE,
-    NoModelError,
-)
-from masa_like.labels import LabelFn
+from masa_like.errors import USE_EVALUATE, NoModelError
 
 _Result = TypeVar("_Result")
 
@@ -32,23 +26,6 @@ def tabulated(
             f"{what} is random or has a memory, so no finite model describes it. {USE_EVALUATE}"
         )
     return table
-
-
-def variables_of(label_fn: LabelFn) -> dict[str, bytes] | None:
-    """Return the values outside a function that it can read, or None if they cannot be copied."""
-    import cloudpickle
-
-    if inspect.isfunction(label_fn):
-        outer = inspect.getclosurevars(label_fn)
-        values = {**outer.globals, **outer.nonlocals, "": label_fn.__defaults__}
-    else:
-        values = getattr(getattr(label_fn, "__self__", label_fn), "__dict__", None) or {
-            "": label_fn
-        }
-    try:
-        return {name: cloudpickle.dumps(value) for name, value in values.items()}
-    except (pickle.PickleError, AttributeError, RuntimeError, TypeError, ValueError):
-        return None
 
 
 class Snapshot:
