@@ -64,6 +64,10 @@ class MachineMonitor(Automaton):
     @abstractmethod
     def _move(self, memory: int, labels: Labels) -> tuple[int, float]: ...
 
+    @abstractmethod
+    def for_group(self, of_all: Labels) -> "MachineMonitor":
+        """Compile the formula for agents whose values differ. `of_all` must hold for each."""
+
     def margin(self, gaps: Mapping[str, Floats], satisfied: bool, terminated: bool) -> float:
         """Return an episode's robustness, from each comparison's left side minus its right."""
         forgiven = self._forgives and not (terminated and self._reads_end)
@@ -84,7 +88,12 @@ class LTLSafety(MachineMonitor):
     _forgives = True
 
     def __init__(
-        self, dfa: "DFA", obs_type: str, sticky_cost: bool, on_termination: str = "forgive"
+        self,
+        dfa: "DFA",
+        obs_type: str,
+        sticky_cost: bool,
+        on_termination: str = "forgive",
+        of_all: Labels | None = None,
     ) -> None:
         from masa_like.logic import DFACostFn
         from masa_like.logic.pending import Obligations, unmet_states
@@ -97,13 +106,19 @@ class LTLSafety(MachineMonitor):
         self._second_memory = {state: at for at, state in enumerate(recovered, len(machine.roots))}
         self._violated = machine.violations | set(self._second_memory.values())
         self._obligations, self._unmet = Obligations(machine), frozenset[int]()
-        one_of("on_termination", on_termination, ("forgive", "violate"))
+        self._on_termination = one_of("on_termination", on_termination, ("forgive", "violate"))
         self._reads_end = on_termination == "violate" and bool(machine.violations)
         if self._reads_end and self.formula is not None:
             from masa_like.logic.compiler import compile_text
 
             # A deadline is open also where the initial state has one that is as near.
-            self._unmet = unmet_states(machine, compile_text(self.formula, True, True))
+            self._unmet = unmet_states(machine, compile_text(dfa._text, True, True, of_all))
+
+    def for_group(self, of_all: Labels) -> "LTLSafety":
+        from masa_like.logic._dfa import compiled
+
+        dfa, ending = compiled(self.cost_fn.dfa._text, of_all), self._on_termination
+        return LTLSafety(dfa, self.obs_type, self.cost_fn._sticky, ending, of_all)
 
     def _move(self, memory: int, labels: Labels) -> tuple[int, float]:
         target, cost = self.cost_fn._move(self.state_of[memory], labels)

@@ -9,12 +9,15 @@ from masa_like.labels import Labels
 class FiniteTrace(MachineMonitor):
     """Runs the automaton of a formula over finite traces. A memory is one of its states."""
 
-    def __init__(self, formula: str, obs_type: str) -> None:
+    def __init__(self, formula: str, obs_type: str, of_all: Labels | None = None) -> None:
         from masa_like.logic.compiler import compile_text
 
-        machine = compile_text(formula, True)
+        machine = compile_text(formula, True, of_all=of_all)
         super().__init__(machine, formula, range(len(machine.roots)))
         self.obs_type = one_of("obs_type", obs_type, OBS_TYPES)
+
+    def for_group(self, of_all: Labels) -> "FiniteTrace":
+        return FiniteTrace(str(self.formula), self.obs_type, of_all)
 
     def _move(self, memory: int, labels: Labels) -> tuple[int, float]:
         target = self.machine.successor(memory, labels)

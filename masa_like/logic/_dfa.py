@@ -51,6 +51,7 @@ class DFA:
         self._draft = Draft(self._states)
         self._frozen: Machine | None = None
         self._formula: str | None = None
+        self._text = ""  # As it was given: spaces within quotes are part of a label.
 
     @property
     def states(self) -> tuple[Any, ...]:
@@ -159,13 +160,17 @@ def compile_ltl(text: str) -> DFA:
         >>> len(dfa.states), dfa.first_violation([{"bomb"}, set(), set(), {"medic"}])
         (4, 2)
     """
-    from masa_like.logic.compiler import compile_text
-
     if not isinstance(text, str):
         raise InvalidTypeError(f"A formula must be a str, such as 'G !lava', not {text!r}.")
-    machine = compile_text(text)
+    return compiled(text)
+
+
+def compiled(text: str, of_all: Labels | None = None) -> DFA:
+    from masa_like.logic.compiler import compile_text
+
+    machine = compile_text(text, of_all=of_all)
     dfa = DFA(range(len(machine.roots)), machine.initial, machine.violations)
-    dfa._frozen, dfa._formula = machine, " ".join(text.split())
+    dfa._frozen, dfa._formula, dfa._text = machine, " ".join(text.split()), text
     return dfa
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache, reduce
 
 from masa_like.errors import FormulaError
+from masa_like.labels import Labels
 from masa_like.logic._diagrams import FALSE, Diagrams
 from masa_like.logic._minimise import minimal_machine
 from masa_like.logic._past import WithPast
@@ -16,13 +17,18 @@ from masa_like.logic.syntax import And, Formula, Neg, Or, Truth, Until, labels_o
 
 # Each copy of a vector environment asks for the same formula.
 @lru_cache(maxsize=8)
-def compile_text(text: str, finite: bool = False, may_be_empty: bool = False) -> Machine:
-    """Compile a safety formula or, if `finite`, any formula over finite traces."""
+def compile_text(
+    text: str, finite: bool = False, may_be_empty: bool = False, of_all: Labels | None = None
+) -> Machine:
+    """Compile a safety formula or, if `finite`, any formula over finite traces.
+
+    With `of_all`, the automaton reads the labels of a group of agents: see `Progression`.
+    """
     formula = parse_ltl(text)
     labels = labels_of(formula)
     check_labels(len(labels))
     work = Work()
-    progression = Progression(labels, work, finite)
+    progression = Progression(labels, work, finite, of_all)
     # All are translated first, so that a rule outside the fragment is refused at once.
     demands = dict.fromkeys([progression.demand_of(rule) for rule in _rules(formula)])
     machines = []

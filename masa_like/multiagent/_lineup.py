@@ -15,7 +15,7 @@ from masa_like.core.labeller import Labeller, needs_label_fn
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import LabelFn, no_labels
-from masa_like.multiagent._names import check_names, needed_of_all
+from masa_like.multiagent._names import check_names, for_group, needed_of_all
 from masa_like.multiagent.players import Group, Player, SharedBudget, SharedRule
 
 
@@ -77,6 +77,8 @@ def line_up(
     labellers = _labellers(agents, label_fn, signals, covered)
     # Before any tracker is made, as this settles which signals are computed.
     qualified = {n: check_names(own, labellers, n in pooled) for n, own in versions.items()}
+    constraints = constraints.changed(for_group)
+    versions |= {name: dict.fromkeys(versions[name], constraints[name]) for name in pooled}
     players = {}
     # Agents that are alike share one set, which keeps a crowd within the processor's cache.
     alike: dict[tuple[int, ...], ConstraintSet | None] = {(): None}

@@ -16,6 +16,7 @@ from masa_like.constraints.spelling import check_labels, labels_read, mentioned_
 from masa_like.core.labeller import Labeller
 from masa_like.errors import FormulaError, UnknownNameError
 from masa_like.labels import LabelCost, Labels, SignalLabel, no_labels
+from masa_like.logic.expressions import comparison_of
 from masa_like.logic.syntax import Atom, Formula, Iff, Implies, Neg
 
 Qualified = dict[str, tuple[Any, str]]
@@ -148,6 +149,16 @@ def needed_of_all(part: Constraint) -> Labels:
                 "name it in signals=, which makes it hold if it does for any member."
             )
     return frozenset(label for label in computed if (label, True) in signs)
+
+
+def for_group(part: Constraint) -> Constraint:
+    """Compile a group's formula anew: for one agent, v < 1 rules out v > 5, but not for two."""
+    monitor = part.monitor
+    if len(part._agents or ()) < 2 or not isinstance(monitor, MachineMonitor):
+        return part
+    if sum(comparison_of(label) is not None for label in monitor.labels) < 2:
+        return part
+    return replace(part, monitor=monitor.for_group(needed_of_all(part)))
 
 
 def _find_signs(

@@ -1,12 +1,16 @@
+import operator
+from itertools import count
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from masa_like import make_constraint
+from masa_like import compile_ltl, make_constraint
 from masa_like.errors import MasaLikeError, MasaLikeWarning
 from masa_like.multiagent import make_marl_env
+from tests.logic.semantics import formulas, holds_finitely, text
 from tests.multiagent.support import Scripted, game_of, play
 
 
@@ -49,6 +53,91 @@ def test_one_agent_over_a_limit_is_enough_however_the_limit_is_written(kind, opt
 def test_a_group_satisfies_comparisons_only_if_each_member_does(formula, a, b):
     each = satisfied("ltl_safety", {"formula": formula}, a=a, b=b)
     assert satisfied("ltl_safety", {"formula": formula} | AB, a=a, b=b) <= each
+
+
+RESTART = "G(obs < 1 -> F[1:2] obs >= 2) & G(obs <= 2)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("ltl_safety", {"formula": RESTART}),
+        ("ltl_safety", {"formula": RESTART, "on_termination": "violate"}),
+        ("ltl_safety", {"dfa": compile_ltl(RESTART)}),
+        ("ltlf", {"formula": RESTART}),
+    ],
+)
+def test_one_member_may_be_below_a_threshold_while_another_is_above_a_higher_one(kind, options):
+    assert satisfied(kind, options | AB, a="102", b="122")
+    assert not satisfied(kind, options | AB, a="102", b="132")
+
+
+def test_a_group_fails_as_soon_as_no_values_could_save_it():
+    options = {"formula": "G(obs == 1 -> X obs >= 3) & G(obs < 3)"}
+    assert satisfied("ltl_safety", options | AB, a="02", b="20")
+    assert not satisfied("ltl_safety", options | AB, a="02", b="21")
+
+
+SIGNS = {"<": operator.lt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+COMPARISONS = st.tuples(st.sampled_from(list(SIGNS)), st.integers(0, 3))
+# Here "a" and "b" only ever help the formula to hold, and "c" and "d" only harm it.
+LITERALS = st.sampled_from(["a", "b", ("!", "c"), ("!", "d")])
+SCRIPTS = st.lists(
+    st.builds(operator.add, st.sampled_from(["", "-"]), st.text("0123", min_size=2, max_size=4)),
+    min_size=1,
+    max_size=2,
+)
+
+
+def group_trace(comparisons, scripts):
+    trace = []
+    for now in count():
+        if not (values := [int(s[now]) for s in scripts if s[now : now + 1].isdigit()]):
+            return trace
+        trace.append(
+            {
+                atom
+                for atom, (sign, limit) in comparisons.items()
+                if (all if atom in "ab" else any)(SIGNS[sign](value, limit) for value in values)
+            }
+        )
+
+
+def spelt_out(formula, comparisons):
+    if isinstance(formula, str) and formula in comparisons:
+        return "obs {} {}".format(*comparisons[formula])
+    if isinstance(formula, tuple):
+        return tuple(spelt_out(part, comparisons) for part in formula)
+    return formula
+
+
+@pytest.mark.filterwarnings("ignore:The formula tests")
+@given(
+    formulas(LITERALS, ["X", "WX", "F", "G", "once"], ["&", "|", "U", "since"], ["F", "G"], ["R"]),
+    formulas(LITERALS, ["previous", "once", "historically"], ["&", "|", "since"], [], []),
+    st.lists(COMPARISONS, min_size=4, max_size=4, unique=True),
+    st.text("0123", min_size=2, max_size=5),
+    SCRIPTS,
+)
+@settings(max_examples=60, derandomize=True, deadline=None)
+def test_a_groups_verdict_is_that_of_the_definitions(any_rule, past, chosen, first, others):
+    comparisons, scripts = dict(zip("abcd", chosen, strict=True)), [first, *others]
+    trace, agents = group_trace(comparisons, scripts), dict(zip("xyz", scripts, strict=False))
+    for kind, formula in [("ltlf", any_rule), ("ltlf", ("G", past)), ("ltl_safety", ("G", past))]:
+        options = {"formula": text(spelt_out(formula, comparisons)), "agents": list(agents)}
+        expected = holds_finitely(formula, trace)
+        try:
+            found = satisfied(kind, options, **agents)
+        except MasaLikeError as error:
+            assert "No trace satisfies" in str(error)
+            assert kind == "ltl_safety" or not expected
+            continue
+        if kind == "ltl_safety" and expected and not found:
+            # It also fails a trace that cannot go on. Members do best by agreeing on a value.
+            best = [group_trace(comparisons, [str(value) * 3]) for value in range(5)]
+            assert not any(holds_finitely(formula, trace + more) for more in best)
+        else:
+            assert found == expected
 
 
 @pytest.mark.parametrize(
