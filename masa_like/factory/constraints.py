@@ -105,6 +105,7 @@ def _by_name(
     factory, usual = resolve("factory", kind.factory), entry.constraint
     if not isinstance(usual, Constraint) or usual._origin is None or usual.type != kind.name:
         return build_constraint(kind.name, factory, options, None, caller_keywords)
+    options = {"agents": usual._agents, **options}
     built = build_constraint(kind.name, factory, options, usual._origin.options, caller_keywords)
     return with_known_labels(built, usual._known_labels)
 

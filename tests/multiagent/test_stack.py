@@ -385,3 +385,24 @@ def test_an_unmarked_entry_and_plain_data(monkeypatch):
     rules = {"team": {"type": "cmdp", "budget": 1, "agents": ["a", "b"], "cost_fn": ["hot"]}}
     env = make_marl_env("a script", rules, env_kwargs={"a": "02", "b": "20"})
     assert game_of(env)["satisfied"] == 0.0
+
+
+@pytest.mark.parametrize(
+    "usual", [budget(1, "a", "b"), {"type": "cmdp", "budget": 1, "agents": ["a", "b"]}]
+)
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, {"constraint": 2.0}),
+        ({"budget": 1.5}, {"constraint": 2.0}),
+        ({"constraint": "cmdp"}, {"constraint": 2.0}),
+        ({"agents": ["a"]}, {"constraint": 1.0}),
+        ({"agents": None}, {"constraint/a": 1.0, "constraint/b": 1.0}),
+    ],
+)
+def test_a_usual_constraint_keeps_its_group(usual, given, expected, monkeypatch):
+    monkeypatch.setattr(ENVIRONMENTS, "_entries", dict(ENVIRONMENTS._entries))
+    register_env("team", Scripted, label_fn=words, cost_fn=HOT, horizon=5, constraint=usual)
+    game = game_of(make_marl_env("team", env_kwargs={"a": "02", "b": "20"}, **given))
+    assert {name: own["cum_cost"] for name, own in game["constraints"].items()} == expected
+    assert game["satisfied"] == (max(expected.values()) <= 1)
