@@ -6,6 +6,7 @@ from typing import Any
 
 from masa_like._checks import scalar, whole_number
 from masa_like._files import StrPath
+from masa_like.core.randomness import SEEDS
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
 from masa_like.evaluation._runner import Chunk, Place, Replayed, Runner, Video
 from masa_like.evaluation.sampled import runner_for
@@ -96,6 +97,13 @@ def _checked(found: Replayed, runner: Runner, report: Report, episode: int) -> l
 
 
 def _likely_cause(runner: Runner, report: Report) -> str:
+    # Only the earlier release drew seeds of more than 32 bits.
+    if max(report.per_episode.get("seed", [0])) >= SEEDS:
+        return (
+            "An earlier release of masa_like saved this report, and one seed gives other stepped "
+            "episodes than it did there, unless the policy draws nothing. Run evaluate() again, "
+            "and replay from the new report."
+        )
     about = runner.about()
     differences = task_differences(report, replace(report, **about, horizon=runner.spec.horizon))
     if about["setup"].get("shield") != report.setup.get("shield"):

@@ -139,6 +139,12 @@ def test_a_batched_report_of_format_version_1_replays():
     assert_matches(replay(env, "uniform", report, 2), report, 2)
 
 
+def test_a_stepped_report_of_format_version_1_says_why_it_does_not_replay():
+    report = Report.load(DATA / "formats" / "report_v1_stepped.json")
+    with pytest.raises(InvalidValueError, match=r"earlier release.*evaluate\(\) again"):
+        replay(make_env("cartpole"), "uniform", report, 0)
+
+
 def test_the_worst_are_unsatisfied_then_costly_then_near_misses():
     columns = {
         "satisfied": [1, 1, 0, 1, 0],
