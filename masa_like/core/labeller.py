@@ -52,6 +52,7 @@ class Labeller:
 
     Attributes:
         label_fn: The user's function.
+        label_fn_is_data: Whether it is a model's table or absent, so its answers cannot change.
         signals: The user's signals.
         context: Which of `action`, `info`, `env` and `agent` it asks for.
         table: The labels by observation, if they are just a model's own table.
@@ -243,8 +244,8 @@ class Labeller:
         label_fn = self.label_fn
         is_plain = type(label_fn) is Labelling and self.conditions is None
         self.table = label_fn.table if is_plain else None  # type: ignore[attr-defined]
-        is_fixed = type(label_fn) is Labelling or label_fn is no_labels
-        self._obs_decides = is_fixed and getattr(self.conditions, "inputs", ()) == ("obs",)
+        self.label_fn_is_data = is_data = type(label_fn) is Labelling or label_fn is no_labels
+        self._obs_decides = is_data and getattr(self.conditions, "inputs", ()) == ("obs",)
         self._last = _NO_LABELS
         self._passed: set[str] = set()
         self._by_state: dict[int, tuple[Labels, Sequence[float]]] = {}

@@ -1,9 +1,13 @@
 """What a task asks, apart from any environment."""
 
 from dataclasses import dataclass, replace
+from types import NoneType
 
+from masa_like._gym import Env
+from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.ltl_safety import has_margin
 from masa_like.constraints.named import ConstraintSet, Task
+from masa_like.core.dynamics import Simulator
 from masa_like.core.labeller import Labeller
 from masa_like.core.tabulation import tabulated
 from masa_like.errors import USE_EVALUATE, NoModelError
@@ -24,6 +28,20 @@ class SafetySpec:
     def has_margins(self) -> bool:
         """Whether a tracker gives some constraint a margin, which the batched engine does not."""
         return any(map(has_margin, self.constraints.monitor.monitors))
+
+    def is_fixed_on(self, base: Env) -> bool:
+        """Return whether only data and our own code judge a state, so no table can go stale."""
+        from masa_like.logic import DFACostFn
+
+        labeller = self.labeller
+        if labeller.conditions is not None and labeller.conditions.extras:
+            return False
+        is_built_in = isinstance(base, Simulator) and labeller.label_fn is base.own_label_fn
+        return (labeller.label_fn_is_data or is_built_in) and all(
+            type(part.monitor).__module__.startswith("masa_like.")
+            and type(part.cost_fn) in (NoneType, LabelCost, CostWhen, DFACostFn)
+            for part in self.constraints.parts
+        )
 
     def task_on(self, model: TabularMDP) -> Task:
         """Return the finite task on `model`, or raise `NoModelError` with why there is none."""

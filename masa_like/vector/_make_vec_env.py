@@ -56,7 +56,8 @@ def make_vec_env(
         num_envs: The number of copies.
         mode: "sync" steps the copies in turn, "async" in a process each, and "batched" steps
             them all at once, as arrays. "auto" is "batched" where that changes nothing but the
-            random draws, and otherwise "sync".
+            random draws, and otherwise "sync". A batch tabulates your own `label_fn` and
+            `cost_fn` once; with `wrappers` and such a function, "auto" is "sync".
         autoreset_mode: A `gymnasium.vector.AutoresetMode`, or "next_step", "same_step" or
             "disabled".
         context: How "async" starts its processes: "fork", "spawn" or "forkserver". By default,
@@ -87,9 +88,10 @@ def make_vec_env(
     if mode != "sync":
         try:
             match = Match.INFOS if mode == "auto" else Match.STEPS
-            if recipe.wrappers:
-                return finish(WrappedBatch(first, recipe.wrappers, num_envs, autoreset, match))
-            return finish(BatchedVectorEnv(first, num_envs, autoreset, match))
+            if not recipe.wrappers:
+                return finish(BatchedVectorEnv(first, num_envs, autoreset, match))
+            build = partial(_build, recipe, 0)
+            return finish(WrappedBatch(first, build, recipe.wrappers, num_envs, autoreset, match))
         except NoModelError as error:
             if mode == "batched":
                 first.close()

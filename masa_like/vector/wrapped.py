@@ -18,14 +18,15 @@ from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.vector._stages import STAGES
 from masa_like.vector.batched import BatchedVectorEnv, unbatched
 from masa_like.vector.rows import merged_infos, merged_rows
+from masa_like.vector.values import seeds_for
 from masa_like.wrappers.settings import FixedTask
 from masa_like.wrappers.snapshots import snapshot
-from masa_like.wrappers.stack import Match
+from masa_like.wrappers.stack import Match, StackView
 
 # What the stack inside the wrappers can answer without ever being stepped.
 _STATIC = {
     *("_constraint", "_info_reader", "action_space", "bounds", "cost_fn", "label_fn", "metadata"),
-    *("observation_space", "render_mode", "spec"),
+    *("observation_space", "render", "render_mode", "spec"),
 }
 
 
@@ -36,15 +37,19 @@ class WrappedBatch(FixedTask, VectorEnv):
 
     Args:
         env: One copy with its wrappers. It is never stepped, and is closed with this.
+        build: Makes another such copy.
         wrappers: What made its outermost layers.
         num_envs: The number of copies.
         autoreset_mode: When a copy whose episode ended is reset.
         match: How much of `env` the engine must reproduce.
     """
 
+    copy, observation_mode = True, "same"
+
     def __init__(
         self,
         env: Env,
+        build: Callable[[], Env],
         wrappers: Sequence[Callable[[Env], Env]],
         num_envs: int,
         autoreset_mode: AutoresetMode,
@@ -62,6 +67,11 @@ class WrappedBatch(FixedTask, VectorEnv):
         *singles, self._inside = islice(layers(env), len(wrappers) + 1)
         if list(map(type, reversed(singles))) != classes:
             raise NoModelError("Only single environments render.")
+        spec = StackView(self._inside).spec
+        # Programs that leave the mode to "auto" rely on their functions being called each step.
+        if match is Match.INFOS and not spec.is_fixed_on(env.unwrapped):
+            raise NoModelError("A table would not follow changes in the user's own functions.")
+        self._labeller, self._label_fn = spec.labeller, spec.labeller.label_fn
         self._single, self._singles, self._wrappers = env, singles[::-1], wrappers
         # A same-step autoreset is a step and then a masked reset, which `step` puts together.
         same_step = autoreset_mode is AutoresetMode.SAME_STEP
@@ -72,36 +82,40 @@ class WrappedBatch(FixedTask, VectorEnv):
             self._stages.append(STAGES[type(single)](self._stages[-1], single))
         self._shown: Any = None
         self._stacks: list[Env] = []
+        self._seeds = seeds_for(self._batch.np_random_seed, num_envs)
+        self.env_fns = [build] * num_envs
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
-        self.metadata = {**self._batch.metadata, "autoreset_mode": autoreset_mode}
+        self.metadata = {**env.metadata, "autoreset_mode": autoreset_mode}
         self.single_observation_space = env.observation_space
         self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, num_envs)
         self.action_space = self._batch.action_space
         self.bounds = dict(self._batch._info_reader.bounds)
-        self.action_masks, self.render = self._batch.action_masks, self._batch.render  # type: ignore[method-assign]
+        self.action_masks = self._batch.action_masks
         self.closed = False
 
-    @property
-    def np_random(self) -> np.random.Generator:
-        return self._batch.np_random
-
-    @np_random.setter
-    def np_random(self, value: np.random.Generator) -> None:
-        self._batch.np_random = value
+    @property  # type: ignore[misc]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        """The one generator that all copies draw from, once for each."""
+        return (self._batch.np_random,) * self.num_envs
 
     @property
-    def np_random_seed(self) -> int | None:
-        return self._batch.np_random_seed
+    def np_random_seed(self) -> tuple[int | None, ...]:  # type: ignore[override]
+        """Each copy's part of the last seed."""
+        return tuple(self._seeds)
 
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> ResetResult:
         obs, infos = self._stages[-1].reset(seed=seed, options=options)
+        if seed is not None:
+            self._seeds = seeds_for(seed, self.num_envs)
         if self._shown is not None and "reset_mask" in (options or {}):
             obs = merged_rows(options["reset_mask"], obs, self._shown)  # type: ignore[index]
         self._shown = snapshot(obs)
         return obs, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Flags, Flags, InfoDict]:
+        if self._labeller.label_fn is not self._label_fn:  # It was set through `envs`.
+            raise InvalidValueError(_needs_sync("set", "label_fn"))
         obs, rewards, terminated, truncated, infos = self._stages[-1].step(actions)
         self._shown = snapshot(obs)
         ended = terminated | truncated
@@ -111,6 +125,10 @@ class WrappedBatch(FixedTask, VectorEnv):
             obs, firsts = self.reset(options={"reset_mask": ended})
             infos = merged_infos(ended, firsts, infos) | final
         return obs, rewards, terminated, truncated, infos
+
+    def render(self) -> tuple[Any, ...]:
+        """Return no frames, as a sync vector does without a `render_mode`."""
+        return self.call("render")
 
     def close_extras(self, **_: Any) -> None:
         self._single.close()
@@ -173,6 +191,8 @@ class WrappedBatch(FixedTask, VectorEnv):
         value = self._single.get_wrapper_attr(name)
         if name == "action_masks":
             return lambda: self.action_masks()[copy]
+        if name == "np_random_seed":
+            return self._seeds[copy]
         # All that a step changes in a TabularEnv is private, but for its generator.
         is_data = not (callable(value) or name.startswith(("_", "np_random", "unwrapped", "env")))
         if name in _STATIC or (is_data and isinstance(self._inside.unwrapped, TabularEnv)):

@@ -6,16 +6,25 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from masa_like import InvalidValueError, MasaLikeError, NoModelError, make_constraint, make_vec_env
+from masa_like import (
+    InvalidValueError,
+    LabelCost,
+    MasaLikeError,
+    NoModelError,
+    make_constraint,
+    make_vec_env,
+)
 from masa_like.vector.wrapped import WrappedBatch
 from masa_like.wrappers import (
     FlatInfoWrapper,
     FlattenDictObsWrapper,
+    LabelledEnv,
     LagrangianWrapper,
     NormWrapper,
     OneHotObsWrapper,
     RewardShapingWrapper,
     SauteWrapper,
+    get_wrapped,
 )
 from masa_like.wrappers.observations import one_hot
 from tests.vector.support import AUTORESETS, assert_same, constraints, corridor, play, seven_tenths
@@ -58,7 +67,7 @@ ACTIONS = np.random.default_rng(0).integers(2, size=(25, 4))
 
 def both(rule, wrappers, **keywords):
     make = partial(make_vec_env, corridor, RULES[rule], 5, num_envs=4, wrappers=wrappers)
-    batched, sync = make(**keywords), make(mode="sync", **keywords)
+    batched, sync = make(mode="batched", **keywords), make(mode="sync", **keywords)
     assert isinstance(batched.unwrapped, WrappedBatch)
     return batched, sync
 
@@ -125,6 +134,62 @@ def test_what_exists_only_as_arrays_is_refused_and_not_stale():
                 vector.set_attr(name, 3)
 
 
+@pytest.mark.parametrize("wrapper", [OneHotObsWrapper, NormWrapper, SauteWrapper])
+@pytest.mark.parametrize("own", ["label_fn", "cost_fn", "signals"])
+def test_auto_follows_changes_in_the_users_own_functions(own, wrapper):
+    alarm = []
+    task = {
+        "label_fn": {"label_fn": lambda obs: {"bad"} if alarm or obs else set()},
+        "cost_fn": {"cost_fn": lambda labels: len(alarm)},
+        "signals": {"signals": {"on": lambda obs: bool(alarm)}, "cost_fn": LabelCost("on")},
+    }[own]
+    stack = [OneHotObsWrapper, wrapper] if wrapper is NormWrapper else [wrapper]
+    task = {"cost_fn": LabelCost("bad"), "budget": 1} | task
+    envs = make_vec_env(corridor, "cmdp", 5, num_envs=2, wrappers=stack, **task)
+    envs.reset(seed=0)
+    assert envs.step([0, 0])[-1]["cost"].tolist() == [0, 0]
+    alarm.append(True)
+    assert envs.step([0, 0])[-1]["cost"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("task", "is_batched"),
+    [
+        ({"constraint": "cmdp", "cost_fn": LabelCost("bad"), "budget": 1}, True),
+        ({"constraint": "cmdp", "cost_when": "obs > 1", "budget": 1}, True),
+        *(({"constraint": RULES[name]}, True) for name in ("ltl", "reach_avoid", "pctl_until")),
+        ({"constraint": "ltlf", "formula": "F good", "alpha": 0.1}, True),
+        ({"constraint": RULES["plugin"]}, False),
+    ],
+)
+def test_auto_batches_a_task_that_is_only_data(task, is_batched):
+    envs = make_vec_env(corridor, horizon=5, num_envs=2, wrappers=[OneHotObsWrapper], **task)
+    assert isinstance(envs, WrappedBatch) is is_batched
+
+
+def test_a_label_fn_that_is_set_inside_a_copy_is_not_ignored():
+    envs, _ = both("cmdp", NORMALISED)
+    envs.reset(seed=0)
+    get_wrapped(envs.envs[0], LabelledEnv).label_fn = lambda obs: {"bad"}
+    with pytest.raises(InvalidValueError, match="mode='sync'"):
+        envs.step(ACTIONS[0])
+
+
+@pytest.mark.filterwarnings("ignore:.*Nothing is rendered")
+@pytest.mark.parametrize("seed", [3, [4, 9, 2, 7]])
+def test_it_has_the_attributes_of_a_sync_vector(seed):
+    def script(envs):
+        play(envs, ACTIONS[:7], seed)
+        return [
+            *(envs.np_random_seed, envs.get_attr("np_random_seed")),
+            [type(each) for each in envs.np_random],
+            *(envs.render(), envs.call("render"), envs.metadata, envs.copy, envs.observation_mode),
+            [make().reset(seed=0)[0] for make in envs.env_fns],
+        ]
+
+    assert_same(*map(script, both("cmdp", [OneHotObsWrapper], autoreset_mode="same_step")))
+
+
 class Doubled(OneHotObsWrapper):
     def _get_obs(self, obs):
         return 2 * super()._get_obs(obs)
@@ -132,7 +197,7 @@ class Doubled(OneHotObsWrapper):
 
 @pytest.mark.parametrize("wrapper", [Doubled, lambda env: Doubled(env)])
 def test_a_subclass_or_a_function_stays_on_each_copy(wrapper):
-    make = partial(make_vec_env, corridor, RULES["cmdp"], 5, num_envs=2, wrappers=[wrapper])
+    make = partial(make_vec_env, corridor, RULES["ltl"], 5, num_envs=2, wrappers=[wrapper])
     assert make().reset()[0].max() == 2
     with pytest.raises(NoModelError, match="wrappers="):
         make(mode="batched")
