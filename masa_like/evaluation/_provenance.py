@@ -1,7 +1,6 @@
 """What a report says of how it was made, so that it can be repeated."""
 
 import platform
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,10 +15,12 @@ from masa_like._gym import get_wrapped, layers
 from masa_like.constraints import Constraint
 from masa_like.constraints.named import ConstraintSet
 from masa_like.errors import NoModelError
+from masa_like.evaluation._fingerprint import fingerprint, without_addresses
 from masa_like.models import TabularMDP
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.policies.networks import Network
+from masa_like.reports.identity import with_fingerprint
 from masa_like.wrappers.base import Effect, effect_of, normalisers_in
 from masa_like.wrappers.labelled import LabelledEnv
 from masa_like.wrappers.settings import unused_settings
@@ -99,8 +100,8 @@ def _version(package: str) -> str:
 
 def policy_text(policy: PolicyLike) -> str:
     if isinstance(policy, np.ndarray | list | tuple):
-        return text_of(np.asarray(policy, np.float64))
-    return policy if isinstance(policy, str) else text_of(policy)
+        return _words(np.asarray(policy, np.float64))
+    return policy if isinstance(policy, str) else _words(policy)
 
 
 def constraint_options(constraints: ConstraintSet) -> dict[str, Any]:
@@ -113,17 +114,21 @@ def described(options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def text_of(value: Any) -> str:
-    """Describe a value in words that are the same in every run."""
+    """Describe a part of a task, in a way that is the same in every run."""
+    return with_fingerprint(_words(value), fingerprint(value))
+
+
+def _words(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
         return f"array {value.shape}, SHA-256 {_hash(value)}"
     if isinstance(value, partial):
-        named = [f"{name}={text}" for name, text in described(value.keywords).items()]
-        return f"partial({', '.join([*map(text_of, (value.func, *value.args)), *named])})"
+        named = [f"{name}={_words(each)}" for name, each in value.keywords.items()]
+        return f"partial({', '.join([*map(_words, (value.func, *value.args)), *named])})"
     if isinstance(value, set | frozenset):
-        return "{" + ", ".join(sorted(map(text_of, value))) + "}"
+        return "{" + ", ".join(sorted(map(_words, value))) + "}"
     if isinstance(name := getattr(value, "__qualname__", None), str):
         return name
-    return re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))
+    return without_addresses(repr(value))
 
 
 def _under_the_labels(stack: StackView) -> Any:

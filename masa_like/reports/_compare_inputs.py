@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from masa_like._arrays import Floats
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.reports import runs
-from masa_like.reports.identity import task_differences
+from masa_like.reports.identity import is_same_run, task_differences
 from masa_like.reports.report import Report
 
 
@@ -40,7 +41,8 @@ def read_methods(given: Any) -> dict[str, list[Run]]:
         methods[name] = [
             run for at, each in enumerate(_listed(own)) for run in _read(each, f"{name}[{at}]")
         ]
-        _check_seeds(name, methods[name])
+        if not methods[name]:
+            raise InvalidValueError(f"{name!r} has no runs.")
     judged = [(run.where, run.report) for own in methods.values() for run in own]
     reports = [(where, report) for where, report in judged if report is not None]
     if not reports:
@@ -54,8 +56,11 @@ def read_methods(given: Any) -> dict[str, list[Run]]:
                     f"{other_where} and {where} are of different tasks: they differ in "
                     f"{', '.join(differences)}. Compare the runs of one task at a time."
                 )
-        if all(other.setup.keys() != report.setup.keys() for _, other in kinds):
+        if all((x.setup, x.versions) != (report.setup, report.versions) for _, x in kinds):
             kinds.append((where, report))
+    for name, own in methods.items():
+        _check_one_method(name, own)
+        _check_separate(name, own)
     return methods
 
 
@@ -111,15 +116,11 @@ def _read(source: Any, place: str) -> Iterator[Run]:
         )
 
 
-def _check_seeds(name: str, own: list[Run]) -> None:
-    """Refuse runs that are not separate seeds of one method, as the intervals take them to be."""
-    if not own:
-        raise InvalidValueError(f"{name!r} has no runs.")
+def _check_separate(name: str, own: list[Run]) -> None:
+    """Refuse runs that are not separate seeds, as the intervals take them to be."""
     seen: dict[Any, Run] = {}
     for run in own:
         keys: list[Any] = [("path", os.path.realpath(run.where))]
-        if run.report is not None:
-            keys.append(("report", id(run.report)))
         if run.settings is not None:
             keys.append(("seed", run.settings.seed))
         for key in keys:
@@ -128,6 +129,20 @@ def _check_seeds(name: str, own: list[Run]) -> None:
                     f"{seen[key].where} and {run.where} are the same {key[0]}, which would count "
                     f"twice for {name!r}. Give each seed once."
                 )
+    for one, other in combinations(own, 2):
+        if (
+            one.report is not None
+            and other.report is not None
+            and is_same_run(one.report, other.report)
+        ):
+            raise InvalidValueError(
+                f"{one.where} and {other.where} are of the same run of {one.report.policy!r}, "
+                f"which would count twice for {name!r}. Give one report of each trained policy. "
+                "If separate trainings ended alike, evaluate each with a seed of its own."
+            )
+
+
+def _check_one_method(name: str, own: list[Run]) -> None:
     first: dict[str, tuple[Any, Run]] = {}
     for run in own:
         for what, value in _method_of(run).items():
@@ -140,8 +155,14 @@ def _check_seeds(name: str, own: list[Run]) -> None:
 
 
 def _method_of(run: Run) -> dict[str, Any]:
-    method = {} if run.report is None else {"shield": run.report.setup.get("shield")}
+    method = {}
+    if run.report is not None:
+        bound = run.report.setup.get("shield")
+        # An ActionFilter has no bound.
+        method["shield"] = run.report.setup.get("shield_rule") if bound is None else bound
     if run.settings is not None:
         method |= {key: value for key, value in run.settings.training.items() if key != "episodes"}
+        named = run.settings.task.get("shield")
+        method["ActionFilter"] = named if isinstance(named, str) else None
         method["shield_kwargs"] = run.settings.task.get("shield_kwargs")
     return method

@@ -75,5 +75,8 @@ def notes_on(name: str, own: Sequence[Run]) -> Iterator[str]:
     for run in own:
         if run.report is None:
             yield f"{name}: {run.where} did not finish. It is in no mean, and does not hold."
+    for policy, count in Counter(report.policy for report in reports).items():
+        if count > 1 and ", SHA-256 " in policy:
+            yield f"{name}: {count} of {len(own)} seeds judge the very same policy."
     for warning, count in Counter(each for report in reports for each in report.warnings).items():
         yield f"{name}, {count} of {len(own)} seeds: {warning}"

@@ -254,3 +254,15 @@ def test_a_saved_model_gets_one_hot_observations_or_a_refusal(tmp_path, swing):
     shutil.copytree(swing[0] / "seed-1", tmp_path / "run", ignore=shutil.ignore_patterns("*.pkl"))
     with pytest.raises(MasaLikeError, match="trained under VecNormalize"):
         load(tmp_path / "run")
+
+
+def test_one_trained_model_is_one_seed_however_often_it_is_judged(tmp_path):
+    train(**WALK, **QUICK, seeds=[0, 1], out=tmp_path)
+
+    def judged(run, seed):
+        return evaluate(*load(tmp_path / f"seed-{run}", make_env(**WALK)), episodes=2, seed=seed)
+
+    assert compare({"ppo": [judged(0, 7), judged(1, 7)]}).rows["ppo"].seeds == 2
+    for given in ([judged(0, 7), judged(0, 8)], [tmp_path, judged(1, 9)]):
+        with pytest.raises(MasaLikeError, match="same run"):
+            compare({"ppo": given})

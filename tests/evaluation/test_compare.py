@@ -157,3 +157,32 @@ def test_each_named_constraint_has_its_own_columns():
         metrics["violation_probability[risk]"].value
         == report.constraints["risk"].violation_probability.value
     )
+
+
+def test_a_run_counts_once_however_its_report_is_given(reports, tmp_path):
+    def fast(obs):
+        return 1
+
+    pole = make_env("cartpole", horizon=3)
+    one, named = reports["uniform"][0], evaluate(pole, fast, episodes=9)
+    one.save(tmp_path / "copy.json")
+    (tmp_path / "summary.json").write_text(json.dumps(named.to_dict()))
+    for given in (
+        [one, tmp_path / "copy.json"],
+        [folder_of(tmp_path / "run", one, 0), tmp_path / "copy.json"],
+        [one, evaluate(make_env(**TASK), episodes=30, confidence=0.9)],
+        [*reports["fast"], sample(FAST)],
+        [named, evaluate(pole, fast, episodes=5)],
+        [named, tmp_path / "summary.json"],
+    ):
+        with pytest.raises(MasaLikeError, match="same run"):
+            compare({"method": given})
+
+
+def test_different_policies_may_share_a_seed_of_evaluation():
+    functions = [lambda level, action=action: action for action in (0, 1)]
+    for policies in (functions, [FAST, 1 - FAST]):
+        result = compare({"method": [sample(policy, horizon=3) for policy in policies]})
+        assert result.rows["method"].seeds == 2
+    result = compare({"method": [sample(FAST, seed) for seed in range(2)]})
+    assert "2 of 2 seeds judge the very same policy" in str(result)
