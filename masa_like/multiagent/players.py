@@ -150,7 +150,11 @@ class Player:
         if self._named:
             info["constraints"] = reports
         elif reports:
-            (info["constraint"],) = reports.values()
+            (lone,) = reports.values()
+            if leaving and "episode" not in lone:  # Its group plays on, and shares the report.
+                so_far = self._outcome()._replace(cum_cost=lone["step"]["cum_cost"])
+                lone = lone | {"episode": infos.episode_verdict(so_far)}
+            info["constraint"] = lone
             return info
         step = {"cost": cost, "violation": 1.0 if cost else 0.0, "cum_cost": self.total}
         info["constraint"] = whole = {"type": "joint", "step": step}

@@ -132,9 +132,19 @@ def test_an_agent_that_leaves_a_group_over_its_budget_is_unsatisfied():
 
 def test_a_lone_group_is_reported_as_the_constraint():
     history = play(scripted(budget(1, "a", "b", cost_fn=HOT), a="022", b="02"))
-    assert "episode" not in history[1]["b"]["constraint"]
+    so_far = {"cum_cost": 2.0, "satisfied": 0.0, "pending": 1.0}
+    assert history[1]["b"]["constraint"]["episode"] == so_far
+    assert "episode" not in history[1]["a"]["constraint"]
     assert history[1]["b"]["cost"] == 1.0
     assert history[2]["a"]["constraint"]["episode"] == {"cum_cost": 3.0, "satisfied": 0.0}
+
+
+@pytest.mark.parametrize("team", [budget(0, "a", "b", cost_fn=HOT), rule("G !hot", "a", "b")])
+@pytest.mark.parametrize(("a", "satisfied"), [("0002", 1.0), ("2000", 0.0), ("---0", 1.0)])
+def test_an_early_leaver_has_one_verdict_whether_or_not_its_group_is_named(team, a, satisfied):
+    for given in (team, {"team": team}):
+        verdict = play(scripted(given, a=a, b="00", c="00000"))[1]["b"]["constraint"]["episode"]
+        assert (verdict["satisfied"], verdict["pending"]) == (satisfied, 1.0)
 
 
 def test_an_agent_that_joins_and_leaves_in_one_step_is_judged():
