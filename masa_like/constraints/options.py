@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from masa_like._checks import function, keywords, known_keywords, parameters
+from masa_like.constraints.by_agent import ByAgent, is_by_agent
 from masa_like.constraints.constraint import Constraint, Origin
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -60,6 +61,8 @@ def build_constraint(
     """
     given = dict(options)
     known_labels, agents = given.pop("known_labels", None), given.pop("agents", None)
+    if is_by_agent(given.get("cost_fn")):
+        given["cost_fn"] = ByAgent("cost_fn", given["cost_fn"])
     shared = ["agents", "known_labels"]
     if "cost_fn" in keywords(factory) and "cost_when" not in keywords(factory):
         given = with_cost_when_read(given)

@@ -30,7 +30,8 @@ def make_constraint(name: str, /, **options: Any) -> Constraint:
     Args:
         name: A registered kind of constraint. Case and underscores do not matter.
         **options: That kind's options, and `known_labels` for any kind. If `cost_fn` is left
-            out, `make_env` supplies its own or the environment's.
+            out, `make_env` supplies its own or the environment's. For `make_marl_env` it may be
+            a dict by agent.
 
     Examples:
         >>> print(make_constraint("cmdp", budget=5).bound)

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from masa_like._checks import function
+from masa_like.constraints.by_agent import as_cost_fn
 from masa_like.factory.constraints import make_constraint
-from masa_like.labels import LabelCost
 
 
 def read_constraint(choice: Any) -> Any:
@@ -25,8 +24,6 @@ def is_constraint_data(value: object) -> bool:
 def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Read a `cost_fn` that is a "module:name", or a list of the labels that cost 1."""
     cost_fn = options.get("cost_fn")
-    if isinstance(cost_fn, str):
-        return {**options, "cost_fn": function("cost_fn", cost_fn)}
-    if isinstance(cost_fn, list) and cost_fn:
-        return {**options, "cost_fn": LabelCost(*cost_fn)}
+    if isinstance(cost_fn, str | list):
+        return {**options, "cost_fn": as_cost_fn("cost_fn", cost_fn)}
     return dict(options)

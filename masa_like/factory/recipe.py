@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from masa_like._checks import known_keywords, takes_keyword
 from masa_like._gym import Env, layers
+from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.labeller import needs_label_fn
 from masa_like.errors import InvalidTypeError
@@ -42,7 +43,11 @@ class Recipe:
             _select_rgb_array(base)
         env: Env = with_time_limit(base, self.horizon, self.entry, self.env_kwargs)
         signals: dict[str, Any] = {"signals": self.signals} if self.signals else {}
-        constrained = constrain(LabelledEnv(env, self._label_fn(base), **signals), self.constraints)
+        label_fn = self._label_fn(base)
+        for given in (label_fn, *(part.cost_fn for part in self.constraints.parts)):
+            if isinstance(given, ByAgent):
+                given.refuse()
+        constrained = constrain(LabelledEnv(env, label_fn, **signals), self.constraints)
         constrained._made_from = self.entry.name, self.env_kwargs
         env = RewardMonitor(ConstraintMonitor(constrained))
         if self.shield is not None:

@@ -1,38 +1,22 @@
 """From a task's constraints to who is judged by what."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-from masa_like._checks import function
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalCost
+from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import build_constraint, with_known_labels
 from masa_like.constraints.spelling import named_labels
 from masa_like.core.labeller import Labeller, needs_label_fn
 from masa_like.envs.agents import check_agents
-from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.errors import InvalidTypeError
 from masa_like.labels import LabelFn, no_labels
 from masa_like.multiagent._names import check_names, for_group, needed_of_all
 from masa_like.multiagent.players import Group, Player, SharedBudget, SharedRule
-
-
-class ByAgent(dict[Any, Callable[..., Any]]):
-    """A function for each agent. It stands in for one function until the agents are known."""
-
-    def __init__(self, what: str, functions: Mapping[Any, Any]) -> None:
-        super().__init__({a: function(f"{what}[{a!r}]", each) for a, each in functions.items()})
-        self.what = what
-
-    def __call__(self, given: Any) -> NoReturn:
-        raise InvalidTypeError(f"{self.what} is a dict by agent. Call {self.what}[agent].")
-
-    def __missing__(self, agent: Any) -> NoReturn:
-        raise InvalidValueError(
-            f"The dict {self.what} lacks the agent {agent!r}, which a constraint covers."
-        )
 
 
 class Lineup(NamedTuple):

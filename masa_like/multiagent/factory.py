@@ -9,13 +9,13 @@ from masa_like._checks import function, known_keywords, merged, takes_keyword
 from masa_like._files import StrPath
 from masa_like._gym import is_multiagent
 from masa_like._imports import require
+from masa_like.constraints.by_agent import ByAgent
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory.arguments import recipe_for
 from masa_like.factory.base_env import Instance, entry_for
-from masa_like.factory.plain_data import read_options
 from masa_like.factory.recipe import Recipe
 from masa_like.labels import CostFn, LabelFn
-from masa_like.multiagent._lineup import ByAgent, line_up
+from masa_like.multiagent._lineup import line_up
 from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice, EnvEntry, resolve
 from masa_like.plugins.registry import BUILT_IN
@@ -81,9 +81,6 @@ def make_marl_env(
         )
     given = {} if cost_fn is None else {"cost_fn": cost_fn}
     options = merged(constraint_options | given, "constraint_kwargs", constraint_kwargs)
-    if isinstance(costs := options.get("cost_fn"), Mapping):
-        read = {agent: read_options({"cost_fn": each})["cost_fn"] for agent, each in costs.items()}
-        options["cost_fn"] = ByAgent("cost_fn", read)
     recipe = recipe_for(
         ["agents"],
         name,

@@ -8,7 +8,7 @@ from masa_like._checks import as_reward
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.tracker import EpisodeRecord, Outcome
-from masa_like.errors import InvalidValueError
+from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import Labels
 from masa_like.multiagent.judges import Case
 from masa_like.multiagent.players import Group, Player
@@ -108,7 +108,7 @@ class Referee:
             if rewards is not None:
                 if type(reward := rewards.get(agent)) is not float:
                     is_new = reward is None and player.joined_at == steps
-                    reward = 0.0 if is_new else as_reward(reward)
+                    reward = 0.0 if is_new else _reward_of(agent, reward)
                 player.reward = reward
                 player.total_reward += reward
                 info["metrics"] = {"step": {"reward": reward}}
@@ -185,3 +185,17 @@ class Referee:
             None,
         )
         self.finished = self.started
+
+
+def _reward_of(agent: Any, reward: Any) -> float:
+    if reward is None:
+        raise InvalidValueError(
+            f"The environment gave no reward for {agent!r}. Each agent that acts needs one on "
+            "every step, its last included."
+        )
+    try:
+        return as_reward(reward)
+    except InvalidTypeError as error:
+        raise InvalidTypeError(
+            f"The environment's reward for {agent!r} is wrong. {error}"
+        ) from None

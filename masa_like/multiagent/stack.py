@@ -1,7 +1,8 @@
 """The PettingZoo wrapper that runs a game's constraints."""
 
+import reprlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
@@ -111,6 +112,7 @@ class ConstrainedGame(GameWrapper):
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InvalidTypeError("The environment's reset must return observations and infos.")
         observations, given = result
+        _require_dicts("reset", observations=observations, infos=given)
         if not env.agents:
             raise InvalidValueError("The environment has no agents after its reset.")
         referee.begin()
@@ -138,11 +140,14 @@ class ConstrainedGame(GameWrapper):
         result = env.step(actions)
         try:
             observations, rewards, terminations, truncations, given = result
-        except ValueError:
+        except (TypeError, ValueError):
+            found = f"{len(result)} values" if isinstance(result, Sized) else repr(result)
             raise InvalidTypeError(
-                f"The environment's step returns {len(result)} values. PettingZoo's returns "
+                f"The environment's step returns {found}. PettingZoo's returns "
                 "observations, rewards, terminations, truncations and infos."
             ) from None
+        if not type(observations) is type(rewards) is type(given) is dict:
+            _require_dicts("step", observations=observations, rewards=rewards, infos=given)
         referee.steps += 1
         leaving = _NONE
         if (
@@ -150,6 +155,7 @@ class ConstrainedGame(GameWrapper):
             or env.agents != self.agents
             or not terminations == truncations == self._unflagged
         ):
+            _require_dicts("step", terminations=terminations, truncations=truncations)
             terminations, truncations = dict(terminations), dict(truncations)
             leaving = self._come_and_go(observations, terminations, truncations)
             for agent in leaving:
@@ -240,6 +246,15 @@ class ConstrainedGame(GameWrapper):
                 if only is not None:
                     player.info["automaton_state"] = cases[only].memory
         return joined
+
+
+def _require_dicts(method: str, **returned: Any) -> None:
+    for what, value in returned.items():
+        if not isinstance(value, Mapping):
+            raise InvalidTypeError(
+                f"The environment's {method} must return its {what} as a dict by agent, not "
+                f"{reprlib.repr(value)}."
+            )
 
 
 def _one_cost_fn(constraints: ConstraintSet) -> Any:

@@ -6,20 +6,28 @@ from typing import Any
 
 from masa_like._checks import flag, function, whole_number
 from masa_like.constraints import Constraint
+from masa_like.constraints.by_agent import ByAgent, is_by_agent
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
 Lazy = Callable[..., Any] | str
 """A callable, or a "module:name" that is imported when it is first needed."""
 
+LazyByAgent = Lazy | Mapping[Any, Any]
+"""One such function, or for a game a dict of them by agent."""
+
 ConstraintChoice = str | Constraint | Mapping[str, Any]
 
 
-def resolve(what: str, target: Lazy) -> Callable[..., Any]:
-    return function(what, target)
+def resolve(what: str, target: Any) -> Callable[..., Any]:
+    return ByAgent(what, target) if is_by_agent(target) else function(what, target)
 
 
-def _check_lazy(what: str, target: object) -> None:
-    if not callable(target) and not (isinstance(target, str) and ":" in target):
+def _check_lazy(what: str, target: Any) -> None:
+    if what in ("label_fn", "cost_fn") and is_by_agent(target):
+        for agent, each in target.items():
+            if not (what == "cost_fn" and isinstance(each, list)):
+                _check_lazy(f"{what}[{agent!r}]", each)
+    elif not callable(target) and not (isinstance(target, str) and ":" in target):
         raise InvalidTypeError(f'{what} must be a callable or a "module:name", not {target!r}.')
 
 
@@ -40,8 +48,8 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True)
 class EnvEntry(Entry):
-    label_fn: Lazy | None = None
-    cost_fn: Lazy | None = None
+    label_fn: LazyByAgent | None = None
+    cost_fn: LazyByAgent | None = None
     horizon: int | None = None
     constraint: ConstraintChoice | None = None
     backup: Lazy | None = None

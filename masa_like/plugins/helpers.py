@@ -3,7 +3,7 @@
 import sys
 
 from masa_like.plugins._loading import LOADER, add
-from masa_like.plugins.entries import ConstraintChoice, Entry, EnvEntry, Lazy
+from masa_like.plugins.entries import ConstraintChoice, Entry, EnvEntry, Lazy, LazyByAgent
 
 __all__ = ["load_plugins", "register_constraint", "register_env"]
 
@@ -20,8 +20,8 @@ def register_env(
     name: str,
     factory: Lazy,
     *,
-    label_fn: Lazy | None = None,
-    cost_fn: Lazy | None = None,
+    label_fn: LazyByAgent | None = None,
+    cost_fn: LazyByAgent | None = None,
     horizon: int | None = None,
     constraint: ConstraintChoice | None = None,
     backup: Lazy | None = None,
@@ -34,7 +34,8 @@ def register_env(
     Args:
         name: The name. Case and underscores do not matter.
         factory: Makes the environment from `env_kwargs`: a callable, or a lazy "module:name".
-        label_fn: The labels to use unless the caller gives others; may be lazy too.
+        label_fn: The labels to use unless the caller gives others; may be lazy too. For
+            several agents it may be a dict by agent.
         cost_fn: The cost function, likewise.
         horizon: The usual step limit.
         constraint: The usual constraint: a name, a `make_constraint` result, or a dict of those.

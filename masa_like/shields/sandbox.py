@@ -17,6 +17,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from masa_like._checks import parameters
 from masa_like._gym import Env, layers
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
@@ -58,6 +59,11 @@ class Sandbox:
     """
 
     def __init__(self, env: Env, flat: Sequence[object], simulator: Simulator | None) -> None:
+        if isinstance(simulator, type) and not _takes_env_alone(getattr(simulator, "save", None)):
+            raise InvalidTypeError(
+                f"simulator is the class {simulator.__name__}. Pass an instance of it, with "
+                "save(env) and restore(env, state)."
+            )
         if simulator is not None and not all(
             callable(getattr(simulator, name, None)) for name in ("save", "restore")
         ):
@@ -121,6 +127,12 @@ class Sandbox:
             mujoco.mj_copyData(spare, data.model, data)
             undo.callback(mujoco.mj_copyData, data, data.model, spare)
             memo[id(data)] = data
+
+
+def _takes_env_alone(save: Any) -> bool:
+    """A class whose methods are static serves as it is."""
+    declared = parameters(save) or () if callable(save) else ()
+    return sum(each.default is each.empty for each in declared) == 1
 
 
 def refuse_random(base: Env) -> NoReturn:

@@ -8,10 +8,10 @@ from gymnasium import spaces
 
 from masa_like._checks import real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_multiagent
 from masa_like.constraints import CostBound
 from masa_like.constraints.monitor import Info
-from masa_like.errors import InvalidValueError
+from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.wrappers.base import RecordedWrapper, single
 from masa_like.wrappers.observations import Space, float_box, one_hot, one_hot_space
 from masa_like.wrappers.stack import StackView
@@ -45,6 +45,10 @@ class SauteWrapper(RecordedWrapper):
     """
 
     def __init__(self, env: Env, unsafe_reward: float | None = None) -> None:
+        if is_multiagent(env):
+            raise InvalidTypeError(
+                "SauteWrapper has no form for several agents. Train a game under LagrangianWrapper."
+            )
         self._reader = StackView(single(env)).info_reader()
         super().__init__(env, unsafe_reward=unsafe_reward)
         bounds = self._reader.bounds

@@ -129,7 +129,8 @@ def test_a_groups_verdict_is_that_of_the_definitions(any_rule, past, chosen, fir
         try:
             found = satisfied(kind, options, **agents)
         except MasaLikeError as error:
-            assert "No trace satisfies" in str(error)
+            if "No trace satisfies" not in str(error):
+                raise
             assert kind == "ltl_safety" or not expected
             continue
         if kind == "ltl_safety" and expected and not found:

@@ -9,10 +9,12 @@ from mpe2 import simple_spread_v4
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
 
-from masa_like import LabelCost, make_constraint, register_env
+from masa_like import LabelCost, make_constraint, make_env, register_env
 from masa_like.errors import MasaLikeError, MasaLikeWarning, NoModelError, ResetNeededError
 from masa_like.multiagent import make_marl_env
 from masa_like.plugins.registry import ENVIRONMENTS
+from masa_like.testing import check_environment
+from masa_like.wrappers import SauteWrapper
 from tests.multiagent.support import CALM, CRASH, PAIR, Scripted, game_of, play, scripted, words
 
 HOT = LabelCost("hot")
@@ -142,8 +144,8 @@ def test_a_lone_group_is_reported_as_the_constraint():
 @pytest.mark.parametrize("team", [budget(0, "a", "b", cost_fn=HOT), rule("G !hot", "a", "b")])
 @pytest.mark.parametrize(("a", "satisfied"), [("0002", 1.0), ("2000", 0.0), ("---0", 1.0)])
 def test_an_early_leaver_has_one_verdict_whether_or_not_its_group_is_named(team, a, satisfied):
-    for given in (team, {"team": team}):
-        verdict = play(scripted(given, a=a, b="00", c="00000"))[1]["b"]["constraint"]["episode"]
+    for chosen in (team, {"team": team}):
+        verdict = play(scripted(chosen, a=a, b="00", c="00000"))[1]["b"]["constraint"]["episode"]
         assert (verdict["satisfied"], verdict["pending"]) == (satisfied, 1.0)
 
 
@@ -179,7 +181,7 @@ def test_an_agent_that_vanishes_without_a_flag_is_truncated_and_judged():
     ("edit", "message"),
     [
         (lambda env, obs, *_: obs.pop("b"), "no observation for 'b'"),
-        (lambda env, obs, paid, *_: paid.pop("b"), "reward must be a single number"),
+        (lambda env, obs, paid, *_: paid.pop("b"), "no reward for 'b'"),
         (lambda *result: result[-1]["b"].update(terminal_observation=2), "resets itself"),
         (lambda env, *_: env.agents.append("z"), "Unknown agent 'z'"),
         (lambda env, obs, paid, done, *_: done.update(b=env.time == 1), "came back"),
@@ -416,3 +418,65 @@ def test_a_usual_constraint_keeps_its_group(usual, given, expected, monkeypatch)
     game = game_of(make_marl_env("team", env_kwargs={"a": "02", "b": "20"}, **given))
     assert {name: own["cum_cost"] for name, own in game["constraints"].items()} == expected
     assert game["satisfied"] == (max(expected.values()) <= 1)
+
+
+COSTS = {"a": HOT, "b": ["goal"]}
+
+
+def backwards(obs):
+    return words(3 - obs)
+
+
+@pytest.mark.parametrize(
+    ("entry", "constraint"),
+    [
+        ({"cost_fn": COSTS, "constraint": budget(9, "a", "b")}, None),
+        ({"cost_fn": COSTS}, {"type": "cmdp", "budget": 9, "agents": ["a", "b"]}),
+        ({}, {"type": "cmdp", "budget": 9, "agents": ["a", "b"], "cost_fn": COSTS}),
+        ({"cost_fn": HOT}, make_constraint("cmdp", budget=9, agents=["a", "b"], cost_fn=COSTS)),
+    ],
+)
+def test_an_entry_and_a_constraint_take_dicts_by_agent(entry, constraint, monkeypatch):
+    monkeypatch.setattr(ENVIRONMENTS, "_entries", dict(ENVIRONMENTS._entries))
+    labels = {"a": "tests.multiagent.support:words", "b": backwards}
+    register_env("team", Scripted, label_fn=labels, horizon=5, multiagent=True, **entry)
+    scripts = {"a": "0232", "b": "0001"}
+    game = game_of(make_marl_env("team", constraint, env_kwargs=scripts))
+    assert game["constraints"]["constraint"]["cum_cost"] == 2 + 3
+    check_environment("team", cost_fn=HOT, env_kwargs=scripts, steps=10)
+
+
+def test_a_dict_by_agent_is_checked_and_is_refused_for_one_agent():
+    with pytest.raises(MasaLikeError, match=r"label_fn\['a'\] must be"):
+        register_env("team", Scripted, label_fn={"a": 3})
+    with pytest.raises(MasaLikeError, match=r"cost_fn\['a'\] must be"):
+        budget(1, cost_fn={"a": 3})
+    with pytest.raises(MasaLikeError, match="is for make_marl_env"):
+        make_env("colour_grid_world", budget(1, cost_fn=COSTS))
+
+
+@pytest.mark.parametrize(
+    ("at", "value", "message"),
+    [
+        (0, [0], "observations as a dict by agent"),
+        (1, None, "rewards as a dict by agent"),
+        (1, {}, "no reward for 'a'"),
+        (1, {"a": "much"}, "reward for 'a'.*'much'"),
+        (2, False, "terminations as a dict by agent, not False"),
+        (3, False, "truncations as a dict by agent, not False"),
+        (4, None, "infos as a dict by agent"),
+    ],
+)
+def test_what_a_step_returns_wrongly_is_named(at, value, message):
+    class Wrong(Scripted):
+        def step(self, actions):
+            result = super().step(actions)
+            return (*result[:at], value, *result[at + 1 :]) if actions else result
+
+    with pytest.raises(MasaLikeError, match=message):
+        play(make_marl_env(Wrong(a="000"), budget(1, cost_fn=HOT), 5, label_fn=words))
+
+
+def test_saute_says_that_it_takes_no_game():
+    with pytest.raises(MasaLikeError, match=r"no form for several agents.*LagrangianWrapper"):
+        make_marl_env("chicken", wrappers=[SauteWrapper])

@@ -335,6 +335,7 @@ def test_replacing_label_fn_under_a_shield_is_an_error():
         ({"lookahead": 0}, "lookahead must be"),
         ({"until": 3}, "until must be a function"),
         ({"simulator": object()}, "must have save"),
+        ({"simulator": Saver}, "the class Saver. Pass an instance"),
     ],
 )
 def test_bad_options_are_refused(options, message):
