@@ -14,6 +14,7 @@ from masa_like._files import StrPath
 from masa_like._gym import Env, layers, watching
 from masa_like.core.tracker import Tracker
 from masa_like.errors import InvalidValueError, NoModelError
+from masa_like.evaluation._log_tables import JUDGED
 from masa_like.evaluation._provenance import provenance, stack_doubts
 from masa_like.evaluation._runner import Runner, SeededRunner, Step
 from masa_like.labels import Labels
@@ -23,6 +24,7 @@ from masa_like.policies.functions import DIVERGED
 from masa_like.policies.networks import Network
 from masa_like.reports.cautions import unreachable_labels
 from masa_like.reports.sample import Sample
+from masa_like.wrappers.snapshots import snapshot
 from masa_like.wrappers.stack import StackView
 
 _HIDDEN = (
@@ -67,7 +69,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
             raise InvalidValueError("The stack needs RewardMonitor, which counts the return.")
         self._env, self._tracker, self._meter = stack.env, stack.tracker, stack.meter
         self._labeller, self._horizon = stack.spec.labeller, stack.spec.horizon
-        self._is_shielded = stack.shield is not None
+        self._labelled, self._is_shielded = stack._labelled, stack.shield is not None
         self._nan_in = 0  # The number of the last episode that held NaN.
         self._describe(stack, given, policy)
         self._is_finite = self.task is not None
@@ -116,8 +118,15 @@ class SteppedEpisodes(SeededRunner, StackRunner):
         if steps is None:
             return self._play(self._env, seed)
         notebook = _Notebook(self._env, steps, self._is_shielded)
-        with _observed(self._tracker, notebook.see), watching(self._meter, "step", notebook.meter):
+        with (
+            _observed(self._tracker, notebook.see),
+            watching(self._meter, "step", notebook.meter),
+            notebook.reading(self._labelled),
+        ):
             return self._play(notebook, seed)
+
+    def as_seen(self, steps: list[Step]) -> list[Step]:
+        return [step | {JUDGED: list(step[JUDGED])} for step in steps]
 
     def _play(self, env: "Env | _Notebook", seed: int) -> Sample:
         tracker, act = self._tracker, self._policy.act
@@ -153,29 +162,51 @@ class _Notebook:
     """Stands in for an environment, and writes down its steps.
 
     Observations and actions are the policy's. Rewards, labels and costs are those that are
-    judged, added up where a wrapper takes several steps for one of the policy's.
+    judged, added up where a wrapper takes several steps for one of the policy's. Each step also
+    lists those states as the rules saw them.
     """
 
-    _labels: Labels
-    _reward: float
-    _cost: float
+    _states: list[Step]
     _executed: Any
+    _entered: tuple[Any, Any, Mapping[str, Any]]
 
     def __init__(self, env: Env, steps: list[Step], is_shielded: bool) -> None:
         self._env, self._steps, self._is_shielded = env, steps, is_shielded
-        self._clear()
+        self._states, self._executed = [], None
+
+    @contextmanager
+    def reading(self, labelled: Env) -> Iterator[None]:
+        """Keep what the rules last read, before an automaton or a cost joins it."""
+
+        # Not methods, as a shield that looks ahead would copy the notebook with them.
+        def on_reset(reset: Callable[..., Any], **options: Any) -> Any:
+            obs, info = result = reset(**options)
+            self._entered = obs, None, dict(info)
+            return result
+
+        def on_step(step: Callable[[Any], Any], action: Any) -> Any:
+            result = step(action)
+            self._entered = result[0], action, dict(result[4])
+            return result
+
+        with watching(labelled, "reset", on_reset), watching(labelled, "step", on_step):
+            yield
 
     def see(self, tracker: Tracker, labels: Labels) -> None:
         if tracker.steps == 0:
             if self._steps:  # The next episode's start.
                 return
-            self._clear()
-        self._labels, self._cost = self._labels | labels, self._cost + tracker.cost
+            self._states, self._executed = [], None
+        obs, action, info = self._entered
+        state = _state(deepcopy(obs), deepcopy(action), 0.0, labels, tracker.cost)
+        info = {key: snapshot(value) for key, value in info.items() if key != "labels"}
+        self._states.append(state | {"info": info, "terminated": False, "truncated": False})
 
     def meter(self, step: Callable[[Any], Any], action: Any) -> Any:
         self._executed = deepcopy(action)
-        result = step(action)
-        self._reward += as_reward(result[1])
+        _, reward, terminated, truncated, _ = result = step(action)
+        ends = {"terminated": bool(terminated), "truncated": bool(truncated)}
+        self._states[-1] |= {"reward": as_reward(reward), **ends}
         return result
 
     def reset(self, seed: int) -> Any:
@@ -190,17 +221,24 @@ class _Notebook:
         return result
 
     def _write(self, obs: Any, action: Any) -> None:
-        step = step_of(deepcopy(obs), action, self._reward, self._labels, self._cost)
+        states = self._states
+        reward, cost = (sum((state[key] for state in states), 0.0) for key in ("reward", "cost"))
+        labels = frozenset[str]().union(*(state["labels"] for state in states))
+        step = _state(deepcopy(obs), action, reward, labels, cost)
+        step |= {key: any(state[key] for state in states) for key in ("terminated", "truncated")}
+        # Not a list until `as_seen`: workers compare lists, and an info may hold the time of day.
+        step[JUDGED] = iter(states)
         self._steps.append(step | ({"executed": self._executed} if self._is_shielded else {}))
-        self._clear()
-
-    def _clear(self) -> None:
-        self._reward = self._cost = 0.0
-        self._labels = frozenset()
-        self._executed = None
+        self._states, self._executed = [], None
 
 
 def step_of(obs: Any, action: Any, reward: float, labels: Labels, cost: float) -> Step:
+    """Return a step of which the policy's observation and action are known, but not the rules'."""
+    judged = _state(None, None, reward, labels, cost)
+    return _state(obs, action, reward, labels, cost) | {JUDGED: [judged]}
+
+
+def _state(obs: Any, action: Any, reward: float, labels: Labels, cost: float) -> Step:
     return {"obs": obs, "action": action, "reward": reward, "labels": labels, "cost": cost}
 
 

@@ -4,7 +4,7 @@ import csv
 import warnings
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from masa_like._files import StrPath
 from masa_like._imports import require
@@ -27,17 +27,16 @@ def read_file(path: StrPath) -> tuple[Any, str]:
         frame = with_named_index(frame)
         return frame.set_axis(range(1, len(frame) + 1)), "."
     try:
-        above, separator, names = _header(file)
-        decimal = "," if separator == ";" else "."
-        with warnings.catch_warnings():
+        with file.open(encoding="utf-8-sig") as text, warnings.catch_warnings():
+            # pandas goes on from the header, as its own count of rows to skip may differ.
+            lines, separator, names = _read_header(text, file)
+            decimal = "," if separator == ";" else "."
             # pandas would drop the cells that the header has no name for.
             warnings.simplefilter("error", pandas.errors.ParserWarning)
             frame = pandas.read_csv(
-                file,
+                text,
                 sep=separator,
                 decimal=decimal,
-                encoding="utf-8-sig",
-                skiprows=above + 1,
                 names=range(len(names)),
                 index_col=False,
                 dtype={[name.lower() for name in names].index(EPISODE): str},
@@ -55,7 +54,7 @@ def read_file(path: StrPath) -> tuple[Any, str]:
             f"{path} has a row that does not fit its header: {str(error).strip()} If numbers have "
             "decimal commas, separate the cells by semicolons."
         ) from error
-    frame.index += above + 2
+    frame.index += lines + 1
     return frame.set_axis(names, axis=1).dropna(how="all"), decimal
 
 
@@ -65,15 +64,22 @@ def with_named_index(frame: Any) -> Any:
     return frame.reset_index(named) if named else frame
 
 
-def _header(file: Path) -> tuple[int, str, list[str]]:
-    """Return how many lines are above the header, its separator, and its names."""
-    with file.open(encoding="utf-8-sig") as lines:
-        for above, line in enumerate(islice(lines, _MOST_TITLE_ROWS)):
-            for separator in _SEPARATORS:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                names = [cell.strip() for cell in cells]
-                if sum(map(bool, names)) > 1 and EPISODE in map(str.lower, names):
-                    return above, separator, names
+def _read_header(text: TextIO, file: Path) -> tuple[int, str, list[str]]:
+    """Read to the header's end. Return how many lines that took, its separator, and its names."""
+    top, found = list(islice(text, _MOST_TITLE_ROWS)), []
+    for separator in _SEPARATORS:
+        rows = csv.reader(top, delimiter=separator, skipinitialspace=True)
+        for cells in rows:
+            names = [cell.strip() for cell in cells]
+            if sum(map(bool, names)) > 1 and EPISODE in map(str.lower, names):
+                found.append((rows.line_num, separator, names))
+                break
+    if found:
+        header = min(found, key=lambda each: each[0])
+        text.seek(0)
+        for _ in range(header[0]):
+            text.readline()
+        return header
     raise FileFormatError(
         f"{file} has no header with a column {EPISODE!r} in its first {_MOST_TITLE_ROWS} lines. "
         "A log needs that column, and commas, semicolons or tabs between its cells."

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import chain
 from numbers import Real
 from typing import Any, NoReturn
@@ -22,15 +22,16 @@ from masa_like.core.signals import RowError
 from masa_like.core.spec import SafetySpec
 from masa_like.core.tracker import EpisodeRecord, Outcome, Tracker
 from masa_like.errors import InvalidValueError, MasaLikeError
-from masa_like.evaluation._log_tables import EMPTY, BadCell, Episode, Table, is_missing
-from masa_like.labels import Labels, as_labels
+from masa_like.evaluation._log_labels import NO_SIGNALS, Flags, ListedLabels, listed_in
+from masa_like.evaluation._log_tables import ABSENT, EMPTY, BadCell, Episode, Table, as_signal
+from masa_like.labels import Labels
 from masa_like.reports.sample import Sample
 
-_QUOTED = re.compile(r"""(['"])(.*?)\1""")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class _CellError(InvalidValueError, LookupError):
-    """A rule read a cell that is missing or unreadable. At reset, `info.KEY` then counts as 0."""
+    """A rule read what a row does not have. At reset, `info.KEY` then counts as 0."""
 
 
 class _Row(Mapping[str, Any]):
@@ -38,33 +39,38 @@ class _Row(Mapping[str, Any]):
 
     table: Table
     at = 0
+    _infos: list[Any] | None = None
 
-    def __getitem__(self, name: str) -> Any:
+    def enter(self, table: Table) -> None:
+        self.table, self._infos = table, table.cells("info")
+
+    def column(self, name: str) -> Any:
         if (cells := self.table.cells(name)) is None:
-            if name in (inner := self._info()):
-                return inner[name]
             raise _CellError(f"There is no column {name!r}.{did_you_mean(name, self.table.names)}")
         if type(value := cells[self.at]) is BadCell:
-            raise (_CellError if value is EMPTY else InvalidValueError)(
+            raise (_CellError if value is ABSENT else InvalidValueError)(
                 f"The cell in the column {name!r} {value.problem}."
             )
         return value
 
+    def __getitem__(self, name: str) -> Any:
+        return inner[name] if name in (inner := self._info()) else self.column(name)
+
     def __contains__(self, name: object) -> bool:
         cells = self.table.cells(str(name))
-        return name in self._info() if cells is None else cells[self.at] is not EMPTY
+        return name in self._info() or (cells is not None and not _is_blank(cells[self.at]))
 
     def __iter__(self) -> Iterator[str]:
-        names = (re.sub(r"(?i)^info\.", "", name) for name in self.table.names)
-        spellings = dict.fromkeys(each for name in names for each in (name, name.lower()))
-        return chain(filter(self.__contains__, spellings), self._info())
+        names = map(as_signal, self.table.names)
+        spellings = (each for name in names for each in (name, name.lower()))
+        return filter(self.__contains__, dict.fromkeys(chain(spellings, self._info())))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def _info(self) -> Mapping[str, Any]:
-        cells = self.table.cells("info")
-        return cells[self.at] if cells and isinstance(cells[self.at], Mapping) else {}
+        infos = self._infos
+        return infos[self.at] if infos and isinstance(infos[self.at], Mapping) else {}
 
 
 class LogJudge:
@@ -79,7 +85,9 @@ class LogJudge:
         signals: dict[str, Any],
     ) -> None:
         self._row = row = _Row()
-        if label_fn is None and table.raw("labels") is not None:
+        self._has_label_fn, self._signals = label_fn is not None, signals
+        self._takes_listed = label_fn is None and bool(listed_in(table))
+        if self._takes_listed:
             label_fn = self._logged_labels
         columns = {
             name: partial(_column, row, name) for name in _spellings(table, constraints, signals)
@@ -87,24 +95,26 @@ class LogJudge:
         labeller = Labeller(label_fn, columns | signals)
         labeller.check_names(constraints)
         self._columns = columns.keys() - signals.keys() if label_fn is None else set()
+        inputs = () if labeller.conditions is None else labeller.conditions.inputs
+        self._reads_obs = self._has_label_fn or any(x == "obs" or x in signals for x in inputs)
         self.spec = SafetySpec(labeller, constraints, horizon)
         self._tracker = Tracker(constraints, labeller.measured)
         self._records: list[EpisodeRecord] = []
         self._extras: list[tuple[int, bool, bool]] = []
+        self._ids: list[str] = []
+        self._unexplained: list[int] = []
         self._table: Table | None = None
-        self.doubts: dict[str, None] = {}
+        self._doubts: dict[str, None] = {}
         self.notes: dict[str, None] = {}
 
     def judge(self, episode: Episode) -> None:
-        row, (table, rows) = self._row, episode
+        row, table, rows = self._row, episode.table, episode.rows
         if table is not self._table:
-            self._table = row.table = table
-            self._labels = table.raw("labels")
-            self._letters, self._gaps = self._compared(table)
+            self._enter(table)
         row.at = rows[0]
         try:
             self._check_steps(rows)
-            terminated = self._terminated(rows)
+            terminated, truncated = self._terminated(rows), self._ended("truncated", rows)
             failures = self._run(rows, bool(terminated))
             gaps = None if self._gaps is None else self._gaps[rows]
             record = self._tracker.finish(self._return(rows), gaps)
@@ -114,11 +124,24 @@ class LogJudge:
         steps = [
             failures.get(at, record.length) for at, p in enumerate(record.parts) if not p.satisfied
         ]
-        cut_short = terminated is False and record.length < (self.spec.horizon or 0)
-        seen = table.cells("obs")
-        nan = seen is not None and has_nan([seen[at] for at in rows])
+        cut_short = not terminated and record.length < (self.spec.horizon or 0)
+        if cut_short and terminated is None and not truncated:
+            self._unexplained.append(record.length)
+            cut_short = False
+        nan = bool(self._seen) and has_nan([self._seen[at] for at in rows])
         self._records.append(record)
+        self._ids.append(episode.id)
         self._extras.append((min(steps, default=-1), nan, cut_short))
+
+    def doubts(self) -> Iterator[str]:
+        yield from self._doubts
+        if lengths := self._unexplained:
+            yield (
+                f"{len(lengths):,} of {len(self._records):,} episodes end before the horizon of "
+                f"{self.spec.horizon:,}, the shortest at step {min(lengths):,}, and may have been "
+                "cut short. The verdict covers only the logged steps. If they ended by themselves, "
+                "say so in a column 'terminated'."
+            )
 
     def sample(self) -> Sample:
         returns, lengths, wholes, parts, most_costly, labels, _ = zip(*self._records, strict=True)
@@ -133,9 +156,37 @@ class LogJudge:
         )
         failures, nan, cut_short = map(np.array, zip(*self._extras, strict=True))
         columns = {"first_failure": failures}
-        return Sample.of(
+        sample = Sample.of(
             record, self.spec.constraints, columns=columns, nan=nan, cut_short=cut_short
         )
+        numbered = all(map(_WHOLE_NUMBER.fullmatch, self._ids))
+        sample.table["episode"] = np.array([*map(int, self._ids)] if numbered else self._ids)
+        return sample
+
+    def _enter(self, table: Table) -> None:
+        self._table, conditions = table, self.spec.labeller.conditions
+        self._row.enter(table)
+        computed = set(() if conditions is None else conditions.labels)
+        taken = {*computed, *self._signals}
+        self._flags = Flags(table, self.spec.constraints, taken, self._has_label_fn)
+        self._listed = ListedLabels(
+            table, (computed - self._signals.keys()) | {*self._flags.columns}
+        )
+        if self._listed and not (self._takes_listed or self._has_label_fn):
+            raise InvalidValueError(
+                f"There are labels in {table.place}, but not in the first episode. Give every "
+                "episode a column 'labels', which may be empty."
+            )
+        self._letters, self._gaps = self._compared(table)
+        # An empty cell as it was given, which may be NaN.
+        given, read = table.raw("obs"), table.cells("obs") or []
+        self._seen = [given[at] if given and x is EMPTY else x for at, x in enumerate(read)]
+        self._row.at = 0
+        if self._reads_obs and "automaton_state" in self._row and read:
+            self._doubts.setdefault(
+                "The log has an 'automaton_state', so its observations may include that state, and "
+                "the rules then read other numbers than in a live run. Record with obs_type='none'."
+            )
 
     def _compared(self, table: Table) -> tuple[list[Labels] | None, Floats | None]:
         """Return every row's labels and gaps at once, if the rules read only columns of numbers."""
@@ -162,12 +213,15 @@ class LogJudge:
         monitors, first, last = tracker.constraints.monitor.monitors, rows[0], rows[-1]
         failures: dict[int, int] = {}
         gaps: Sequence[float] = ()
+        flags = self._flags if self._flags.columns else None
         for at in rows:
             row.at = at
             if letters is None:
                 labels, gaps = self._label_row(at == first), labeller.gaps
             else:
                 labels = letters[at]
+            if flags is not None:
+                labels = flags.added_to(labels, at)
             if at == first:
                 cost = tracker.start(None, labels, row, gaps)
             else:
@@ -180,7 +234,7 @@ class LogJudge:
 
     def _label_row(self, is_first: bool) -> Labels:
         row = self._row
-        obs = row if row.table.cells("obs") is None else row["obs"]
+        obs = row.column("obs") if self._reads_obs and row.table.cells("obs") else row
         action = _NO_ACTION if (actions := row.table.cells("action")) is None else actions[row.at]
         if is_first and _is_placeholder(action):
             action = None
@@ -189,25 +243,20 @@ class LogJudge:
         return self.spec.labeller.labels(obs, action, row, None)
 
     def _logged_labels(self, obs: Any) -> Labels:
-        if self._labels is None:
-            raise InvalidValueError("There is no column 'labels'.")
-        cell = self._labels[self._row.at]
-        labels = _labels_in(cell) if isinstance(cell, str) else () if is_missing(cell) else cell
         # A log of a live run lists the comparisons that held too, which are computed again here.
         conditions = self.spec.labeller.conditions
-        return as_labels(labels, "The cell in 'labels'").difference(
-            conditions.labels if conditions else ()
-        )
+        return self._listed.at(self._row.at).difference(conditions.labels if conditions else ())
 
     def _numbers(self, name: str, rows: Sequence[int], may_be_empty: Collection[int] = ()) -> Any:
         """Return the numbers in a column, or None if the log lacks it."""
         if (cells := self._row.table.cells(name)) is None:
             return None
-        values = [0 if cells[at] is EMPTY and at in may_be_empty else cells[at] for at in rows]
+        values = [0 if at in may_be_empty and _is_blank(cells[at]) else cells[at] for at in rows]
         if not set(map(type, values)) <= {float, int, bool}:
             for self._row.at, value in zip(rows, values, strict=True):
                 if not isinstance(scalar(value), Real):
-                    raise InvalidValueError(f"The {name} is {self._row[name]!r}, not a number.")
+                    cell = self._row.column(name)
+                    raise InvalidValueError(f"The {name} is {cell!r}, not a number.")
         return np.array(values, np.float64).ravel()
 
     def _check_steps(self, rows: Sequence[int]) -> None:
@@ -224,24 +273,34 @@ class LogJudge:
                 "episode. Sort the rows by step, and give each episode its own number."
             )
         if not (np.all(rises == 1) and steps[0] <= 1):
-            self.doubts.setdefault(
+            self._doubts.setdefault(
                 "The column 'step' skips numbers, so the log may lack states. Each row counts as "
                 "one step, and those that are missing go unjudged."
             )
 
     def _terminated(self, rows: Sequence[int]) -> bool | None:
-        if (ended := self._numbers("terminated", rows, may_be_empty=rows[:1])) is None:
-            if self.spec.constraints.monitor._reads_end:
+        terminated = self._ended("terminated", rows)
+        if self.spec.constraints.monitor._reads_end:
+            if terminated is None:
                 raise InvalidValueError(
                     "on_termination='violate' needs a column 'terminated', which is true in the "
                     "last row of an episode that terminated."
                 )
+            if terminated and len(rows) == 1:
+                raise InvalidValueError(
+                    "The episode terminated in its first row, which is its reset."
+                )
+        return terminated
+
+    def _ended(self, how: str, rows: Sequence[int]) -> bool | None:
+        """Return whether the episode ended in this way, or None if the log does not say."""
+        if (ended := self._numbers(how, rows, may_be_empty=rows[:1])) is None:
             return None
         if ended[:-1].any():
-            self._row.at = rows[ended.argmax() + 1]
-            raise InvalidValueError("The episode goes on after a row in which it terminated.")
-        if len(rows) == 1 and ended[0] and self.spec.constraints.monitor._reads_end:
-            raise InvalidValueError("The episode terminated in its first row, which is its reset.")
+            self._row.at = rows[np.flatnonzero(ended)[0] + 1]
+            raise InvalidValueError(
+                f"The episode goes on after a row in which it {how}. Give each episode its own id."
+            )
         return bool(ended[-1])
 
     def _return(self, rows: Sequence[int]) -> float:
@@ -281,29 +340,24 @@ def _is_placeholder(action: Any) -> bool:
 
 
 def _column(row: _Row, name: str, obs: Any) -> Any:
-    return row[name]
+    return row.column(name)
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell is EMPTY or cell is ABSENT
 
 
 def _spellings(table: Table, constraints: ConstraintSet, signals: Mapping[str, Any]) -> set[str]:
     """Return the columns that can be signals, also as the rules spell them in another case."""
     texts = [text for text in signals.values() if isinstance(text, str)]
     rules = " ".join([*texts, *(label for part in constraints.parts for label in _read_by(part))])
-    names = {re.sub(r"(?i)^info\.", "", name) for name in table.names} - {""}
+    names = set(map(as_signal, table.names)) - {""}
     found = {match for name in names for match in re.findall(re.escape(name), rules, re.IGNORECASE)}
-    return {
-        name for name in names | found if name.lower() not in ("obs", "action", "info", "labels")
-    }
+    return {name for name in names | found if name.lower() not in NO_SIGNALS}
 
 
 def _read_by(part: Constraint) -> set[str]:
     return {*declared_labels(part.monitor), *named_labels(part), *mentioned_texts(part.cost_fn)}
-
-
-@lru_cache(maxsize=1024)
-def _labels_in(text: str) -> list[str]:
-    """Read "lava goal", "lava|goal", or a set or list as Python prints it."""
-    quoted = [label for _, label in _QUOTED.findall(text)]
-    return quoted or re.findall(r"[^\s,;|()\[\]{}]+", re.sub(r"^(frozen)?set\(", "", text.strip()))
 
 
 def _stacked(outcomes: Sequence[Outcome]) -> Outcome:

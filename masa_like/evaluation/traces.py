@@ -14,8 +14,8 @@ from masa_like._checks import (
     whole_number,
 )
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.evaluation._log_forms import episodes_in
 from masa_like.evaluation._log_judge import LogJudge
-from masa_like.evaluation._log_tables import episodes_in
 from masa_like.evaluation._provenance import constraint_options as constraint_options_of
 from masa_like.evaluation._provenance import described, text_of, versions
 from masa_like.factory.constraints import choose_constraint
@@ -45,8 +45,8 @@ def evaluate_traces(
 
     Args:
         traces: A CSV or Parquet file, a data frame, a dict of columns, a Minari dataset, or an
-            iterable of episodes. In a table a row is a state, the column `episode` groups the
-            rows, and the other columns are signals.
+            iterable of rows, tables or episodes. In a table a row is a state, the column `episode`
+            groups the rows, and the other columns are signals.
         constraint: As for `make_env`.
         horizon: The step limit under which the episodes ran.
         label_fn: As for `make_env`. Without a column `obs`, it gets the row as a dict.
@@ -99,6 +99,6 @@ def evaluate_traces(
         },
         confidence=confidence,
         strict=flag("strict", strict),
-        doubts=log.doubts,
+        doubts=log.doubts(),
         notes=[*log.notes, _INDEPENDENT],
     )

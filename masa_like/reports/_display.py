@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from html import escape
+from typing import Any
 from unicodedata import category
 
 import numpy as np
+from numpy.typing import NDArray
 
 from masa_like._arrays import Floats
 from masa_like.reports._intervals import quantiles
 from masa_like.reports.results import ConstraintReport, Estimate, ReportFields
 
 _Row = tuple[str, str, str]
+_MOST_IDS = 5
 _UNSHOWN = ("Cc", "Cs", "Zl", "Zp")
 _REORDERING = frozenset(map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A))))
 
@@ -81,6 +84,14 @@ def _printable_rows(report: ReportFields) -> list[_Row]:
     return [(printable(name), printable(value), rest) for name, value, rest in _rows(report)]
 
 
+def worst_first(table: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+    """Return the numbers of the episodes, or their ids in a log, in the order of `worst`."""
+    margins = [column for name, column in table.items() if name.partition("[")[0] == "margin"]
+    ties = [np.min(margins, axis=0)] if margins else []
+    order = np.lexsort([*ties, -table["cum_cost"], table["satisfied"]])
+    return table["episode"][order] if "episode" in table else order
+
+
 def _first_failures(report: ReportFields) -> Floats:
     steps = np.asarray(report.per_episode.get("first_failure", []), np.float64)
     failed: Floats = steps[steps >= 0]
@@ -96,6 +107,9 @@ def _rows(report: ReportFields) -> Iterator[_Row]:
             "at step {:.0f} at the earliest, median {:.0f}, latest {:.0f}".format(*quartiles),
             "",
         )
+    if report.violations and "episode" in report.per_episode:
+        ids = worst_first(report.per_episode)[: min(report.violations, _MOST_IDS)]
+        yield "worst episodes", ", ".join(map(str, ids)), ""
     yield _estimate_row("expected return", report.expected_return, report)
     for agent, estimate in report.agent_returns.items():
         yield _estimate_row(f"  {agent}", estimate, report)

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import Any, get_args
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from masa_like._checks import one_of
 from masa_like._files import StrPath, atomic_path, read_versioned, versioned, write_versioned
 from masa_like.errors import InvalidValueError
+from masa_like.reports._display import printable
 from masa_like.reports.results import (
     ConstraintReport,
     EpisodeTable,
@@ -21,6 +23,7 @@ from masa_like.reports.results import (
 )
 
 _KIND, _VERSION, _CSV_VERSION = "report", 2, 1
+_ID = "episode"
 _BY_LEVEL = ("cost_quantiles", "cost_cvar", "margin_quantiles")
 
 
@@ -35,7 +38,9 @@ def summary(report: ReportFields) -> dict[str, Any]:
 
 def write_json(report: ReportFields, path: StrPath) -> None:
     columns = {
-        name: column.tolist() if np.isfinite(column).all() else [*map(_for_json, column.tolist())]
+        name: column.tolist()
+        if name == _ID or np.isfinite(column).all()
+        else [*map(_for_json, column.tolist())]
         for name, column in report.per_episode.items()
     }
     write_versioned(path, _KIND, _VERSION, summary(report) | {"per_episode": columns})
@@ -46,9 +51,9 @@ def _for_json(number: float) -> float | str:
     return number if math.isfinite(number) else str(number)
 
 
-def _column(stored: list[Any]) -> NDArray[Any]:
+def _column(name: str, stored: list[Any]) -> NDArray[Any]:
     column = np.array(stored)
-    return np.array([*map(float, stored)]) if column.dtype.kind == "U" else column
+    return np.array([*map(float, stored)]) if column.dtype.kind == "U" and name != _ID else column
 
 
 def _from_version_1(stored: dict[str, Any]) -> None:
@@ -63,7 +68,9 @@ def read_json(path: StrPath) -> dict[str, Any]:
         if stored["version"] == 1:
             _from_version_1(stored)
         # What `to_dict` gives is a report too, without its sample.
-        columns = {name: _column(each) for name, each in stored.get("per_episode", {}).items()}
+        columns = {
+            name: _column(name, each) for name, each in stored.get("per_episode", {}).items()
+        }
         if any(column.shape != (stored["episodes"],) for column in columns.values()):
             raise ValueError("a column does not have one entry per episode")
         named = {
@@ -99,12 +106,16 @@ def write_csv(report: ReportFields, path: StrPath) -> None:
     if not report.per_episode or report.episodes is None:
         raise InvalidValueError("This report has no episodes to put in a CSV. Save it as JSON.")
     columns = {
-        "episode": np.arange(report.episodes),
+        _ID: np.arange(report.episodes),
         **report.per_episode,
         "format_version": np.full(report.episodes, _CSV_VERSION),
     }
+    if columns[_ID].dtype.kind == "U":
+        # A spreadsheet would run an id that starts like a formula.
+        ids = map(printable, columns[_ID].tolist())
+        columns[_ID] = np.array([re.sub(r"^(?=\s*[=+\-@])", "'", each) for each in ids])
     with atomic_path(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        # Users' text is only in headings, quoted and after a fixed word, so it is never a formula.
+        # Users' text in headings is quoted and after a fixed word, so it is never a formula.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns)
         writer.writerows(zip(*(column.tolist() for column in columns.values()), strict=True))

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from masa_like._checks import whole_number
 from masa_like._files import StrPath
 from masa_like.errors import InvalidValueError
-from masa_like.reports._display import as_html, as_text
+from masa_like.reports._display import as_html, as_text, worst_first
 from masa_like.reports._plot import plot
 from masa_like.reports._storage import read_json, summary, write_csv, write_json
 from masa_like.reports.results import ReportFields
@@ -49,11 +47,12 @@ class Report(ReportFields):
         per_episode: The sample, as columns: `ep_reward`, `ep_length`, `cum_cost`, `satisfied`;
             `cum_cost[NAME]` and `satisfied[NAME]` per named constraint; `interventions` with a
             shield; `margin` for a formula of comparisons; and `seed`, that of each episode's
-            reset, unless the batched engine ran.
+            reset, unless the batched engine ran. A log's has `first_failure`, and its own ids as
+            `episode`.
     """
 
-    def worst(self, n: int = 1) -> list[int]:
-        """Return the numbers of the `n` worst episodes, for `replay`.
+    def worst(self, n: int = 1) -> list[Any]:
+        """Return the numbers of the `n` worst episodes, for `replay`, or their ids in a log.
 
         Unsatisfied episodes come first, then the most costly, then those with the least margin.
         """
@@ -62,10 +61,7 @@ class Report(ReportFields):
             raise InvalidValueError(
                 "This report has no episodes. Those of evaluate() do, also after save and load."
             )
-        margins = [column for name, column in table.items() if name.partition("[")[0] == "margin"]
-        ties = [np.min(margins, axis=0)] if margins else []
-        order = np.lexsort([*ties, -table["cum_cost"], table["satisfied"]])
-        return [int(episode) for episode in order[:count]]
+        return list(worst_first(table)[:count].tolist())
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report without `per_episode`, as versioned JSON data."""
