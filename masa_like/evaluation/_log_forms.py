@@ -1,6 +1,7 @@
 """Finding the episodes in every form of log that `evaluate_traces` takes."""
 
 import os
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -181,7 +182,7 @@ def _grouped(table: Table) -> Iterator[Episode]:
 
 
 def _id_text(cell: Any) -> str:
-    """The chunks of one file may have the same id as 7, 7.0 and "7"."""
-    if type(cell) is not int and is_missing(cell):
-        return ""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+    """One log may have the same id as 7, 7.0, "7" and "7.0"."""
+    if type(cell) is int:
+        return str(cell)
+    return "" if is_missing(cell) else re.sub(r"^(-?\d+)[.,]0$", r"\1", str(cell).strip())

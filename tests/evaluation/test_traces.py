@@ -336,6 +336,11 @@ def test_an_episode_may_span_chunks(size):
         costs(pd.read_csv(io.StringIO(text[:-2]), chunksize=size), cost_when="hot")
 
 
+def test_a_whole_number_is_one_id_however_it_is_written(tmp_path):
+    report = judged("episode,speed,crashed\n7,1,0\n7.0,1,0\n", tmp_path)
+    assert report.per_episode["episode"].tolist() == [7]
+
+
 def test_tables_that_share_an_id_must_show_that_it_is_one_episode():
     run = {"episode": [0, 0], "hot": [1, 1]}
     assert costs([run | {"step": [0, 1]}, run | {"step": [2, 3]}], cost_when="hot") == [4]
