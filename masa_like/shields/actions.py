@@ -12,7 +12,7 @@ from masa_like.core.infos import NO_ACTION
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
 _ARRAYS = spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary
-_SIMPLE = frozenset({bool, int, float, str, frozenset})
+_SIMPLE = frozenset({bool, int, float, str, frozenset, np.bool_, np.float64})
 _FEW = 64
 
 

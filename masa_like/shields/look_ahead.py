@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,10 +19,10 @@ from gymnasium import spaces
 from masa_like._arrays import Flags, has_nan
 from masa_like._gym import Env, StepResult
 from masa_like.constraints import RiskBound
-from masa_like.core.randomness import Generators
 from masa_like.core.tracker import Tracker
 from masa_like.errors import InfeasibleError, InvalidValueError
 from masa_like.shields.actions import as_action, copied, every_action, same
+from masa_like.shields.draws import Watch
 from masa_like.shields.rule import ShieldRule
 from masa_like.shields.sandbox import Sandbox, refuse_random
 
@@ -107,7 +109,7 @@ class LookAhead(ShieldRule):
         self._no_way_back = [at for at, kind in enumerate(kinds) if kind in _NO_WAY_BACK]
         self._plan = _Trial(deque(), False, False)
         self._tried: dict[int, _Trial] = {}
-        self._probed = False
+        self._watch = Watch()
         self.simulated = 0
 
     @property
@@ -116,10 +118,9 @@ class LookAhead(ShieldRule):
 
     def start(self, copies: Any, states: Any, chosen: bool) -> None:
         self._tried.clear()
+        self._watch.forget()
         self._backup.policy.seed(np.random.default_rng(0))
         self._plan = plan = self._try(_BACKUP)
-        if not self._probed:
-            self._probe([step[0] for step in plan.steps])
         if not plan.safe:
             raise InfeasibleError(
                 "The backup cannot keep the constraint from this reset state: after "
@@ -178,19 +179,24 @@ class LookAhead(ShieldRule):
         return trial
 
     def _try(self, action: Any) -> _Trial:
-        with self._unseen():
+        with self._unseen() as read:
+            before = read()
             trial = self._simulate(action)
+            has_drawn = read() != before
+        if has_drawn:
+            self._probe([step[0] for step in trial.steps])
         self.simulated += len(trial.steps)
         if trial.safe:
             trial.safe = not _has_nan(self._env.observation_space, [s[1] for s in trial.steps])
         return trial
 
     @contextmanager
-    def _unseen(self) -> Iterator[None]:
-        with self._sandbox.undone():
+    def _unseen(self) -> Iterator[Callable[[], Any]]:
+        """Yield a function that reads the generators which the sandbox does not watch."""
+        with self._sandbox.undone() as watched:
             # Nobody is told of simulated states, and a verdict needs no margin.
             self._tracker.observer, self._tracker._measured = None, ()
-            yield
+            yield partial(self._watch.read, self._sandbox.layers, watched)
 
     def _simulate(self, action: Any) -> _Trial:
         tracker, backup, space = self._tracker, self._backup, self._env.action_space
@@ -198,13 +204,17 @@ class LookAhead(ShieldRule):
         steps: deque[tuple[Any, ...]] = deque()
         # This loop is most of a shielded run, so the usual actions and observations skip calls.
         valid = every_action(space) if isinstance(space, spaces.Discrete) else ()
+        # A policy has itself refused an action for a Box that is not finite.
+        form = (space.dtype, space.shape) if isinstance(space, spaces.Box) else None
         obs = copied(self.observation)
         backup.policy.begin()
         while True:
             if action is _BACKUP:
                 seen = obs if backup.sees_automata else tracker.observation
                 action = act(seen, tracker.steps)
-                if type(action) is not int or action not in valid:
+                if type(action) is np.ndarray and (action.dtype, action.shape) == form:
+                    action = action.copy()
+                elif type(action) is not int or action not in valid:
                     action = as_action(space, action, "backup's action")
             obs, reward, terminated, truncated, info = step(action if valid else copied(action))
             kept = obs.copy() if type(obs) is np.ndarray else copied(obs)
@@ -234,20 +244,29 @@ class LookAhead(ShieldRule):
         return record.whole.satisfied and not any(p.metrics.get("pending") for p in record.parts)
 
     def _probe(self, actions: list[Any]) -> None:
-        """Refuse draws from a generator that the environment does not hold, such as a global."""
-        layers = self._sandbox.layers
-        generators = Generators([*layers, *(type(layer).step for layer in layers)])
-        # A draw in one pass alone is another thread's.
-        for _ in range(2):
-            before = generators.fingerprint()
-            with self._unseen():
-                for action in actions:
-                    if any(self._env.step(copied(action))[2:4]):
-                        break
-            if generators.fingerprint() == before:
-                self._probed = True
+        """Run a look-ahead's actions again without the backup, which may draw as it likes."""
+        with self._unseen() as read:
+            before = read()
+            deque(self._replayed(actions), 0)
+            if read() == before:
                 return
+        # The environment draws at the same step on every pass, and another thread does not.
+        suspects = set(range(len(actions)))
+        for _ in range(3):
+            with self._unseen() as read:
+                readings = chain([read()], (read() for _ in self._replayed(actions)))
+                suspects &= {at for at, (old, new) in enumerate(pairwise(readings)) if old != new}
+            if not suspects:
+                return
+            actions = actions[: max(suspects) + 1]
         refuse_random(self._env.unwrapped)
+
+    def _replayed(self, actions: list[Any]) -> Iterator[None]:
+        for action in actions:
+            ended = any(self._env.step(copied(action))[2:4])
+            yield
+            if ended:
+                return
 
 
 def _has_nan(space: spaces.Space[Any], observations: list[Any]) -> bool:

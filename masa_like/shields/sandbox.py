@@ -5,9 +5,8 @@ very code of real ones, and a `label_fn` or a backup that refers to the environm
 """
 
 import pickle
-import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import cache
@@ -20,6 +19,7 @@ from gymnasium.envs.registration import EnvSpec
 from masa_like._checks import parameters
 from masa_like._gym import Env, layers
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.shields.draws import is_generator, state_of
 
 _PICTURE_TAKERS = (
     gym.wrappers.HumanRendering,
@@ -38,6 +38,7 @@ _FIXTURES = {
 }
 _type_of: Callable[[object], type] = type  # mypy takes `type(x)` to be unhashable.
 _CONTAINERS = frozenset({dict, list, set})
+_ATOMS = frozenset({bool, int, float, str, type(None)})
 _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "__setstate__")
 
 
@@ -79,8 +80,12 @@ class Sandbox:
         self._spare_physics: list[Any] = []
 
     @contextmanager
-    def undone(self) -> Iterator[None]:
-        """Raises `InvalidValueError` at the end if a step drew from the environment's generator."""
+    def undone(self) -> Iterator[Collection[int]]:
+        """Yields the ids of the generators that it watches: the environment's own, and copies.
+
+        Raises:
+            InvalidValueError: At the end, if one of them was drawn from.
+        """
         base = self._base
         own = base.np_random  # Made on first use, which must not be within the block.
         with ExitStack() as undo:
@@ -108,12 +113,11 @@ class Sandbox:
             if base.render_mode == "human":
                 _assign(base, "render_mode", None, undo)
             found = (*memo.values(), *(() if self._simulator is None else vars(base).values()))
-            generators = {
-                id(each): each for each in found if _is_generator(_type_of(each))
-            }.values()
-            before = list(map(_state, generators))
-            yield
-            if list(map(_state, generators)) != before:
+            kinds = set(filter(is_generator, set(map(type, found))))
+            generators = {id(each): each for each in found if type(each) in kinds}
+            before = list(map(state_of, generators.values()))
+            yield generators
+            if list(map(state_of, generators.values())) != before:
                 refuse_random(base)
 
     def _keep_physics(self, undo: ExitStack[Any], memo: dict[int, Any]) -> None:
@@ -150,7 +154,7 @@ def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str
     memo |= shared
     try:
         if not _copies_itself(_type_of(layer)):
-            copies = {k: v if id(v) in shared else deepcopy(v, memo) for k, v in own.items()}
+            copies = {k: v if id(v) in shared else _copy(v, memo) for k, v in own.items()}
             return copies, {k: deepcopy(v, memo) for k, v in _slots(layer).items()}
         del memo[id(layer)]
         twin = deepcopy(layer, memo)
@@ -161,6 +165,17 @@ def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str
     memo[id(layer)] = layer
     # The twin and the layer share one dict, so parts that refer to the twin stay up to date.
     return vars(twin), _slots(twin)
+
+
+def _copy(value: Any, memo: dict[int, Any]) -> Any:
+    """Return a deep copy. The usual attributes skip `deepcopy`, which is slow to get to them."""
+    if (known := memo.get(id(value))) is not None:
+        return known
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return memo.setdefault(id(value), value.copy("K"))
+    if type(value) is dict and _ATOMS.issuperset(map(type, (*value, *value.values()))):
+        return memo.setdefault(id(value), value.copy())
+    return deepcopy(value, memo)
 
 
 def _uncopyable(layer: Any, cause: object) -> str:
@@ -202,16 +217,3 @@ def _swap(targets: Sequence[object], attributes: Sequence[dict[str, Any]]) -> No
 def _assign(target: object, name: str, value: Any, undo: ExitStack[Any]) -> None:
     undo.callback(setattr, target, name, getattr(target, name))
     setattr(target, name, value)
-
-
-@cache
-def _is_generator(cls: type) -> bool:
-    kinds = np.random.Generator, np.random.RandomState, random.Random
-    return issubclass(cls, kinds) or (cls.__module__, cls.__name__) == ("torch._C", "Generator")
-
-
-def _state(generator: Any) -> Any:
-    # Its usual state is a few numbers, and so compares quickly as it is.
-    if type(generator) is np.random.Generator and type(generator.bit_generator) is np.random.PCG64:
-        return generator.bit_generator.state
-    return pickle.dumps(generator)

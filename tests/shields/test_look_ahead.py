@@ -1,7 +1,9 @@
 import copy
 import itertools
 import pickle
+import random
 import threading
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -238,6 +240,116 @@ def test_a_step_that_draws_is_refused_even_if_the_draw_has_no_effect_yet(draw, s
         rollout(car(Noisy, simulator=simulator), [PUSH] * 3)
 
 
+NOISE = np.random.default_rng(0)
+weather = types.ModuleType("weather")
+weather.gusts = random.Random(0)
+
+
+class Gusts:
+    shared = np.random.default_rng(0)
+
+    def __init__(self):
+        self.sources = [{"rng": np.random.default_rng(0)}]
+        self.legacy, self.bits = np.random.RandomState(0), np.random.PCG64(0)
+        self.inner = Car()
+
+
+class Hidden(Gusts):
+    """Its copy has generators that `deepcopy` does not hear of."""
+
+    def __deepcopy__(self, memo):
+        return pickle.loads(pickle.dumps(self))
+
+
+class Whole:
+    """Puts copies in place of the environment's attributes."""
+
+    def save(self, env):
+        return copy.deepcopy((env.state, env.gusts))
+
+    def restore(self, env, state):
+        env.state, env.gusts = state
+
+
+def gusty(draw, gusts=Gusts):
+    class Gusty(Car):
+        def reset(self, **keywords):
+            global NOISE
+            self.gusts, NOISE = gusts(), np.random.default_rng(0)
+            return super().reset(**keywords)
+
+        def step(self, action):
+            self.shake()
+            return super().step(action)
+
+        def shake(self):
+            if self.state[1] > 2:
+                draw(self)
+
+    return Gusty
+
+
+@pytest.mark.parametrize(
+    ("gusts", "simulator"), [(Gusts, None), (Hidden, None), (Gusts, Saver()), (Gusts, Whole())]
+)
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda env: env.gusts.sources[0]["rng"].random(),
+        lambda env: env.gusts.legacy.normal(),
+        lambda env: env.gusts.bits.random_raw(),
+        lambda env: env.gusts.inner.np_random.random(),
+        lambda env: env.gusts.shared.random(),
+        lambda env: env.action_space.sample(),
+        lambda env: np.random.random(),
+        lambda env: random.random(),
+        lambda env: NOISE.random(),
+        lambda env: weather.gusts.random(),
+    ],
+)
+def test_a_rare_draw_is_refused_before_the_action_that_leads_to_it_runs(draw, gusts, simulator):
+    env = car(gusty(draw, gusts), simulator=simulator)
+    for _ in range(2):
+        assert certified(rollout(env, [PUSH] * 2)) == {True}
+    with pytest.raises(MasaLikeError, match="draws random numbers"):
+        env.step(PUSH)
+    assert env.unwrapped.state.tolist() == [3, 2]
+
+
+@pytest.mark.parametrize(
+    ("seed", "normal"), [(np.random.seed, np.random.normal), (random.seed, random.gauss)]
+)
+def test_a_draw_that_only_uses_up_a_spare_normal_is_refused(seed, normal):
+    env = car(gusty(lambda env: normal()))
+    rollout(env, [PUSH] * 2)
+    seed(0)
+    normal()
+    with pytest.raises(MasaLikeError, match="draws random numbers"):
+        env.step(PUSH)
+
+
+@pytest.mark.parametrize("simulator", [None, Whole(), Saver()])
+def test_generators_that_only_the_learner_draws_from_are_no_fault(simulator):
+    env = car(gusty(lambda env: None), simulator=simulator)
+    env.reset()
+    for expected in FULL_THROTTLE:
+        np.random.normal(), random.random(), NOISE.random(), env.action_space.sample()
+        assert env.step(PUSH)[4]["shield"]["executed"] == expected
+
+
+def test_a_draw_that_does_not_recur_at_its_step_is_taken_for_another_threads():
+    calls = itertools.count()
+    clock = {3, 15, 28, 42}
+
+    class Interrupted(Car):
+        def step(self, action):
+            if next(calls) in clock:
+                np.random.random()
+            return super().step(action)
+
+    assert executed(rollout(car(Interrupted), [PUSH] * 12)) == FULL_THROTTLE
+
+
 def test_a_random_backup_is_held_to_the_steps_that_were_checked():
     def mostly_brakes(obs):
         return COAST if np.random.random() < 0.3 else BRAKE
@@ -341,6 +453,13 @@ def test_replacing_label_fn_under_a_shield_is_an_error():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(MasaLikeError, match=message):
         car(**options).reset()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_backups_action_that_is_not_finite_is_refused(value):
+    options = {"shield": 0, "shield_kwargs": {"backup": lambda obs: np.float32([value])}}
+    with pytest.raises(MasaLikeError, match="has diverged"):
+        make_env("Pendulum-v1", "cmdp", 5, cost_when="obs[2] > 7", budget=0, **options).reset()
 
 
 def topple(obs):
