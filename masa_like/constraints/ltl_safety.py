@@ -115,9 +115,7 @@ class LTLSafety(MachineMonitor):
             self._unmet = unmet_states(machine, compile_text(dfa._text, True, True, of_all))
 
     def for_group(self, of_all: Labels) -> "LTLSafety":
-        from masa_like.logic._dfa import compiled
-
-        dfa, ending = compiled(self.cost_fn.dfa._text, of_all), self._on_termination
+        dfa, ending = self.cost_fn.dfa._for_group(of_all), self._on_termination
         return LTLSafety(dfa, self.obs_type, self.cost_fn._sticky, ending, of_all)
 
     def _move(self, memory: int, labels: Labels) -> tuple[int, float]:

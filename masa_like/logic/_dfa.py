@@ -131,6 +131,9 @@ class DFA:
     def _repr_html_(self) -> str:
         return _export.html(self._snapshot(), self._states, self._formula)
 
+    def _for_group(self, of_all: Labels) -> "DFA":
+        return _compiled(self._text, of_all)
+
     def _snapshot(self) -> Machine:
         if self._frozen is None:
             self._frozen = self._draft.freeze(self._initial, self._violations)
@@ -162,10 +165,10 @@ def compile_ltl(text: str) -> DFA:
     """
     if not isinstance(text, str):
         raise InvalidTypeError(f"A formula must be a str, such as 'G !lava', not {text!r}.")
-    return compiled(text)
+    return _compiled(text)
 
 
-def compiled(text: str, of_all: Labels | None = None) -> DFA:
+def _compiled(text: str, of_all: Labels | None = None) -> DFA:
     from masa_like.logic.compiler import compile_text
 
     machine = compile_text(text, of_all=of_all)
