@@ -18,6 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from masa_like.logic import DFA
+
 _DEEPEST = 40
 _ABSENT = object()
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD", "LOAD_FAST")
@@ -78,6 +80,9 @@ class _Reader:
             return sorted(map(text, value))
         if isinstance(value, list | tuple):
             return map(text, value)
+        if isinstance(value, DFA) and value._formula is None:
+            self.is_needed = True
+            return [str(value)]
         if isinstance(value, partial):
             return map(text, (value.func, value.args, value.keywords))
         if isinstance(value, MethodType):

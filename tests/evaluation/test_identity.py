@@ -12,6 +12,7 @@ import pytest
 from masa_like import MasaLikeError, compare, evaluate, make_env
 from masa_like.evaluation import replay
 from masa_like.evaluation._provenance import text_of
+from masa_like.logic import DFA, Atom
 from masa_like.reports.identity import task_differences
 
 IMPORTS = "import argparse, functools, itertools, numpy as np\n"
@@ -115,3 +116,12 @@ def test_a_report_without_fingerprints_joins_either_task_but_not_both():
     assert task_differences(old, one) == task_differences(old, other) == []
     with pytest.raises(MasaLikeError, match="differ in label_fn"):
         compare({"a": [old, one, other]})
+
+
+def test_an_automaton_without_a_formula_is_known_by_its_edges():
+    def never(label):
+        dfa = DFA([0, 1], 0, [1])
+        dfa.add_edge(0, 1, Atom(label))
+        return text_of(dfa)
+
+    assert never("lava") == never("lava") != never("bomb")
