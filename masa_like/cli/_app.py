@@ -17,7 +17,7 @@ import typer
 from typer.core import TyperCommand
 
 from masa_like.cli import _experiments, _inspect, _judge, _run
-from masa_like.cli._output import Exit
+from masa_like.cli._output import Exit, show
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeError
 
 
@@ -37,6 +37,8 @@ class GuardedCommand(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
+        except BrokenPipeError as error:  # Typer would exit with 1, which is a verdict.
+            raise OSError(f"A pipe closed before the command had finished: {error}") from error
         except SystemExit as error:
             raise InvalidValueError(
                 'Code that a "module:name" points at called sys.exit, so nothing was judged. Put '
@@ -72,7 +74,7 @@ def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        typer.echo(version("masa-like"))
+        show(version("masa-like"))
         raise typer.Exit
 
 
@@ -95,7 +97,7 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="masa-like")
         except (MasaLikeError, gym.error.Error, OSError) as error:
-            typer.echo(f"Error: {_with_flags(str(error))}", err=True)
+            show(f"Error: {_with_flags(str(error))}", err=True)
             sys.exit(Exit.USAGE)
         # Python's own code for a crash is 1, which a build would read as a verdict.
         except Exception:  # noqa: BLE001
@@ -122,4 +124,4 @@ def _with_flags(message: str) -> str:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    typer.echo(f"Warning: {message}", err=True)
+    show(f"Warning: {message}", err=True)

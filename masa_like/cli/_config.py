@@ -1,6 +1,5 @@
 """`--config`: a task, and the options of commands, in a TOML file."""
 
-import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +7,7 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from masa_like._checks import did_you_mean, keywords, merged
-from masa_like.errors import FileFormatError, UnknownNameError
+from masa_like.errors import FileFormatError, InvalidTypeError, UnknownNameError
 from masa_like.factory import make_env
 from masa_like.factory.plain_data import is_constraint_data
 from masa_like.plugins.entries import resolve
@@ -19,10 +18,20 @@ from masa_like.plugins.registry import CONSTRAINTS
 _NOT_OF_A_TASK = ("record_video", "record_video_episode_trigger", "video_folder", "video_kwargs")
 _TASK_KEYS = frozenset(keywords(make_env)) - {*_NOT_OF_A_TASK, "cost_fn"}
 
+# A flag overrides one key of these, so they cannot be an option's default.
+_TABLES = ("learner", "method_option")
+
+
+def read_table(path: Path | None, key: str) -> dict[str, Any]:
+    return {} if path is None else merged({}, f"{key} in {path}", _read(path).get(key))
+
 
 def read_task(path: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return a file's keywords of `make_env`, and apart from them its constraint's options."""
     stored = {} if path is None else _read(path)
+    for key in ("wrappers", "known_labels"):
+        if isinstance(stored.get(key), str):
+            stored[key] = [stored[key]]
     task = {key: value for key, value in stored.items() if key in _TASK_KEYS}
     options = {key: value for key, value in stored.items() if key in _option_names()}
     options = merged(options, "constraint_kwargs", task.pop("constraint_kwargs", None))
@@ -50,14 +59,10 @@ def _set_defaults(context: Context, path: Path | None) -> Path | None:
     if path is None:
         return None
     commands: Any = context.find_root().command
-    flags = {
-        parameter.opts[0].removeprefix("--").replace("-", "_"): parameter.name
-        for command in commands.commands.values()
-        for parameter in command.params
-    }
+    flags = {_key_of(each) for command in commands.commands.values() for each in command.params}
     of_task = _TASK_KEYS | _option_names()
     # These flags give one entry of a table, and the file has the table.
-    known = (flags.keys() | of_task) - {
+    known = (flags | of_task) - {
         "config",
         "cost_label",
         "env_kwarg",
@@ -68,16 +73,27 @@ def _set_defaults(context: Context, path: Path | None) -> Path | None:
     stored = _read(path)
     for key in stored.keys() - known:
         raise UnknownNameError(f"{path} has the unknown key {key!r}.{did_you_mean(key, known)}")
-    context.default_map = {flags[key]: _as_typed(stored[key]) for key in stored.keys() - of_task}
+    context.default_map = {
+        str(each.name): _as_typed(f"{key} in {path}", stored[key], each)
+        for each in context.command.params
+        if (key := _key_of(each)) in stored.keys() - {*of_task, *_TABLES}
+    }
     return path
 
 
-def _as_typed(value: Any) -> Any:
-    """Give a table as KEY=VALUE options, and a list of numbers as --seeds has it."""
-    if isinstance(value, dict):
-        return [f"{key}={json.dumps(item)}" for key, item in value.items()]
-    is_numbers = isinstance(value, list) and all(isinstance(each, int) for each in value)
-    return ",".join(map(str, value)) if is_numbers else value
+def _key_of(parameter: Any) -> str:
+    return str(parameter.opts[0]).removeprefix("--").replace("-", "_")
+
+
+def _as_typed(what: str, value: Any, parameter: Any) -> str | list[str]:
+    """Give a value as the text of its flag, so that it is checked as that is."""
+    items = value if isinstance(value, list) else [value]
+    takes_several = parameter.multiple or parameter.name == "seeds"
+    if any(isinstance(x, list | dict) for x in (items if takes_several else [value])):
+        kind = "a value or a list of values" if takes_several else "a single value"
+        raise InvalidTypeError(f"{what} must be {kind}, not {value!r}.")
+    texts = [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in items]
+    return texts if parameter.multiple else ",".join(texts)
 
 
 ConfigFile = Annotated[

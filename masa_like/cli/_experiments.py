@@ -1,6 +1,8 @@
 """The commands `train` and `compare`."""
 
+import operator
 import re
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +10,9 @@ import typer
 from typer import Argument, Option
 
 from masa_like._checks import one_of
-from masa_like.cli._output import Exit
-from masa_like.cli._setup import Setup, ShieldBound, pairs, takes_setup
+from masa_like.cli._config import read_table
+from masa_like.cli._output import Exit, show
+from masa_like.cli._setup import Setup, ShieldBound, pairs, takes_setup, typed_value
 from masa_like.cli._workers import Scheduler, Workers, executor_for
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
@@ -52,6 +55,7 @@ def train(
 ) -> None:
     """Train with Stable-Baselines3, and judge each seed. Exits with 0 whatever the verdicts."""
     from masa_like.adapters import sb3
+    from masa_like.adapters.sb3._plan import overridden_gains
     from masa_like.reports import comparison, runs
 
     if repeat is None:
@@ -70,21 +74,24 @@ def train(
         "deterministic": deterministic,
     }
     settings |= {name: value for name, value in given.items() if value is not None}
-    for name, more in (
-        ("learner_kwargs", pairs("--learner", learner)),
-        ("method_kwargs", pairs("--method-option", method_option)),
+    for name, key, texts, override in (
+        ("learner_kwargs", "learner", learner, operator.or_),
+        ("method_kwargs", "method_option", method_option, overridden_gains),
     ):
-        settings[name] = settings.get(name, {}) | more
+        flags = pairs("--" + key.replace("_", "-"), texts, typed_value)
+        settings[name] = reduce(
+            override, [settings.get(name, {}), read_table(setup.config, key), flags]
+        )
     folders = [runs.seed_folder(out, seed) for seed in settings["seeds"]]
     try:
         with executor_for(workers, scheduler) as executor:
             sb3.train(out=out, video=video, executor=executor, **settings)
     except KeyboardInterrupt:
-        typer.echo(f"Interrupted. What was done is in {out}.", err=True)
+        show(f"Interrupted. What was done is in {out}.", err=True)
         raise typer.Exit(Exit.INTERRUPTED) from None
-    typer.echo(comparison.compare(folders))
+    show(comparison.compare(folders))
     for folder in folders:
-        typer.echo(f"Saved: {folder}")
+        show(f"Saved: {folder}")
 
 
 def _repeated(path: Path) -> dict[str, Any]:
@@ -145,9 +152,9 @@ def compare(
     for name, _, path_text in (text.partition("=") for text in paths if text not in bare):
         methods.setdefault(name, []).append(Path(path_text))
     result = comparison.compare(methods, confidence=confidence)
-    typer.echo(result if format == "text" else getattr(result, f"to_{format}")().rstrip("\n"))
+    show(result if format == "text" else getattr(result, f"to_{format}")().rstrip("\n"))
     if format == "csv":  # The other forms hold the notes.
         for note in result.notes:
-            typer.echo(note, err=True)
+            show(note, err=True)
     for path in save or ():
         result.save(path)

@@ -7,8 +7,9 @@ import typer
 from typer import Argument, Option
 
 from masa_like._checks import one_of
-from masa_like.cli._output import AsJson, Exit, print_json, print_table
-from masa_like.cli._setup import CostFnName, EnvKwargs, EnvName, LabelFnName, loaded, pairs
+from masa_like.cli._config import ConfigFile
+from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
+from masa_like.cli._setup import CostFnName, EnvKwargs, EnvName, LabelFnName, Setup
 from masa_like.constraints import Constraint
 from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice, Entry
@@ -29,7 +30,7 @@ def list_registered(as_json: AsJson = False) -> None:
     for kind, rows in (("environment", environments), ("constraint", constraints)):
         shown = ["provider", "summary"]
         print_table([kind, *shown], ([row[key] for key in ("name", *shown)] for row in rows))
-        typer.echo()
+        show()
 
 
 def _listed(entry: Entry, **more: Any) -> dict[str, Any]:
@@ -45,7 +46,8 @@ def _usual(choice: ConstraintChoice | None) -> Any:
 
 
 def check(
-    name: EnvName,
+    name: EnvName = None,
+    config: ConfigFile = None,
     label_fn: LabelFnName = None,
     cost_fn: CostFnName = None,
     env_kwarg: EnvKwargs = None,
@@ -54,19 +56,15 @@ def check(
     """Run the conformance check on an environment. Exits with 1 if it fails."""
     from masa_like.testing import ConformanceError, check_environment
 
+    setup = Setup(name, config, label_fn=label_fn, cost_fn=cost_fn, env_kwarg=env_kwarg)
     try:
-        result = check_environment(
-            name,
-            env_kwargs=pairs("--env-kwarg", env_kwarg) or None,
-            label_fn=loaded(label_fn),
-            cost_fn=loaded(cost_fn),
-        )
+        result = check_environment(**setup.environment())
     except ConformanceError as error:
         result = error.result
     if as_json:
         print_json(result.to_dict())
     else:
-        typer.echo(result)
+        show(result)
     raise typer.Exit(Exit.HOLDS if result.passed else Exit.VIOLATED)
 
 
@@ -81,7 +79,7 @@ def ltl(
     writers: dict[str, Callable[[DFA], str]] = {"text": str, "dot": DFA.to_dot, "hoa": DFA.to_hoa}
     write, dfa = writers[one_of("format", form, writers)], compile_ltl(formula)
     if not as_json:
-        typer.echo(write(dfa))
+        show(write(dfa))
         return
     print_json(
         {

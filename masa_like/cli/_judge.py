@@ -12,7 +12,7 @@ from typer import Option
 from masa_like._checks import keywords
 from masa_like._files import atomic_path
 from masa_like._gym import Env
-from masa_like.cli._output import AsJson, Exit, print_json
+from masa_like.cli._output import AsJson, Exit, print_json, show
 from masa_like.cli._setup import (
     Episodes,
     PolicyName,
@@ -134,13 +134,13 @@ def solve(
             if as_json:
                 print_json({"feasible": False, "least": error.least, "message": str(error)})
             else:
-                typer.echo(str(error))
+                show(str(error))
             raise typer.Exit(Exit.VIOLATED) from None
         report = evaluation.verify(env, solution.policy)
     if as_json:
         print_json({"feasible": True, "value": solution.value, "report": report.to_dict()})
     else:
-        typer.echo(f"Best expected return: {solution.value:.9g}\n\n{report}")
+        show(f"Best expected return: {solution.value:.9g}\n\n{report}")
     if save_policy is not None:
         array = solution.policy.to_array()
         with atomic_path(save_policy) as scratch, scratch.open("wb") as file:
@@ -165,7 +165,7 @@ def sampled(
         evaluation.run(executor)
     except KeyboardInterrupt:
         if not evaluation.samples:
-            typer.echo("Interrupted before any episode finished.", err=True)
+            show("Interrupted before any episode finished.", err=True)
             raise typer.Exit(Exit.INTERRUPTED) from None
     return evaluation.report()
 
@@ -175,7 +175,7 @@ def _conclude(report: "Report", paths: list[Path] | None, as_json: bool) -> NoRe
     if as_json:
         print_json(report.to_dict())
     else:
-        typer.echo(report)
+        show(report)
     for path in paths or ():
         report.save(path)
     raise typer.Exit(Exit.INTERRUPTED if report.partial else Exit[report.verdict.upper()])

@@ -1,6 +1,8 @@
 """Exit codes, JSON and tables."""
 
 import json
+import os
+import sys
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Annotated, Any
@@ -19,8 +21,17 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+def show(text: object = "", *, err: bool = False) -> None:
+    """Print. If the reader has left, as `head` does, the files and the exit code still count."""
+    try:
+        typer.echo(text, err=err)
+    except BrokenPipeError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), (sys.stderr if err else sys.stdout).fileno())
+
+
 def print_json(result: Any) -> None:
-    typer.echo(json.dumps(result, indent=2, allow_nan=False))
+    show(json.dumps(result, indent=2, allow_nan=False))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -39,4 +50,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     console = Console()
     # No column is cut: a table that is too wide runs past the edge instead.
     needed = sum(3 + max(map(cell_len, map(str, [c.header, *c.cells]))) for c in columns) + 20
-    Console(width=max(console.width if console.is_terminal else 160, needed)).print(table)
+    console.width = max(console.width if console.is_terminal else 160, needed)
+    with console.capture() as drawn:
+        console.print(table)
+    show(drawn.get().removesuffix("\n"))

@@ -1,4 +1,4 @@
-"""The `run` command."""
+"""The commands `run` and `replay`."""
 
 import math
 import os
@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from masa_like.cli._config import ConfigFile
 from masa_like.cli._judge import sampled
-from masa_like.cli._output import AsJson, Exit, print_json, print_table
+from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
 from masa_like.cli._setup import (
     Episodes,
     PolicyName,
@@ -22,7 +23,7 @@ from masa_like.cli._setup import (
     takes_setup,
     task_for,
 )
-from masa_like.errors import InvalidTypeError
+from masa_like.errors import InvalidTypeError, InvalidValueError
 
 _HEADINGS = {
     "ep_reward": "return",
@@ -63,13 +64,13 @@ def run(
     if as_json:
         print_json({"episodes": rows, "videos": videos, "partial": report.partial})
     else:
-        typer.echo(f"{name}, horizon {report.horizon}, {report.type}: {report.bound}\n")
+        show(f"{name}, horizon {report.horizon}, {report.type}: {report.bound}\n")
         print_table(
             ["episode", *map(_heading, columns)],
             ([number, *map(_cell, row.items())] for number, row in enumerate(rows)),
         )
         for path in videos:
-            typer.echo(f"Video: {path.removeprefix(os.getcwd() + os.sep)}")
+            show(f"Video: {path.removeprefix(os.getcwd() + os.sep)}")
     if report.partial:
         raise typer.Exit(Exit.INTERRUPTED)
 
@@ -91,34 +92,39 @@ def _cell(item: tuple[str, Any]) -> str:
 
 
 def replay(
+    context: typer.Context,
     report_file: Annotated[
         Path, Argument(metavar="REPORT", help="A report that evaluate or train saved, or a run.")
     ],
     episode: Annotated[int | None, Option(help="Which episode. By default, the worst.")] = None,
     policy: Annotated[str | None, Option(help="The policy, if it has moved since.")] = None,
-    config: Annotated[
-        Path | None, Option(metavar="FILE.toml", help="The task, if the report does not have it.")
-    ] = None,
+    config: ConfigFile = None,
     video: Annotated[bool, Option("--video", help="Record the episode, with an overlay.")] = False,
     video_folder: Annotated[Path, Option(help="Where the video goes.")] = Path("videos"),
     as_json: AsJson = False,
 ) -> None:
     """Run an episode of a report again, and show its steps. It imports what the report names."""
     from masa_like import evaluation
+    from masa_like.reports import runs
 
-    report = evaluation.Report.load(
-        report_file / "report.json" if report_file.is_dir() else report_file
-    )
-    task = report.setup.get("task") if config is None else Setup(config=config).task()
-    run = report_file if report_file.is_dir() else report_file.parent
-    policy = (
-        policy
-        or report.setup.get("policy")
+    if report_file.is_dir():
+        report_file = _report_in(report_file)
+    report, run = evaluation.Report.load(report_file), report_file.parent
+    setup = Setup(config=config)
+    has_task = any(value not in (None, {}) for value in setup.rules().values())
+    task = setup.task() if has_task else report.setup.get("task")
+    own = (
+        report.setup.get("policy")
         or (report.policy == "uniform" and "uniform")
-        or str(run)
+        or (runs.is_seed_folder(run) and str(run))
     )
+    # A config file's policy is for evaluate, where a flag may have overridden it.
+    source: Any = context.get_parameter_source("policy")
+    policy = (policy if source.name == "COMMANDLINE" else own or policy) or None
     if task is None:
         raise InvalidTypeError("The report does not say how to make its task. Give it as --config.")
+    if policy is None:
+        raise InvalidTypeError("The report does not say where its policy is. Give it as --policy.")
     episode = report.worst(1)[0] if episode is None else episode
     before = set(video_folder.glob("*.mp4"))
     with opened(task) as env:
@@ -130,14 +136,24 @@ def replay(
         print_json({"episode": episode, "steps": _plain(steps), "videos": videos})
         return
     verdict = _cell(("satisfied", report.per_episode["satisfied"][episode]))
-    typer.echo(f"Episode {episode}: {verdict}, cost {report.per_episode['cum_cost'][episode]:g}\n")
+    show(f"Episode {episode}: {verdict}, cost {report.per_episode['cum_cost'][episode]:g}\n")
     shown = [key for key in ("action", "executed", "reward", "cost", "labels") if key in steps[-1]]
     rows = (
         [at, *(_short(step.get(key)) for key in shown)] for at, step in enumerate(_plain(steps))
     )
     print_table(["step", *shown], rows)
     for path in videos:
-        typer.echo(f"Video: {path}")
+        show(f"Video: {path}")
+
+
+def _report_in(folder: Path) -> Path:
+    from masa_like.reports import runs
+
+    if not (folder / runs.REPORT).exists():
+        folder = runs.only_seed_folder(folder)
+    if not (folder / runs.REPORT).exists():
+        raise InvalidValueError(f"{folder} has no {runs.REPORT}, as its training did not finish.")
+    return folder / runs.REPORT
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from masa_like._checks import did_you_mean, merged
+from masa_like._checks import did_you_mean, function, merged
 from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.cli._config import ConfigFile, read_task
@@ -26,6 +27,7 @@ from masa_like.errors import (
 )
 from masa_like.factory import make_env
 from masa_like.factory.base_env import entry_for
+from masa_like.factory.plain_data import read_options
 from masa_like.plugins.helpers import load_plugins
 
 PolicyName = Annotated[
@@ -36,20 +38,27 @@ PolicyName = Annotated[
 ]
 ShieldBound = Annotated[
     str | None,
-    Option("--shield", metavar="RISK", help="Bound the risk: a probability, or 'alpha'."),
+    Option(
+        "--shield",
+        metavar="RISK",
+        help="Bound the risk: a probability, or 'alpha'. Or an ActionFilter, as module:name.",
+    ),
 ]
 Episodes = Annotated[int, Option(help="How many episodes to run.")]
 Seed = Annotated[int, Option(help="The seed of the episodes.")]
 
 
 _COSTS = ("cost_fn", "cost_key", "cost_when")
+_NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def _pairs_option(flag: str, what: str) -> Any:
     return Option(flag, metavar="KEY=VALUE", help=f"{what} The value is JSON or text. Repeatable.")
 
 
-EnvName = Annotated[str, Argument(help="A registered environment, or a Gymnasium id.")]
+EnvName = Annotated[
+    str | None, Argument(help="A registered environment or a Gymnasium id, unless in --config.")
+]
 LabelFnName = Annotated[str | None, Option(help='The labels, as "module:name".')]
 CostFnName = Annotated[str | None, Option(help='The cost function, as "module:name".')]
 EnvKwargs = Annotated[list[str] | None, _pairs_option("--env-kwarg", "The environment's keyword.")]
@@ -57,9 +66,7 @@ EnvKwargs = Annotated[list[str] | None, _pairs_option("--env-kwarg", "The enviro
 
 @dataclass(frozen=True)
 class Setup:
-    name: Annotated[
-        str | None, Argument(help="A registered environment or a Gymnasium id, unless in --config.")
-    ] = None
+    name: EnvName = None
     config: ConfigFile = None
     constraint: Annotated[
         str | None, Option(help="Its kind, if not the usual or what --formula or --budget imply.")
@@ -84,26 +91,40 @@ class Setup:
 
     def task(self, shield: str | None = None) -> dict[str, Any]:
         """Return the keywords of `make_env` as plain data. Flags override the config file."""
-        task = self.rules(shield)
-        if "name" not in task:
-            raise InvalidTypeError("Name an environment, or give a --config file that has name.")
-        return task
+        return _named(self.rules(shield))
+
+    def environment(self) -> dict[str, Any]:
+        """Return the part of the task that `check_environment` takes."""
+        task, options = self._overridden(None)
+        costs = read_options(options | self._options())
+        return {
+            "name": _named(task)["name"],
+            "env_kwargs": task.get("env_kwargs") or None,
+            "label_fn": function("label_fn", task["label_fn"]) if "label_fn" in task else None,
+            "cost_fn": costs.get("cost_fn"),
+        }
 
     def rules(self, shield: str | None = None) -> dict[str, Any]:
         """Return what `task` does, though it may lack an environment."""
+        task, options = self._overridden(shield)
+        return task | _constraint(task.get("constraint"), options, self._options())
+
+    def _overridden(self, shield: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
         flags = {"name": self.name, "constraint": self.constraint, "horizon": self.horizon}
         flags |= {"label_fn": self.label_fn}
         tables = {
             "signals": pairs("--signal", self.signal, str),
             "env_kwargs": pairs("--env-kwarg", self.env_kwarg),
-            "shield_kwargs": pairs("--shield-kwarg", self.shield_kwarg),
+            "shield_kwargs": pairs("--shield-kwarg", self.shield_kwarg, typed_value),
         }
         task, options = read_task(self.config)
-        task |= _given(flags | {"shield": _shield(shield)})
+        task |= _given(flags | {"shield": shield})
+        if isinstance(task.get("shield"), str):
+            task["shield"] = _shield(task["shield"])
         for key, table in tables.items():
             if table:
                 task[key] = merged({}, key, task.get(key)) | table
-        return task | _constraint(task.get("constraint"), options, self._options())
+        return task, options
 
     def _options(self) -> dict[str, Any]:
         if self.cost_fn is not None and self.cost_label:
@@ -115,7 +136,10 @@ class Setup:
 
 def make_task(task: Mapping[str, Any]) -> Any:
     """Make a task's stack, for one agent or for several."""
+    from masa_like.reports.runs import with_filter_loaded
+
     load_plugins()
+    task = with_filter_loaded(task)
     if not entry_for(task["name"]).multiagent:
         with suppress(SeveralAgentsError):
             return make_env(**task)
@@ -126,6 +150,12 @@ def make_task(task: Mapping[str, Any]) -> Any:
 
 def opened(task: Mapping[str, Any]) -> "closing[Any]":
     return closing(make_task(task))
+
+
+def _named(task: dict[str, Any]) -> dict[str, Any]:
+    if "name" not in task:
+        raise InvalidTypeError("Name an environment, or give a --config file that has name.")
+    return task
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -179,10 +209,6 @@ def takes_setup(command: Callable[..., None]) -> Callable[..., None]:
     return with_setup
 
 
-def loaded(reference: str | None) -> Any:
-    return None if reference is None else load_reference(reference)
-
-
 def task_for(setup: Setup, shield: str | None, policy: str) -> dict[str, Any]:
     """Return the task. If no option says anything of it, a run folder gives its own."""
     from masa_like.reports import runs
@@ -225,13 +251,17 @@ def _plain_policy(name: str, env: Env) -> Any:
     )
 
 
-def _shield(text: str | None) -> float | bool | None:
-    if text is None or text.lower() in ("alpha", "true"):
-        return None if text is None else True
+def _shield(text: str) -> float | bool | str:
+    if text.lower() in ("alpha", "true"):
+        return True
+    if ":" in text:  # It stays text, so that a report or a run folder can hold it.
+        return text
     try:
         return float(text)
     except ValueError:
-        raise InvalidValueError(f"--shield takes a probability or 'alpha', not {text!r}.") from None
+        raise InvalidValueError(
+            f"--shield takes a probability, 'alpha' or an ActionFilter's module:name, not {text!r}."
+        ) from None
 
 
 def pairs(
@@ -246,7 +276,28 @@ def pairs(
     return read
 
 
+def typed_value(text: str) -> Any:
+    """Read JSON or text, and also the numbers that JSON lacks, such as .01 and 10_000."""
+    if not _NUMBER.fullmatch(text):
+        return _json_or_text(text)
+    with suppress(ValueError):
+        return int(text)
+    return float(text)
+
+
 def _value(text: str) -> Any:
+    """An environment or a constraint may rely on getting 007 as text."""
+    value, number = _json_or_text(text), typed_value(text)
+    if isinstance(value, str) and value != number:
+        warnings.warn(
+            f"{text} is not a number in JSON, so it is passed as text. Write {number} for the "
+            f"number, or '\"{text}\"' for the text.",
+            stacklevel=2,
+        )
+    return value
+
+
+def _json_or_text(text: str) -> Any:
     # As text, Python's spelling of False would count as true.
     try:
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))

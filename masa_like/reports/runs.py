@@ -11,7 +11,8 @@ import numpy as np
 from masa_like._arrays import Floats
 from masa_like._checks import whole_number
 from masa_like._files import read_versioned, write_versioned
-from masa_like.errors import FileFormatError
+from masa_like._imports import load_reference
+from masa_like.errors import FileFormatError, InvalidValueError
 
 SETTINGS, CURVE, REPORT = "settings.json", "curve.json", "report.json"
 MODEL, NORMALISER, MULTIPLIERS = "model.zip", "normaliser.pkl", "multipliers.json"
@@ -54,6 +55,13 @@ class Settings:
             )
 
 
+def with_filter_loaded(task: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a stored task for `make_env`. An `ActionFilter` is stored as "module:name"."""
+    shield = task.get("shield")
+    is_named = isinstance(shield, str) and ":" in shield
+    return {**task, "shield": load_reference(str(shield))} if is_named else dict(task)
+
+
 def save_curve(folder: Path, points: Sequence[Mapping[str, float | None]]) -> None:
     """Write a column for each metric, with null where a point lacks it."""
     names = dict.fromkeys([*_ALWAYS, *(name for point in points for name in point)])
@@ -93,3 +101,12 @@ def seed_folders(path: Path) -> list[Path]:
             f"{path} is not a run folder: it has no {SETTINGS}, and no folders named seed-N."
         )
     return sorted(found, key=lambda each: (len(each.name), each.name))
+
+
+def only_seed_folder(path: Path) -> Path:
+    found = seed_folders(path)
+    if len(found) > 1:
+        raise InvalidValueError(
+            f"{path} has several seeds. Name one: {', '.join(map(str, found))}."
+        )
+    return found[0]

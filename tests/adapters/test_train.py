@@ -266,3 +266,15 @@ def test_one_trained_model_is_one_seed_however_often_it_is_judged(tmp_path):
     for given in ([judged(0, 7), judged(0, 8)], [tmp_path, judged(1, 9)]):
         with pytest.raises(MasaLikeError, match="same run"):
             compare({"ppo": given})
+
+
+def test_a_seed_that_fails_before_it_learns_leaves_nothing_in_the_way(tmp_path):
+    class Broken(gym.Wrapper):
+        def step(self, action):
+            if (tmp_path / "out" / "seed-0").exists():
+                raise ZeroDivisionError
+            return self.env.step(action)
+
+    with pytest.raises(ZeroDivisionError):
+        train(**WALK, **QUICK, wrappers=[Broken], out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()

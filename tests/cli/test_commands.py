@@ -1,4 +1,6 @@
+import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -187,3 +189,14 @@ def test_a_video_of_mujoco_without_opengl_names_the_mend(cli, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     code, _, err = cli("run hopper_velocity --video")
     assert (code, "MUJOCO_GL" in err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "words", ["list", "run bridge_crossing", f"verify {STREAMING} --policy mine:fast --save r"]
+)
+def test_a_reader_that_has_left_changes_no_result(cli, tmp_path, words):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe, contextlib.redirect_stdout(pipe):
+        assert cli(words) == (0, "", "")
+    assert (tmp_path / "r").exists() == ("--save" in words)

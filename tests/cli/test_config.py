@@ -1,5 +1,7 @@
 import pytest
 
+from masa_like import Report
+from masa_like.cli._setup import Setup
 from tests.cli.test_commands import cli as cli
 
 TASK = """
@@ -11,6 +13,10 @@ episodes = 7
 type = "cmdp"
 budget = 3
 cost_fn = ["start"]
+"""
+GUARD = """
+from masa_like.shields import ActionFilter
+SLOW = ActionFilter(lambda obs, action: 0)
 """
 NAMED = """
 name = "media_streaming"
@@ -57,3 +63,63 @@ def test_a_mistake_in_the_file_is_a_usage_error(cli, tmp_path, text, message):
 def test_workers_give_the_same_report(cli):
     words = "evaluate media_streaming --policy mine:fast --episodes 4 --json"
     assert cli(f"{words} --workers 1")[:2] == cli(words)[:2]
+
+
+def test_one_value_serves_for_a_list(cli, tmp_path):
+    lone = 'save = "r.json"\nwrappers = "masa_like.wrappers:OneHotObsWrapper"\nseed = 1e1\n'
+    (tmp_path / "task.toml").write_text(lone + TASK)
+    cli("evaluate --config task.toml")
+    report = Report.load("r.json")
+    assert (report.seed, report.setup["layers"][-1]) == (10, "OneHotObsWrapper")
+    (tmp_path / "task.toml").write_text("save = []\n" + TASK)
+    assert cli("evaluate --config task.toml --json")[1]["episodes"] == 7
+
+
+@pytest.mark.parametrize("line", ["seed = 2.5", "seed = true", "seed = [1]", "save = {a = 1}"])
+def test_a_value_is_checked_as_its_flag_is(cli, tmp_path, line):
+    (tmp_path / "task.toml").write_text(f"{line}\n{TASK}")
+    code, _, error = cli("evaluate --config task.toml")
+    assert (code, line[:4] in error) == (2, True), error
+
+
+def test_a_flag_overrides_one_key_of_each_table_of_a_task(tmp_path):
+    tables = ("env_kwargs", "signals", "shield_kwargs", "constraint_kwargs")
+    (tmp_path / "t.toml").write_text("".join(f'[{x}]\na = "x"\nb = "y"\n' for x in tables))
+    flags = {flag: ["b=z"] for flag in ("env_kwarg", "signal", "shield_kwarg", "option")}
+    task = Setup("any", tmp_path / "t.toml", **flags).task()
+    assert [task[table] for table in tables] == [{"a": "x", "b": "z"}] * 4
+
+
+def test_an_environment_gets_what_json_does_not_read_as_text():
+    with pytest.warns(UserWarning, match="Write 7 for the number"):
+        task = Setup("any", env_kwarg=["level=007", "g=0.5", 'tag="1"']).task()
+    assert task["env_kwargs"] == {"level": "007", "g": 0.5, "tag": "1"}
+
+
+def test_replay_reads_the_file_as_the_other_commands_do(cli, tmp_path):
+    (tmp_path / "task.toml").write_text('policy = "uniform"\nepisode = 2\n' + TASK)
+    cli("evaluate --config task.toml --policy mine:fast --save r.json")
+    out = cli("replay r.json --config task.toml --json")[1]
+    assert (out["episode"], [step["action"] for step in out["steps"][1:]]) == (2, [1] * 5)
+    (tmp_path / "task.toml").write_text("horizn = 3\n" + TASK)
+    code, _, error = cli("replay r.json --config task.toml")
+    assert (code, "Did you mean 'horizon'" in error) == (2, True)
+
+
+def test_check_takes_its_environment_from_the_file(cli, tmp_path):
+    (tmp_path / "task.toml").write_text('label_fn = "mine:broken"\n' + TASK)
+    code, out, _ = cli("check --config task.toml")
+    assert (code, "MediaStreaming" in out, "ZeroDivisionError" in out) == (1, True, True)
+    assert "Name an environment" in cli("check")[2]
+
+
+def test_an_action_filter_is_named_by_a_flag_or_in_the_file(cli, tmp_path):
+    (tmp_path / "guard.py").write_text(GUARD)
+    (tmp_path / "task.toml").write_text('shield = "guard:SLOW"\n' + TASK)
+    for task in ("--config task.toml", "media_streaming --horizon 5 --shield guard:SLOW"):
+        report = cli(f"evaluate {task} --episodes 7 --policy mine:fast --save r.json --json")[1]
+        assert report["interventions"] == 7 * 5
+        steps = cli("replay r.json --json")[1]["steps"]
+        assert [step["executed"] for step in steps[1:]] == [0] * 5
+    code, _, error = cli("run media_streaming --shield mine:fast")
+    assert (code, "ActionFilter" in error) == (2, True)

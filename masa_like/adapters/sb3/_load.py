@@ -53,10 +53,7 @@ def load(path: StrPath, env: Env | None = None) -> tuple[Env, Any]:
 
 def _model_file(path: Path) -> Path:
     if path.is_dir():
-        first, *others = runs.seed_folders(path)
-        if others:
-            raise InvalidValueError(f"{path} has several seeds. Name one, such as {first}.")
-        path = first / runs.MODEL
+        path = runs.only_seed_folder(path) / runs.MODEL
     elif not path.exists() and Path(f"{path}.zip").exists():  # As `model.save` names it.
         path = Path(f"{path}.zip")
     if not path.is_file():
@@ -110,7 +107,7 @@ def _own_task(file: Path, settings: runs.Settings | None) -> Env:
         raise InvalidValueError(
             f"The run's {', '.join(sorted(lost))} could not be saved. Pass the environment too."
         )
-    return make_env(**settings.task)
+    return make_env(**runs.with_filter_loaded(settings.task))
 
 
 def _as_in_training(env: Env, settings: runs.Settings) -> Env:

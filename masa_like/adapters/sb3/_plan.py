@@ -14,6 +14,7 @@ from stable_baselines3 import PPO, SAC
 
 from masa_like._checks import flag, known_keywords, merged, one_of, whole_number
 from masa_like._gym import Env, is_wrapped
+from masa_like.adapters.sb3._learner_options import learner_options
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory import make_env
 from masa_like.training.lagrangian import LagrangianWrapper
@@ -30,6 +31,7 @@ _SHIELD_PENALTY = 0.03
 # A multiplier moves about once for each episode of a copy, so a copy needs this many.
 _EPISODES_OF_A_COPY = 32
 _PROBE_STEPS = 1000
+_FIXED_GAINS = {"kp", "ki", "kd", "smoothing"}
 _READABLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -90,7 +92,7 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
     def chosen(name: str, default: int) -> int:
         return default if given[name] is None else whole_number(name, given[name])
 
-    learner = _learner_options(algo, given)
+    learner = learner_options(ALGORITHMS[algo], given["learner_kwargs"])
     if algo == "sac":
         steps, copies = chosen("steps", 100_000), chosen("num_envs", 1)
         defaults: dict[str, Any] = {"buffer_size": min(steps, 1_000_000)}
@@ -145,21 +147,18 @@ def _ppo_defaults(
     }
 
 
-def _learner_options(algo: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    options = merged({}, "learner_kwargs", given["learner_kwargs"])
-    for name in options.keys() & {"env", "seed"}:
-        raise InvalidTypeError(f"train sets the learner's {name} itself. Leave it out.")
-    ours = "final_learning_rate"
-    known_keywords(algo.upper(), ALGORITHMS[algo], sorted(options.keys() - {ours}), [ours])
-    return options
+def overridden_gains(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Override a method's options. Fixed gains and "auto" each take the place of the other."""
+    dropped = {"gains"} if given.keys() & _FIXED_GAINS else set()
+    dropped |= _FIXED_GAINS if given.get("gains") == "auto" else set()
+    return {name: value for name, value in saved.items() if name not in dropped} | dict(given)
 
 
 def _method_options(method: str, given: Any, env: Env) -> dict[str, Any]:
     options = merged({}, "method_kwargs", given)
     if method == "lagrangian":
         known_keywords("LagrangianWrapper", LagrangianWrapper.__init__, options)
-        fixed = options.keys() & {"kp", "ki", "kd", "smoothing"}
-        return options if fixed else {"gains": "auto"} | options
+        return overridden_gains({"gains": "auto"}, options)
     if method == "saute":
         known_keywords("SauteWrapper", SauteWrapper, options)
         if "unsafe_reward" not in options:

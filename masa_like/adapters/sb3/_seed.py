@@ -1,5 +1,6 @@
 """One seed of `train`: learn, save, judge and record."""
 
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -84,7 +85,7 @@ class SeedRun:
             options["learning_rate"] = LinearSchedule(*rates, 1.0)
         try:
             model: BaseAlgorithm = ALGORITHMS[self.training.algo](env=venv, seed=seed, **options)
-        except (AssertionError, NotImplementedError, TypeError, ValueError) as error:
+        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             raise InvalidValueError(
                 f"Stable-Baselines3 refused the task or the learner's options: {error}"
             ) from error
@@ -99,18 +100,26 @@ class SeedRun:
             self.folder.mkdir(parents=True)
         except FileExistsError:
             raise taken(self.folder) from None
-        self.settings.save(self.folder)
         curve = CurveCallback(self.folder, self.training.steps, on_write)
         try:
+            self.settings.save(self.folder)
             model.learn(self.training.steps, callback=curve)
-        finally:  # Ctrl-C and errors keep what has been learnt.
-            with atomic_path(self.folder / runs.NORMALISER) as scratch:
-                venv.save(str(scratch))
-            with atomic_path(self.folder / runs.MODEL) as scratch:
-                model.save(scratch)
-            if (penaliser := get_wrapped(venv, Penaliser)) is not None:
-                penaliser.save(self.folder / runs.MULTIPLIERS)
-            curve.write()
+        except BaseException:
+            if model._n_updates:  # Ctrl-C and errors keep what has been learnt.
+                self._save(model, venv, curve)
+            else:
+                shutil.rmtree(self.folder)
+            raise
+        self._save(model, venv, curve)
+
+    def _save(self, model: BaseAlgorithm, venv: VecNormalize, curve: CurveCallback) -> None:
+        with atomic_path(self.folder / runs.NORMALISER) as scratch:
+            venv.save(str(scratch))
+        with atomic_path(self.folder / runs.MODEL) as scratch:
+            model.save(scratch)
+        if (penaliser := get_wrapped(venv, Penaliser)) is not None:
+            penaliser.save(self.folder / runs.MULTIPLIERS)
+        curve.write()
 
     def _judged(self, task: Mapping[str, Any], episodes: int) -> Report:
         """Judge the model as it was saved, which is what will be run."""

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,8 @@ def train(
     if isinstance(wrappers := make_env_keywords.get("wrappers"), Iterator):
         make_env_keywords["wrappers"] = list(wrappers)  # The task is made more than once.
     task = {"name": name, "constraint": constraint, "horizon": horizon, **make_env_keywords}
-    task = with_shield_penalty({key: value for key, value in task.items() if value is not None})
+    given = with_shield_penalty({key: value for key, value in task.items() if value is not None})
+    task = runs.with_filter_loaded(given)
     training = planned(
         task,
         algo=algo,
@@ -104,7 +106,7 @@ def train(
     if flag("video", video):  # Learn now, and not in an hour, that the task cannot be drawn.
         make_env(**with_video(task, Path(out))).close()
     not_data: list[str] = []
-    stored = as_data(task, not_data), as_data(vars(training), not_data)
+    stored = as_data(given, not_data), as_data(vars(training), not_data)
     versions = {each: version(each) for each in _LIBRARIES} | {"python": platform.python_version()}
     jobs = [
         SeedRun(
@@ -112,10 +114,16 @@ def train(
         )
         for seed, at in folders.items()
     ]
-    with Progress(folders, training.steps, flag("progress", progress)) as shown:
-        if executor is None:
-            return [job.run(shown.update) for job in jobs]
-        return run_on(executor, jobs, shown.update)
+    is_new = not Path(out).exists()
+    try:
+        with Progress(folders, training.steps, flag("progress", progress)) as shown:
+            if executor is None:
+                return [job.run(shown.update) for job in jobs]
+            return run_on(executor, jobs, shown.update)
+    finally:
+        if is_new:  # If it is empty, it would be in the way of `compare runs/*`.
+            with suppress(OSError):
+                Path(out).rmdir()
 
 
 def _check_name(name: EnvChoice) -> None:
