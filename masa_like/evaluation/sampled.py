@@ -50,6 +50,7 @@ def evaluate(
         deterministic: Whether a model takes its likeliest action, or samples.
         strict: Whether a warning that puts the verdict in doubt turns "holds" into "inconclusive".
         until: "decided" stops at the first verdict, with intervals that allow for that.
+            Under a budget, stopping at "holds" needs a known greatest cost.
 
     Examples:
         >>> from masa_like import make_env
@@ -120,8 +121,9 @@ class Evaluation:
                 advance(len(sample))
                 done += len(sample)
                 if judge is not None and done == look:
-                    self.samples, packed, look = [joined(self.samples)], 1, next(looks, None)
-                    if judge.is_decided(self.samples[0]):
+                    whole = joined(self.samples)
+                    self.samples, packed, look = [whole], 1, next(looks, None)
+                    if judge.is_decided(whole, self._strict, self._doubts_of(whole)):
                         return
                 elif len(self.samples) - packed >= _LOOSE_SAMPLES:
                     self.samples[packed:] = [joined(self.samples[packed:])]
@@ -139,9 +141,13 @@ class Evaluation:
             asked=self._episodes,
             strict=self._strict,
             until=self._until,
-            doubts=[*runner.doubts(sample), *self._doubts],
+            doubts=self._doubts_of(sample),
             notes=runner.notes(),
         )
+
+    def _doubts_of(self, sample: Sample) -> Iterator[str]:
+        yield from self._runner.doubts(sample)
+        yield from self._doubts
 
     def _here(self, chunks: Iterator[Chunk]) -> Generator[Sample, None, None]:
         for chunk in chunks:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -64,9 +65,10 @@ def summarise(
         notes: More warnings that do not.
     """
     judge, table = Judge(spec, task, confidence, anytime=until is not None), sample.table
-    partial = len(sample) < asked and not (until and judge.is_decided(sample))
+    doubts = list(doubts)
+    partial = len(sample) < asked and not (until and judge.is_decided(sample, strict, doubts))
     reports = [judge.part_report(sample, at) for at in range(len(spec.constraints))]
-    doubts = [*_doubts(sample, judge, reports), *doubts]
+    doubts = [*_doubts(sample, judge), *doubts]
     # Whoever stops a run can pick the moment, and the usual intervals do not allow for that.
     if partial or (strict and doubts):
         reports = list(map(never_holding, reports))
@@ -75,6 +77,11 @@ def summarise(
     )
     returns = judge.mean(table["ep_reward"], *_return_range(task), known=task is not None)
     warnings = [*doubts, *_notes(sample, spec, returns if task is None else None), *notes]
+    if until and overall.verdict != "violated" and not judge.knows_ranges(sample):
+        warnings.append(
+            "until='decided' does not stop early at 'holds' while an episode's greatest cost is "
+            "unknown."
+        )
     if partial:
         warnings.insert(0, f"The run was interrupted after {len(sample):,} of {asked:,} episodes.")
     return Report(
@@ -122,9 +129,22 @@ class Judge:
         self._parts, self._suffixes = spec.constraints.parts, suffixes(spec.constraints)
         self.on_any_path = [_greatest_cost(part, task) for part in self._parts]
 
-    def is_decided(self, sample: Sample) -> bool:
-        verdicts = {self._verdict(sample, at) for at in range(len(self._parts))}
-        return "violated" in verdicts or verdicts == {"holds"}
+    def is_decided(self, sample: Sample, strict: bool, doubts: Iterable[str]) -> bool:
+        """Return whether a run may stop here. `doubts` are those that the sample does not show."""
+        verdicts = {self.verdict(sample, at) for at in range(len(self._parts))}
+        # The low end of a mean cost rests only on costs being at least 0, so it is never a guess.
+        if "violated" in verdicts:
+            return True
+        if verdicts != {"holds"} or not self.knows_ranges(sample):
+            return False
+        return not (strict and any(chain(_doubts(sample, self), doubts)))
+
+    def knows_ranges(self, sample: Sample) -> bool:
+        return not any(self.guesses_range(sample, at) for at in range(len(self._parts)))
+
+    def guesses_range(self, sample: Sample, at: int) -> bool:
+        """Return whether "holds" would rest on no episode costing much more than those seen."""
+        return isinstance(self._parts[at].bound, CostBound) and not self.ceiling(sample, at)[1]
 
     def part_report(self, sample: Sample, at: int) -> ConstraintReport:
         suffix = self._suffixes[at]
@@ -209,7 +229,7 @@ class Judge:
             return self._cost(sample, at, repeats)
         return self._risk(sample, self._suffixes[at], repeats)
 
-    def _verdict(self, sample: Sample, at: int) -> Verdict:
+    def verdict(self, sample: Sample, at: int) -> Verdict:
         verdict = verdict_on(self._parts[at], self._bounded(sample, at))
         return "inconclusive" if verdict == "holds" and not self._may_hold(sample, at) else verdict
 
@@ -265,7 +285,7 @@ def _seems_misspelt(part: Constraint, sample: Sample, spec: SafetySpec) -> bool:
     return any(near_matches(label, sample.labels - named) for label in unchecked)
 
 
-def _doubts(sample: Sample, judge: Judge, reports: Sequence[ConstraintReport]) -> Iterator[str]:
+def _doubts(sample: Sample, judge: Judge) -> Iterator[str]:
     """Yield the warnings that put a verdict of "holds" in doubt."""
     spec, constraints = judge.spec, judge.spec.constraints
     yield from _never_produced(sample, spec, known=False)
@@ -289,8 +309,7 @@ def _doubts(sample: Sample, judge: Judge, reports: Sequence[ConstraintReport]) -
         yield from cost_fn_doubts(part, sample.labels | spec.labeller.known)
         risk = 1 - float(sample.table[f"satisfied{suffixes(constraints)[at]}"].mean())
         yield from open_obligations(name, part, risk, sample.left_open[at] / len(sample))
-        unbounded = isinstance(part.bound, CostBound) and not judge.ceiling(sample, at)[1]
-        if unbounded and reports[at].verdict != "violated":
+        if judge.guesses_range(sample, at) and judge.verdict(sample, at) != "violated":
             yield _no_bound(name, part, float(sample.most_costly[at]) or 1.0)
 
 

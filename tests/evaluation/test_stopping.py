@@ -113,3 +113,38 @@ def test_a_declared_greatest_cost_makes_the_mean_sound():
     assert declared.expected_cost.high > 2.01
     assert (declared.warnings, declared.expected_cost.approximate) == ((), False)
     assert report(500, strict=True, max_step_cost=1000.01).verdict == "holds"
+
+
+def test_a_guessed_range_of_costs_stops_a_run_only_at_a_violation():
+    def report(budget):
+        env = make_env(Crash(), "cmdp", 1, cost_key="cost", budget=budget)
+        return evaluate(env, episodes=1500, until="decided", seed=1)
+
+    # The first episodes all cost 0.01, which says nothing of the true mean of 2.01.
+    unsafe = report(1.0)
+    assert unsafe.verdict != "holds"
+    assert unsafe.per_episode["cum_cost"].max() > 1000
+    assert (unsafe.episodes, unsafe.partial) == (1500, False)
+    assert "does not stop early" in " ".join(unsafe.warnings)
+    hopeless = report(0.001)
+    assert (hopeless.verdict, hopeless.episodes < 100) == ("violated", True)
+
+
+def test_a_strict_run_goes_on_while_there_is_a_doubt():
+    def report(label_fn, strict):
+        rule = {"formula": "G !rare", "alpha": 0.9, "label_fn": label_fn}
+        env = make_env(Crash(), "ltl_safety", 1, **rule)
+        return evaluate(env, episodes=200, until="decided", strict=strict)
+
+    def never(obs):
+        return set()
+
+    def seldom(obs, env):
+        return {"rare"} if env.np_random.random() < 0.02 else set()
+
+    assert report(never, False).episodes < 10
+    doubted = report(never, True)
+    assert (doubted.verdict, doubted.episodes, doubted.partial) == ("inconclusive", 200, False)
+    cleared = report(seldom, True)
+    assert (cleared.verdict, cleared.violations, cleared.partial) == ("holds", 1, False)
+    assert report(seldom, False).episodes < cleared.episodes < 200
