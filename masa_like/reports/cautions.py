@@ -1,15 +1,24 @@
 """Warnings for a verdict of "holds" that may not mean what its reader thinks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from masa_like.constraints import Constraint, CostBound
-from masa_like.constraints.monitor import declared_labels
+from masa_like.constraints.monitor import Monitor, declared_labels
 from masa_like.constraints.named import UNNAMED, ConstraintSet, Task
 from masa_like.constraints.spelling import cost_fn_doubts
-from masa_like.labels import Labels
+from masa_like.labels import LabelCost, Labels
+from masa_like.models import TabularMDP
+from masa_like.models.labelling import Labelling
+from masa_like.reports._idle import idle_conditions
 from masa_like.solvers.extremes import reachable_labels
 from masa_like.solvers.product import Product, Totals
+
+_MOVES_ON = (
+    "If the environment moves the agent on within the same step, label the step from its action "
+    "or info instead."
+)
 
 
 def left_open(satisfied: Any, metrics: Mapping[str, Any]) -> Any:
@@ -32,22 +41,19 @@ def open_obligations(name: str, part: Constraint, risk: float, share: float) -> 
 def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str]:
     """Yield the warnings of `verify`, for the totals of a policy on this product."""
     yield from doubts_of(task.constraints)
-    yield from unreachable_labels(task)
+    names = enumerate(task.constraints)
+    vacuous = [name for at, name in names if _holds_for_any(task, product, totals, at)]
+    yield from unreachable_labels(task, doubted=vacuous)
     for at, (name, part) in enumerate(task.constraints.items()):
         yield from cost_fn_doubts(part, task.model.label_names)
         budgeted = isinstance(part.bound, CostBound)
-        if not (totals.costs if budgeted else totals.failures)[at]:
-            objective = product.objective()
-            (objective.costs if budgeted else objective.failures)[at] = 1.0
-            worst = product.backward(objective, lambda _, worth: worth.max(axis=1))
-            if not task.model.initial @ worst:
-                yield (
-                    f"{called(name)} {'has no cost' if budgeted else 'is satisfied'} on every "
-                    "path of the model, so it holds for any policy. Check the labels, the cost "
-                    "function or formula, and the horizon."
-                )
-                continue
-        if not budgeted:
+        if name in vacuous:
+            yield (
+                f"{called(name)} {'has no cost' if budgeted else 'is satisfied'} on every "
+                "path of the model, so it holds for any policy. Check the labels, the cost "
+                "function or formula, and the horizon."
+            )
+        elif not budgeted:
             share = sum(
                 chance * left_open(layer.satisfied[index, at], part.monitor.metrics(memory[at]))
                 for layer, chances in totals.endings.items()
@@ -57,11 +63,27 @@ def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str
             yield from open_obligations(name, part, totals.failures[at], share)
 
 
-def unreachable_labels(task: Task, seen: Labels = frozenset()) -> Iterator[str]:
-    """Warn of each label that a constraint names and no path of the model meets."""
-    if all(seen.issuperset(declared_labels(part.monitor)) for part in task.constraints.parts):
+def _holds_for_any(task: Task, product: Product, totals: Totals, at: int) -> bool:
+    budgeted = isinstance(task.constraints.parts[at].bound, CostBound)
+    if (totals.costs if budgeted else totals.failures)[at]:
+        return False
+    objective = product.objective()
+    (objective.costs if budgeted else objective.failures)[at] = 1.0
+    worst = product.backward(objective, lambda _, worth: worth.max(axis=1))
+    return not task.model.initial @ worst
+
+
+def unreachable_labels(
+    task: Task, seen: Labels = frozenset(), doubted: Collection[str] = ()
+) -> Iterator[str]:
+    """Warn of each label, and each condition on several, that no path of the model meets.
+
+    The conditions of the constraints that are named in `doubted` are left out.
+    """
+    if all(_is_shown_by(seen, part.monitor) for part in task.constraints.parts):
         return
-    reachable = reachable_labels(task.model)
+    letters = _reachable_letters(task.model)
+    reachable = frozenset[str]().union(*letters)
     on_the_map = frozenset[str]().union(*task.model._labelling.letters)
     missing: set[str] = set()
     for part in task.constraints.parts:
@@ -70,11 +92,30 @@ def unreachable_labels(task: Task, seen: Labels = frozenset()) -> Iterator[str]:
         spare = named - on_the_map - part.monitor.labels if named & reachable else frozenset()
         missing |= named - reachable - spare
     for label in sorted(missing):
-        yield (
-            f"No reachable state has the label {label!r}, so no policy can meet it. If the "
-            "environment moves the agent on within the same step, label the step from its "
-            "action or info instead."
-        )
+        yield f"No reachable state has the label {label!r}, so no policy can meet it. {_MOVES_ON}"
+    for name, part in task.constraints.items():
+        idle = () if name in doubted else idle_conditions(part.monitor, letters)
+        for labels in dict.fromkeys(idle):
+            if missing.isdisjoint(labels) and not reachable.isdisjoint(labels):
+                listed = " and ".join(repr(str(label)) for label in labels)
+                yield (
+                    f"{called(name)} has a condition on {listed} that is the same in every "
+                    f"reachable state, so it forbids nothing. {_MOVES_ON}"
+                )
+
+
+def _is_shown_by(seen: Labels, monitor: Monitor[Any]) -> bool:
+    """Return whether the labels that were seen show that all a monitor looks for can happen."""
+    declared = declared_labels(monitor)
+    return not declared or (type(monitor.cost_fn) is LabelCost and seen.issuperset(declared))
+
+
+def _reachable_letters(model: TabularMDP) -> list[Labels]:
+    """Return the sets of labels that reachable states have."""
+    letters = model._labelling.letters
+    numbers = {letter: frozenset({str(at)}) for at, letter in enumerate(letters)}
+    numbered = Labelling(map(numbers.__getitem__, model._labelling.table))
+    return [letters[int(at)] for at in reachable_labels(replace(model, _labelling=numbered))]
 
 
 def doubts_of(constraints: ConstraintSet) -> Iterator[str]:

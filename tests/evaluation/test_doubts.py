@@ -11,6 +11,7 @@ import pytest
 from gymnasium import spaces
 
 from masa_like import (
+    DFA,
     LabelCost,
     MasaLikeWarning,
     Report,
@@ -110,6 +111,57 @@ def test_strict_doubts_a_label_that_no_reachable_state_has_but_not_one_that_was_
         assert report.verdict == "inconclusive"
         assert "No reachable state has the label 'cliff'" in report.warnings[0]
     assert evaluate(avoids, episodes=20, strict=True).verdict == "holds"
+
+
+CLIFF = "obs >= 37 & obs <= 46"
+
+
+def automaton(guard):
+    dfa = DFA(["up", "down"], "up", ["down"])
+    dfa.add_edge("up", "down", guard)
+    return dfa
+
+
+@pytest.mark.parametrize(
+    ("kind", "option", "rule"),
+    [
+        ("ltl_safety", "formula", "G !({})".format),
+        ("ltl_safety", "formula", "G(obs != 3 & !({}))".format),
+        ("ltl_safety", "formula", "G({} -> X obs == 0)".format),
+        ("ltl_safety", "formula", "G !({} & X obs > 30)".format),
+        ("ltl_safety", "dfa", automaton),
+        ("ltlf", "formula", "G !({})".format),
+        ("pctl", "formula", "P<=0.5 [ F ({}) ]".format),
+        ("pctl", "formula", "P>=0.5 [ G !({}) ]".format),
+        ("pctl", "cost_when", str),
+        ("cmdp", "cost_when", "obs == 3 | ({})".format),
+    ],
+)
+def test_strict_doubts_a_condition_that_no_reachable_state_meets(kind, option, rule):
+    def report(condition):
+        options = {option: rule(condition)}
+        if kind.startswith("ltl"):
+            options["obs_type"] = "none"
+        if (kind, option) != ("pctl", "formula"):
+            options |= {"budget": 3} if kind == "cmdp" else {"alpha": 0.5}
+        env = make_env("CliffWalking-v1", kind, 5, **options)
+        return evaluate(env, np.ones(48), episodes=50, strict=True)
+
+    # A fall lands on the start, 36. The goal, 47, meets each comparison but not both.
+    falls = report(CLIFF)
+    assert falls.verdict == "inconclusive"
+    assert "'obs >= 37' and 'obs <= 46'" in falls.warnings[0] or option == "dfa"
+    assert report("obs >= 25 & obs <= 34").verdict == "holds"
+
+
+def test_a_condition_that_always_holds_is_a_doubt_only_where_that_is_harmless():
+    def verdict(formula):
+        options = {"formula": formula, "alpha": 0.5, "obs_type": "none"}
+        env = make_env("CliffWalking-v1", "ltl_safety", 5, **options)
+        return evaluate(env, np.ones(48), episodes=50, strict=True).verdict
+
+    assert verdict("G(obs < 37 | obs > 46)") == verdict("G(obs <= 47)") == "inconclusive"
+    assert verdict("G !(0 <= obs <= 11)") == "holds"
 
 
 def test_margins_are_each_episodes_least_distance_from_the_threshold(tmp_path):

@@ -1,0 +1,67 @@
+"""The parts of a rule that no state of a model can turn against a policy."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from masa_like.constraints.cost_when import CostWhen
+from masa_like.constraints.ltl_safety import MachineMonitor
+from masa_like.constraints.monitor import NO_INFO, Monitor
+from masa_like.constraints.pctl import PathFormula
+from masa_like.labels import Labels
+
+if TYPE_CHECKING:
+    from masa_like.logic.syntax import Formula
+
+Names = tuple[str, ...]
+
+
+def idle_conditions(monitor: Monitor[Any], letters: Sequence[Labels]) -> Iterator[Names]:
+    """Yield the labels of each condition that has its harmless value in all these letters."""
+    if isinstance(monitor.cost_fn, CostWhen):
+        yield from _idle_in(monitor.cost_fn._tree, True, letters)
+    elif isinstance(monitor, PathFormula):
+        yield from _idle_in(monitor._path, not monitor._wanted, letters)
+    elif isinstance(monitor, MachineMonitor):
+        from masa_like.logic.parser import parse_ltl
+
+        if monitor.formula is not None:
+            yield from _idle_in(parse_ltl(monitor.formula), False, letters)
+        elif not _can_fail(monitor, letters):
+            yield tuple(sorted(monitor.labels))
+
+
+def _idle_in(formula: "Formula", harmful: bool, letters: Sequence[Labels]) -> Iterator[Names]:
+    """`harmful` is the value of the formula that leads to a cost or a violation."""
+    from masa_like.logic.syntax import And, Iff, Implies, Neg, Or, holds, is_temporal, labels_of
+
+    # Operators share their operands, so a node may be met many times.
+    queue, met = [(formula, harmful)], set()
+    for node, bad in queue:
+        if (id(node), bad) in met:
+            continue
+        met.add((id(node), bad))
+        if not is_temporal(node):
+            if all(holds(node, letter) != bad for letter in letters):
+                yield labels_of(node)
+                continue
+        elif isinstance(node, And | Or):
+            # In a & b & X c, a & b is a condition too.
+            present = [each for each in node.children if not is_temporal(each)]
+            if len(present) > 1:
+                queue.append((type(node)(*present), bad))
+                queue += [(each, bad) for each in node.children if is_temporal(each)]
+                continue
+        for at, child in enumerate(node.children):
+            flips = isinstance(node, Neg) or (isinstance(node, Implies) and at == 0)
+            values = (True, False) if isinstance(node, Iff) else (bad != flips,)
+            queue += [(child, value) for value in values]
+
+
+def _can_fail(monitor: MachineMonitor, letters: Sequence[Labels]) -> bool:
+    queue = [monitor.initial()]
+    met = set(queue)
+    for memory in queue:
+        following = {monitor.step(memory, letter, NO_INFO)[0] for letter in letters} - met
+        queue += following
+        met |= following
+    return not all(map(monitor.satisfied, met))
