@@ -26,7 +26,7 @@ from masa_like.multiagent.stack import game_in
 from masa_like.multiagent.video import RecordGame
 from masa_like.policies.base import Policy, Spaces
 from masa_like.policies.forms import policy_for
-from masa_like.policies.functions import DIVERGED
+from masa_like.policies.functions import DIVERGED, Function
 from masa_like.policies.networks import Network
 from masa_like.reports.sample import Sample
 from masa_like.training.multipliers import Penaliser
@@ -62,6 +62,7 @@ class TeamEpisodes(SeededRunner):
         for agent in agents:
             where = Spaces(env.observation_space(agent), env.action_space(agent))
             self._by_agent[agent] = policy_for(chosen[agent], where, horizon, deterministic)
+        _refuse_shared_memory(self._by_agent)
         super().__init__(list(self._by_agent.values()))
         names = {
             agent: own.name if isinstance(own, Network) else policy_text(chosen[agent])
@@ -207,6 +208,19 @@ class TeamEpisodes(SeededRunner):
                 step["cost"][agent] = _since(cost, player.total, player.cost)
                 before[agent] = player.total_reward, player.total
         return step
+
+
+def _refuse_shared_memory(policies: Mapping[Any, Policy]) -> None:
+    """Copies would not do instead: they lose whatever the original reads from outside itself."""
+    owners: dict[int, Any] = {}
+    for agent, policy in policies.items():
+        remembers = isinstance(policy, Function) and policy.keeps_a_memory
+        if remembers and (first := owners.setdefault(id(policy.source), agent)) != agent:
+            raise InvalidValueError(
+                f"The agents {first!r} and {agent!r} share one policy that has a reset() or "
+                "takes episode_start, so their memories would be mixed. Give each its own, as in "
+                "{agent: Policy() for agent in env.possible_agents}."
+            )
 
 
 def _since(before: float, total: float, last: float) -> float:

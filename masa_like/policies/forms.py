@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,21 @@ def policy_for(
     if isinstance(policy, np.ndarray | list | tuple):
         return Table(policy, where, horizon)
     if (callable(policy) or hasattr(policy, "predict")) and not inspect.isclass(policy):
-        is_predict = getattr(policy, "__name__", "") == "predict"
-        source: Any = getattr(policy, "__self__", policy) if is_predict else policy
-        return (Network if is_network(source) else Function)(source, where, deterministic)
+        source, bound = _behind(policy)
+        return (Network if is_network(source) else Function)(source, where, deterministic, bound)
     raise InvalidTypeError(
         "A policy is 'uniform', a function of the observation, an object with predict, an array, "
         f"or solve(env).policy; not {type(policy).__name__}."
     )
+
+
+def _behind(policy: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the model behind `model.predict` or a partial of it, and the partial's keywords."""
+    is_partial = isinstance(policy, partial) and not policy.args
+    method, bound = (policy.func, policy.keywords) if is_partial else (policy, {})
+    if getattr(method, "__name__", "") == "predict" and hasattr(method, "__self__"):
+        return method.__self__, bound
+    return policy, {}
 
 
 def _loaded(policy: PolicyLike) -> Any:

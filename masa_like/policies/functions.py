@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Protocol
@@ -11,9 +12,9 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._arrays import Floats
-from masa_like._checks import keywords, parameters
+from masa_like._checks import keywords, parameters, takes_keyword
 from masa_like.core.randomness import Generators
-from masa_like.errors import InvalidValueError
+from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.policies.base import (
     Policy,
     Spaces,
@@ -24,6 +25,8 @@ from masa_like.policies.base import (
 from masa_like.policies.view import Choices
 
 _LEAST_REPEATS = 2_000
+# What Stable-Baselines3 gives every `predict`, and so what one with **kwargs can expect.
+_USUAL = ("deterministic", "episode_start", "state")
 DIVERGED = "A run that has diverged cannot be judged: no threshold on NaN ever gives a label."
 NEEDS_A_TABLE = (
     "Exact analysis needs its probabilities, as a function of the observation alone: return a "
@@ -40,6 +43,9 @@ class Predictor(Protocol):
 class Function(Policy):
     """A function of the observation, or an object with `predict`.
 
+    Args:
+        bound: The keywords of a `functools.partial` of its `predict`.
+
     Attributes:
         answers: From exact analysis: each key's observation and probabilities.
         masks: Gives the current action masks, if the model takes them.
@@ -48,32 +54,56 @@ class Function(Policy):
     acts_in_batches = False
 
     def __init__(
-        self, source: Predictor | Callable[..., Any], where: Spaces, deterministic: bool = True
+        self,
+        source: Predictor | Callable[..., Any],
+        where: Spaces,
+        deterministic: bool,
+        bound: Mapping[str, Any],
     ) -> None:
         super().__init__(where)
         self.source = source
         self._predicts = hasattr(source, "predict")
         self._call: Any = getattr(source, "predict", source)
+        if bound:
+            self._call = partial(self._call, **bound)
+            deterministic = deterministic and bool(bound.get("deterministic", True))
         self._reset, self.doubts = _reset_of(source)
-        taken = keywords(self._call)
-        defaults = {each.name: each.default for each in (parameters(self._call) or [])[1:]}
+        # A PyTorch module takes anything, and hands it to `forward`.
+        declares = self._call if self._predicts else _forward_of(source)
+        taken = keywords(declares)
+        defaults = {each.name: each.default for each in (parameters(declares) or [])[1:]}
         unset = {
             name
             for name in taken
             if (default := defaults.get(name, 0)) is None or default is inspect.Parameter.empty
         }
+        # The keywords that only **kwargs takes, until a call has shown that they are welcome.
+        self._untried = [
+            name
+            for name in _USUAL
+            if self._predicts and name not in taken and takes_keyword(declares, name)
+        ]
+        taken += self._untried
         # A function's own default stands, unless the caller asked for sampling.
         if "deterministic" in (taken if self._predicts or not deterministic else unset):
             self.deterministic = deterministic
         self._takes_rng = "rng" in unset
         self._takes_state = self._predicts and "state" in taken
-        self._takes_start = self._predicts and "episode_start" in taken
-        self.masks = where.masks if self._predicts and "action_masks" in taken else None
-        self._is_plain = not (self._predicts or self._takes_rng) and self.deterministic is None
+        self._takes_start = "episode_start" in taken
+        takes_masks = self._predicts and "action_masks" in taken and "action_masks" not in bound
+        self.masks = where.masks if takes_masks else None
+        takes_more = self._predicts or self._takes_rng or self._takes_start
+        self._is_plain = not takes_more and self.deterministic is None
         self._is_discrete = isinstance(self._actions, spaces.Discrete)
         self._state: Any = None
         self._starting = False
         self.answers: dict[int, tuple[Any, Floats]] = {}
+
+    @property
+    def keeps_a_memory(self) -> bool:
+        """Whether the user's object itself, and not a `state` that it returns, has one."""
+        is_reset = _reset_of(self.source)[0] is not None
+        return is_reset or (self._takes_start and not self._takes_state)
 
     def begin(self) -> None:
         self._state, self._starting = None, True
@@ -86,7 +116,7 @@ class Function(Policy):
             return _as_action(answer, self._actions)
         if type(answer) is int:
             return answer
-        if is_distribution(answer := as_numpy(answer)):
+        if is_distribution(answer := _alone(answer)):
             n_actions = spaces.flatdim(self._actions)
             return self._draw(action_probabilities(answer, n_actions, observation))
         # `predict` gives arrays of no dimension, which some environments cannot look up.
@@ -132,7 +162,7 @@ class Function(Policy):
             raise InvalidValueError(f"The policy draws random numbers. {NEEDS_A_TABLE}")
 
     def _row(self, observation: Any) -> Floats:
-        answer = as_numpy(self._ask(observation))
+        answer = _alone(self._ask(observation))
         if self._state is not None:
             raise InvalidValueError(
                 f"The policy is recurrent: predict returns a state. {NEEDS_A_TABLE}"
@@ -151,12 +181,48 @@ class Function(Policy):
         if self._state is not None and self._takes_state:
             extra["state"] = self._state
         if self._takes_start:
-            extra["episode_start"] = np.full(copies, self._starting)
+            starts = np.full(copies, self._starting) if self._predicts else self._starting
+            extra["episode_start"] = starts
         self._starting = False
-        answer = self._call(observation, **extra)
+        answer = (self._trial if self._untried else self._call)(observation, **extra)
         if self._predicts and isinstance(answer, tuple) and len(answer) == 2:
             answer, self._state = answer
         return answer
+
+    def _trial(self, observation: Any, **extra: Any) -> Any:
+        """A `predict` may hand its **kwargs on to something that does not take ours."""
+        if not (untried := [name for name in self._untried if name in extra]):
+            return self._call(observation, **extra)
+        self._untried = [name for name in self._untried if name not in extra]
+        try:
+            return self._call(observation, **extra)
+        except TypeError as error:
+            answer = self._call(observation, **{k: v for k, v in extra.items() if k not in untried})
+            self.doubts += (
+                f"The policy's predict failed on the keywords {', '.join(untried)}, so it ran "
+                f"without them. Name those that it takes as parameters. ({error})",
+            )
+        self._takes_state &= "state" not in untried
+        self._takes_start &= "episode_start" not in untried
+        if "deterministic" in untried:
+            self.deterministic = None
+        return answer
+
+
+def _forward_of(function: Any) -> Any:
+    torch = sys.modules.get("torch")
+    is_module = torch is not None and type(function).__call__ is torch.nn.Module.__call__
+    return function.forward if is_module else function
+
+
+def _alone(answer: Any) -> Any:
+    """Return an answer without tensors, and refuse the pair that a `predict` returns."""
+    if type(answer) is tuple and len(answer) == 2 and answer[1] is None:
+        raise InvalidTypeError(
+            "The policy returned (action, state), as predict does, but a function must return the "
+            "action alone. Pass the model itself, which also keeps its state and its normaliser."
+        )
+    return as_numpy(answer)
 
 
 def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[str, ...]]:
@@ -196,7 +262,7 @@ def _as_action(answer: Any, space: spaces.Space[Any]) -> Any:
         }
     if isinstance(space, spaces.Tuple) and isinstance(answer, tuple | list):
         return tuple(map(_as_action, answer, space)) if len(answer) == len(space) else answer
-    answer = as_numpy(answer)
+    answer = _alone(answer)
     shape = space.shape
     if shape and isinstance(answer, np.ndarray | np.generic) and answer.shape != shape:
         fits = answer.shape == (1, *shape) or (answer.shape, shape) == ((), (1,))

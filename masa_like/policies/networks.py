@@ -1,7 +1,8 @@
 """Stable-Baselines3 models: their normalisers, their probabilities, and calls in batches."""
 
+import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -24,10 +25,10 @@ _LIBRARIES = ("stable_baselines3", "sb3_contrib")
 # All that those libraries' `predict` methods read of an algorithm.
 _NEEDED_TO_PREDICT = ("policy", "action_space", "observation_space", "exploration_rate")
 _NOT_STATISTICS = ("venv", "class_attributes", "returns", "old_obs", "old_reward")
+_LOAD_IT = "Load it with its normaliser: load(path, env=VecNormalize.load(statistics, venv))."
 _LOST_NORMALISER = (
     "The model was trained under VecNormalize, but has none now, so it got observations as the "
-    "environment gives them. Load it with its normaliser: "
-    "load(path, env=VecNormalize.load(statistics, venv))."
+    f"environment gives them. {_LOAD_IT}"
 )
 
 
@@ -58,7 +59,9 @@ class Network(Function):
         name: The model's class, with a hash of the weights and the normalisers' statistics.
     """
 
-    def __init__(self, given: Any, where: Spaces, deterministic: bool) -> None:
+    def __init__(
+        self, given: Any, where: Spaces, deterministic: bool, bound: Mapping[str, Any]
+    ) -> None:
         from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
         from stable_baselines3.common.vec_env import VecNormalize
 
@@ -72,8 +75,9 @@ class Network(Function):
         self._network = network = getattr(model, "policy", model)
         # A user's own `predict` may read anything, and may not take batches.
         is_stock = _has_stock_predict(model) and _has_stock_predict(network)
-        super().__init__(_lean(model) if is_stock else model, where, deterministic)
-        self._is_stock = is_stock
+        super().__init__(_lean(model) if is_stock else model, where, deterministic, bound)
+        self._is_stock = is_stock = is_stock and bound.keys() <= {"deterministic"}
+        deterministic = deterministic and bool(bound.get("deterministic", True))
         actor = getattr(network, "actor", network)
         keeps_noise = getattr(actor, "use_sde", False)
         if keeps_noise and not deterministic:
@@ -86,6 +90,14 @@ class Network(Function):
         had_one = isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None
         if had_one and not found:
             self.doubts += (_LOST_NORMALISER,)
+        seen = min((each.count() for each in self._normalisers), default=math.inf)
+        # One that learnt along with the model has seen an observation for each of its steps.
+        if seen < (steps := getattr(model, "num_timesteps", 0)) / 2:
+            self.doubts += (
+                f"The model was trained for {steps:,} steps, but its VecNormalize has seen "
+                f"{seen:,.0f} observations, so it may not be the one that the model learnt under. "
+                f"{_LOAD_IT}",
+            )
 
     @property
     def name(self) -> str:
@@ -164,9 +176,16 @@ class _Frozen:
         return normaliser.normalize_obs(observation)
 
     def statistics(self) -> bytes:
+        return b"".join(each.mean.tobytes() + each.var.tobytes() for each in self._moments())
+
+    def count(self) -> float:
+        """Return how many observations the statistics come from, or infinity if it uses none."""
+        used = self._moments() if self._state["norm_obs"] else []
+        return min((float(each.count) for each in used), default=math.inf)
+
+    def _moments(self) -> list[Any]:
         moments = self._state.get("obs_rms", {})
-        parts = moments.values() if isinstance(moments, dict) else [moments]
-        return b"".join(each.mean.tobytes() + each.var.tobytes() for each in parts)
+        return list(moments.values()) if isinstance(moments, dict) else [moments]
 
 
 def _standardisers(env: Any) -> list[tuple[str, Any]]:

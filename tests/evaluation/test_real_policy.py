@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from masa_like import (
+    InvalidTypeError,
     InvalidValueError,
     LabelCost,
     TabularMDP,
@@ -64,6 +65,64 @@ def test_predict_is_told_of_each_episodes_start_and_of_sampling():
     report = evaluate(grid("S.L", 2), Model(), episodes=2, deterministic=False)
     assert calls == [(None, [True], False), (1, [False], False)] * 2
     assert report.to_dict()["deterministic"] is False
+
+
+def test_a_predict_with_any_keywords_gets_the_usual_ones():
+    calls = []
+
+    class Model:
+        def predict(self, obs, **given):
+            calls.append(given | {"episode_start": given["episode_start"].tolist()})
+            return STAY, "memory"
+
+    assert evaluate(grid("S.L", 2), Model(), episodes=2).deterministic is True
+    first = {"deterministic": True, "episode_start": [True]}
+    assert calls == [first, first | {"episode_start": [False], "state": "memory"}] * 2
+    calls.clear()
+    evaluate(grid("S.L", 1), partial(Model().predict, deterministic=False, own=1), episodes=1)
+    assert calls == [first | {"deterministic": False, "own": 1}]
+
+
+def test_a_predict_that_cannot_use_those_keywords_runs_without_and_is_in_doubt():
+    class Model:
+        def predict(self, obs, **given):
+            return Plan.act(lambda obs: RIGHT, obs, **given)
+
+    for judge in (verify, partial(evaluate, episodes=3)):
+        report = judge(grid("S.L"), Model())
+        assert report.violation_probability.value == 1
+        assert "ran without them" in report.warnings[0]
+
+    class KeepsItsState:
+        def predict(self, obs, **given):
+            return RIGHT, dict(state=1, **given)
+
+    report = evaluate(grid("S.L"), KeepsItsState(), episodes=3)
+    assert (report.violations, "keywords state, so" in report.warnings[0]) == (3, True)
+
+
+def test_a_function_is_told_of_each_episodes_start():
+    import torch
+
+    def act(obs, episode_start=False):
+        return RIGHT if episode_start is True else STAY
+
+    class Module(torch.nn.Module):
+        def forward(self, obs, episode_start=False):
+            return act(obs, episode_start)
+
+    for policy in (act, Module()):
+        assert evaluate(grid("SL"), policy, episodes=3).violations == 3
+        assert evaluate(grid("S.L"), policy, episodes=3).violations == 0
+        with pytest.raises(InvalidValueError, match="different answers"):
+            verify(grid("SL"), policy)
+
+
+def test_a_function_that_returns_a_state_too_is_named():
+    pendulum = make_env("Pendulum-v1", "cmdp", 3, cost_when="action[0] > 0", budget=1)
+    for judge, env in ((evaluate, grid("SL")), (verify, grid("SL")), (evaluate, pendulum)):
+        with pytest.raises(InvalidTypeError, match="Pass the model itself"):
+            judge(env, lambda obs: (np.array([1]), None))
 
 
 def test_a_function_gets_a_generator_unless_it_has_one_of_its_own():
@@ -185,12 +244,20 @@ def test_a_model_gets_the_normaliser_that_it_was_trained_under(tmp_path):
     paired = WithNormaliser(loaded, pickle.loads(pickle.dumps(venv)))
     with ThreadPoolExecutor(1) as pool:
         reports = judge(model), judge(model.predict), judge(paired, executor=pool)
+    reports += (judge(partial(model.predict, deterministic=True)),)
+    sampled = judge(partial(model.predict, deterministic=False))
+    assert sampled == judge(model, deterministic=False)
+    assert all(each.warnings == truth.warnings for each in reports)
     assert (truth.verdict, venv.obs_rms.count) == ("violated", count)
     assert all(each.per_episode == truth.per_episode for each in reports)
     assert len({each.policy for each in reports}) == 1
     assert "stable_baselines3" in reports[0].versions
     bare = judge(loaded)
     assert ("has none now" in bare.warnings[0], bare.policy == reports[0].policy) == (True, False)
+    fresh = PPO.load(tmp_path / "model", VecNormalize(DummyVecEnv([boiler])), device="cpu")
+    assert "64 steps, but its VecNormalize has seen 0" in judge(fresh).warnings[0]
+    fresh.env.reset()
+    assert "has seen 1 " in judge(fresh).warnings[0]
     twice = evaluate(boiler(wrappers=[NormWrapper]), model, episodes=2)
     assert "normalised twice" in twice.warnings[0]
 

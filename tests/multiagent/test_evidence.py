@@ -78,6 +78,41 @@ def test_a_replay_has_each_agents_steps_and_a_video(tmp_path):
     assert env.render_mode is None
 
 
+class Alternates:
+    def reset(self):
+        self.last = 0
+
+    def __call__(self, obs):
+        self.last = 1 - self.last
+        return self.last
+
+
+class ToldOfStarts:
+    def predict(self, obs, episode_start):
+        self.last = 1 if episode_start else 1 - self.last
+        return self.last
+
+
+class Recurrent:
+    def predict(self, obs, state=None, episode_start=None):
+        action = 1 - (state or 0)
+        return action, action
+
+
+def test_agents_never_share_a_memory():
+    # Each on its own goes straight on every other step, so they crash on 5 of 10. With one
+    # memory, one would always swerve.
+    def crashes(policy):
+        return evaluate(chicken(), policy, episodes=2).constraints["team"].expected_cost.value / 2
+
+    assert crashes(Recurrent()) == 5
+    for kind in (Alternates, ToldOfStarts):
+        assert crashes({agent: kind() for agent in PAIR}) == 5
+        for shared in (kind(), dict.fromkeys(PAIR, kind())):
+            with pytest.raises(MasaLikeError, match="memories would be mixed"):
+                crashes(shared)
+
+
 def test_a_report_says_that_an_agent_never_joined(tmp_path):
     rule = make_constraint("ltl_safety", formula="G(obs < 3)", alpha=0.5)
     report = evaluate(scripted(rule, 2, a="000", b="----33"), episodes=20)
