@@ -9,7 +9,15 @@ import gymnasium as gym
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
 from masa_like._gym_private import record_arguments
 from masa_like.errors import USE_EVALUATE, InvalidTypeError, NoModelError
-from masa_like.wrappers.settings import FIXED, BoundsByName, FromInside, Setting, refuse_change
+from masa_like.wrappers.settings import (
+    INHERITED,
+    KEYWORDS,
+    BoundsByName,
+    FromInside,
+    Setting,
+    declare,
+    refuse_change,
+)
 
 # These leave observations, actions, rewards and termination as they are.
 _NEUTRAL_STEPS = (
@@ -21,6 +29,9 @@ _NEUTRAL_STEPS = (
     gym.wrappers.RenderCollection,
     gym.wrappers.TimeLimit,
 )
+
+# An inner layer's attribute of one of these names is not the task's, and must not pass for it.
+_NEVER_INNER = (*INHERITED, "horizon", "known_labels", "signals")
 
 
 class Effect(Enum):
@@ -107,19 +118,13 @@ class ConstraintPersistentWrapper(gym.Wrapper[Any, Any, Any, Any]):
         """Set an attribute, and refuse a part of the task, which would stay as it is."""
         if name in ("bounds", "horizon") and hasattr(self.unwrapped, name):
             return self.unwrapped.set_wrapper_attr(name, value)
-        is_inherited = name in FIXED and not hasattr(self, f"_own_{name}")
+        is_inherited = name in _NEVER_INNER and not hasattr(self, f"_own_{name}")
         if is_inherited or not self.has_wrapper_attr(name):
             refuse_change(self, name)
         return super().set_wrapper_attr(name, value, force=force)
 
 
-for _name in (
-    *("alpha", "avoid_label", "budget", "cost_key", "cost_when", "dfa", "formula", "horizon"),
-    *("known_labels", "max_step_cost", "obs_type", "on_termination", "reach_label", "signals"),
-    "sticky_cost",
-):
-    setattr(ConstraintPersistentWrapper, _name, _setting := Setting())
-    _setting.__set_name__(ConstraintPersistentWrapper, _name)
+declare(ConstraintPersistentWrapper, Setting, KEYWORDS)
 
 
 class ConstraintPersistentObsWrapper(ConstraintPersistentWrapper):

@@ -1,10 +1,11 @@
 """The attributes of a wrapper that name part of the task, and cannot change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import RecordVideo
 
 from masa_like._checks import keywords
 from masa_like._gym import Env, layers
@@ -14,8 +15,17 @@ from masa_like.errors import FixedSettingError
 
 _ABSENT = object()
 
-
-FIXED = ("_constraint", "bounds", "cost_fn", "horizon", "known_labels", "label_fn", "signals")
+# Every layer of ours has these, from the stack.
+INHERITED = ("_constraint", "bounds", "cost_fn", "label_fn")
+# The other keywords of `make_env`, with the built-in constraints' options. `name` is left out, as
+# users give their environments one.
+KEYWORDS = (
+    *("constraint", "constraint_kwargs", "env_kwargs", "horizon", "known_labels", "signals"),
+    *("record_video", "record_video_episode_trigger", "video_folder", "video_kwargs"),
+    *("shield", "shield_kwargs", "wrappers"),
+    *("alpha", "avoid_label", "budget", "cost_key", "cost_when", "dfa", "formula"),
+    *("max_step_cost", "obs_type", "on_termination", "reach_label", "sticky_cost"),
+)
 
 
 class Setting:
@@ -31,8 +41,9 @@ class Setting:
         return self._default(wrapper) if own is _ABSENT else own
 
     def __set__(self, wrapper: Any, value: Any) -> None:
-        # A user's own wrapper may keep anything under these names.
-        if type(wrapper).__module__.startswith("masa_like."):
+        # A user's own wrapper may keep anything under these names, and a recorder obeys its folder.
+        is_obeyed = self._name == "video_folder" and isinstance(wrapper, RecordVideo)
+        if type(wrapper).__module__.startswith("masa_like.") and not is_obeyed:
             refuse_change(wrapper, self._name)
         setattr(wrapper, f"_own_{self._name}", value)
 
@@ -66,10 +77,9 @@ def _options_of(wrapper: Any) -> dict[str, Any]:
 
 def refuse_change(wrapper: Any, name: str) -> None:
     constraint = getattr(wrapper, "_constraint", None)
-    if isinstance(constraint, Constraint | ConstraintSet) and name in {
-        *FIXED,
-        *_options_of(wrapper),
-    }:
+    if not isinstance(constraint, Constraint | ConstraintSet):
+        return
+    if name in (*INHERITED, *KEYWORDS, *_options_of(wrapper)):
         raise _fixed(name)
 
 
@@ -88,7 +98,14 @@ class _OfCopies(Setting):
 class FixedTask:
     """A base class of our vectors, on which assigning a part of the task is an error."""
 
-    alpha, budget, cost_fn, cost_when, formula, label_fn = (_OfCopies() for _ in range(6))
+
+def declare(owner: type, kind: type[Setting], names: Iterable[str]) -> None:
+    for name in names:
+        setattr(owner, name, setting := kind())
+        setting.__set_name__(owner, name)
+
+
+declare(FixedTask, _OfCopies, (*KEYWORDS, "cost_fn", "label_fn"))
 
 
 def unused_settings(env: Env) -> Iterator[str]:
@@ -96,8 +113,10 @@ def unused_settings(env: Env) -> Iterator[str]:
     ours = [layer for layer in layers(env) if hasattr(layer, "_tracker")]
     source = ours[-1]
     real = _options_of(source) | {"cost_fn": source.cost_fn, "label_fn": source.label_fn}
+    if "cost_fn" in _options_of(source):
+        real["cost_when"] = getattr(source.cost_fn, "formula", None)
     for layer in takewhile(lambda layer: layer is not source, layers(env)):
-        for name in real.keys() & {"alpha", "budget", "cost_fn", "formula", "label_fn"}:
+        for name in sorted(real.keys() & {*KEYWORDS, "cost_fn", "label_fn"} - {"obs_type"}):
             value = getattr(layer, name, real[name])
             if value is not real[name] and not np.array_equal(value, real[name]):
                 yield (

@@ -5,11 +5,25 @@ import numpy as np
 import pytest
 
 from masa_like import MasaLikeError, make_env, make_vec_env
-from masa_like.wrappers import ConstraintPersistentWrapper, OneHotObsWrapper
+from masa_like._checks import keywords
+from masa_like.wrappers import (
+    ConstraintPersistentWrapper,
+    CumulativeCostEnv,
+    LTLfEnv,
+    LTLSafetyEnv,
+    OneHotObsWrapper,
+    PCTLEnv,
+    ProbabilisticSafetyEnv,
+    ReachAvoidEnv,
+)
 from masa_like.wrappers.settings import unused_settings
 from tests.support import Opaque, Scripted
 
-NAMES = ["cost_fn", "label_fn", "budget", "horizon", "_constraint"]
+KINDS = CumulativeCostEnv, LTLfEnv, LTLSafetyEnv, PCTLEnv, ProbabilisticSafetyEnv, ReachAvoidEnv
+KEYWORDS = sorted(
+    {name for each in (make_env, *KINDS) for name in keywords(each)} - {"env", "name"}
+)
+NAMES = [*KEYWORDS, "_constraint"]
 
 
 class Mine(ConstraintPersistentWrapper):
@@ -23,7 +37,7 @@ def test_assigning_is_refused(name):
     env = make_env("colour_grid_world")
     with pytest.raises(MasaLikeError, match=f"Setting {name}"):
         setattr(env, name, len)
-    for outer in (env, Opaque(env), Mine(env)):
+    for outer in (env, Opaque(env), *([] if name == "alpha" else [Mine(env)])):
         with pytest.raises(MasaLikeError, match=f"Setting {name}"):
             outer.set_wrapper_attr(name, len)
     assert not hasattr(env, "budget")
@@ -44,6 +58,8 @@ def test_what_is_set_on_another_librarys_wrapper_is_noticed():
     assert list(unused_settings(env)) == []
     env.budget = 5
     assert ["Opaque has a budget" in text for text in unused_settings(env)] == [True]
+    env.cost_when, env.max_step_cost = "blue", 2
+    assert len(list(unused_settings(env))) == 3
 
 
 class Old(gym.Env):
@@ -70,6 +86,9 @@ def test_a_reset_of_the_old_gym_is_named(base):
 @pytest.mark.parametrize("how", [{}, {"mode": "sync"}, {"wrappers": [OneHotObsWrapper]}])
 def test_assigning_on_a_vector_is_refused(how):
     envs = make_vec_env("colour_grid_world", num_envs=2, **how)
-    for name in ("budget", "cost_fn", "label_fn"):
+    for name in KEYWORDS:
         with pytest.raises(MasaLikeError, match=f"Setting {name}"):
             setattr(envs, name, len)
+        if how:
+            with pytest.raises(MasaLikeError, match=name):
+                envs.set_attr(name, len)
