@@ -55,7 +55,6 @@ def train(
 ) -> None:
     """Train with Stable-Baselines3, and judge each seed. Exits with 0 whatever the verdicts."""
     from masa_like.adapters import sb3
-    from masa_like.adapters.sb3._plan import overridden_gains
     from masa_like.reports import comparison, runs
 
     if repeat is None:
@@ -76,7 +75,7 @@ def train(
     settings |= {name: value for name, value in given.items() if value is not None}
     for name, key, texts, override in (
         ("learner_kwargs", "learner", learner, operator.or_),
-        ("method_kwargs", "method_option", method_option, overridden_gains),
+        ("method_kwargs", "method_option", method_option, runs.overridden_gains),
     ):
         flags = pairs("--" + key.replace("_", "-"), texts, typed_value)
         settings[name] = reduce(

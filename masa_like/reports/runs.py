@@ -17,6 +17,7 @@ from masa_like.errors import FileFormatError, InvalidValueError
 SETTINGS, CURVE, REPORT = "settings.json", "curve.json", "report.json"
 MODEL, NORMALISER, MULTIPLIERS = "model.zip", "normaliser.pkl", "multipliers.json"
 _SETTINGS_VERSION = _CURVE_VERSION = 1
+_FIXED_GAINS = {"kp", "ki", "kd", "smoothing"}
 _ALWAYS = ("steps", "episodes", "return", "cost", "violation_rate", "total_cost")
 
 
@@ -60,6 +61,13 @@ def with_filter_loaded(task: Mapping[str, Any]) -> dict[str, Any]:
     shield = task.get("shield")
     is_named = isinstance(shield, str) and ":" in shield
     return {**task, "shield": load_reference(str(shield))} if is_named else dict(task)
+
+
+def overridden_gains(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Override a method's options. Fixed gains and "auto" each take the place of the other."""
+    dropped = {"gains"} if given.keys() & _FIXED_GAINS else set()
+    dropped |= _FIXED_GAINS if given.get("gains") == "auto" else set()
+    return {name: value for name, value in saved.items() if name not in dropped} | dict(given)
 
 
 def save_curve(folder: Path, points: Sequence[Mapping[str, float | None]]) -> None:

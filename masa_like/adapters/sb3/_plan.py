@@ -17,6 +17,7 @@ from masa_like._gym import Env, is_wrapped
 from masa_like.adapters.sb3._learner_options import learner_options
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory import make_env
+from masa_like.reports.runs import overridden_gains
 from masa_like.training.lagrangian import LagrangianWrapper
 from masa_like.training.normalising import NormWrapper
 from masa_like.training.saute import SauteWrapper
@@ -31,7 +32,6 @@ _SHIELD_PENALTY = 0.03
 # A multiplier moves about once for each episode of a copy, so a copy needs this many.
 _EPISODES_OF_A_COPY = 32
 _PROBE_STEPS = 1000
-_FIXED_GAINS = {"kp", "ki", "kd", "smoothing"}
 _READABLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -145,13 +145,6 @@ def _ppo_defaults(
         # looks far beyond, no price may give a cost near the bound, and the multiplier swings.
         "gamma": min(max(1.0 - 2.0 / horizon, 0.9), 0.99),
     }
-
-
-def overridden_gains(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Override a method's options. Fixed gains and "auto" each take the place of the other."""
-    dropped = {"gains"} if given.keys() & _FIXED_GAINS else set()
-    dropped |= _FIXED_GAINS if given.get("gains") == "auto" else set()
-    return {name: value for name, value in saved.items() if name not in dropped} | dict(given)
 
 
 def _method_options(method: str, given: Any, env: Env) -> dict[str, Any]:
