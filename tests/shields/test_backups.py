@@ -87,7 +87,8 @@ def test_the_batched_engine_has_the_same_backup_and_penalty():
     single, batched = make_env(**task), make_vec_env(**task, num_envs=1, mode="batched")
     rng, count = np.random.default_rng(0), 0
     for seed in range(10):
-        single.reset(seed=seed), batched.reset(seed=seed)
+        batched.np_random = np.random.default_rng(seed)
+        single.reset(seed=seed), batched.reset()
         for action in rng.integers(5, size=30):
             _, rewards, *_, infos = batched.step(np.array([action]))
             _, reward, terminated, _, info = single.step(action)

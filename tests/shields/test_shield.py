@@ -83,7 +83,8 @@ def test_the_single_shield_runs_the_adversary_as_the_batched_one_does():
     single, batched = make_env(**task), make_vec_env(**task, num_envs=1, mode="batched")
     for seed in range(100):
         obs, _ = single.reset(seed=seed)
-        batched.reset(seed=seed)
+        batched.np_random = np.random.default_rng(seed)
+        batched.reset()
         for actions in adversary:
             infos = batched.step(actions[[obs]])[-1]
             obs, _, terminated, _, info = single.step(actions[obs])
