@@ -21,6 +21,7 @@ from masa_like.multiagent.judges import Case
 from masa_like.multiagent.players import Player
 from masa_like.multiagent.referee import Referee
 from masa_like.wrappers.labelled import AUTORESET_KEYS
+from masa_like.wrappers.settings import INHERITED, KEYWORDS, Setting, declare
 
 if TYPE_CHECKING:
     from masa_like.multiagent._lineup import Lineup
@@ -29,14 +30,12 @@ ByAgent = dict[Any, Any]
 _NONE: Mapping[Any, Any] = {}
 
 
-class _OfTheTask:
+class _OfTheTask(Setting):
     """An attribute of the task, which every layer of ours shows and none may replace."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
-        return self if wrapper is None else game_in(wrapper)._task[self._name]
+    def _default(self, wrapper: Any) -> Any:
+        task = game_in(wrapper)._task
+        return task[self._name] if self._name in task else super()._default(wrapper)
 
     def __set__(self, wrapper: Any, value: Any) -> NoReturn:
         raise InvalidTypeError(
@@ -47,10 +46,8 @@ class _OfTheTask:
 class GameWrapper(BaseParallelWrapper):  # type: ignore[misc]
     """A wrapper that keeps the task in reach, which PettingZoo's would hide."""
 
-    _constraint = _OfTheTask()
-    label_fn = _OfTheTask()
-    cost_fn = _OfTheTask()
-    bounds = _OfTheTask()
+
+declare(GameWrapper, _OfTheTask, (*INHERITED, *KEYWORDS))
 
 
 class ConstrainedGame(GameWrapper):
@@ -74,7 +71,7 @@ class ConstrainedGame(GameWrapper):
             )
         super().__init__(env)
         self.referee = Referee(lineup.players, lineup.groups)
-        self.horizon, self.made_from = whole_number("horizon", horizon), made_from
+        self._horizon, self.made_from = whole_number("horizon", horizon), made_from
         self.possible_agents = list(lineup.players)
         self.agents: list[Any] = []
         self.cut_short = self._warned = False
@@ -82,6 +79,7 @@ class ConstrainedGame(GameWrapper):
         self._live: dict[Any, Player] = {}
         self._task = {
             "_constraint": lineup.constraints.given,
+            "horizon": self._horizon,
             "label_fn": lineup.label_fn,
             "cost_fn": _one_cost_fn(lineup.constraints),
             "bounds": {name: part.bound for name, part in self.referee.constraints.items()},
@@ -151,7 +149,7 @@ class ConstrainedGame(GameWrapper):
         referee.steps += 1
         leaving = _NONE
         if (
-            referee.steps >= self.horizon
+            referee.steps >= self._horizon
             or env.agents != self.agents
             or not terminations == truncations == self._unflagged
         ):
@@ -199,7 +197,7 @@ class ConstrainedGame(GameWrapper):
                     "that has left stays away until the reset: give the newcomer another name."
                 )
         self._admit(newcomers)
-        at_horizon, leaving = self.referee.steps >= self.horizon, {}
+        at_horizon, leaving = self.referee.steps >= self._horizon, {}
         for agent in live:
             terminated = bool(terminations.setdefault(agent, False))
             if at_horizon or (agent not in listed and not terminated):

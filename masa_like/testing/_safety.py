@@ -5,9 +5,10 @@ from copy import deepcopy
 from typing import Any
 
 from masa_like._gym import Env
+from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.spelling import check_cost_fn, check_labels
 from masa_like.factory.constraints import choose_constraint
-from masa_like.labels import LabelCost, as_cost
+from masa_like.labels import CostFn, LabelCost, Labels, as_cost
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import SHORT_RUN, Subject, require_same
 
@@ -35,11 +36,17 @@ def costs(subject: Subject) -> str:
     env = _labelled(subject)
     seen, complete = subject.label_sets(env)
     declared = getattr(env.label_fn, "names", None)
+    if not isinstance(cost_fn, ByAgent):
+        return _charges(cost_fn, seen, complete, declared)
+    return "; ".join(f"{a}: {_charges(f, seen, complete, declared)}" for a, f in cost_fn.items())
+
+
+def _charges(cost_fn: CostFn, seen: set[Labels], complete: bool, declared: Any) -> str:
     if isinstance(declared, frozenset) or complete:
         known = frozenset[str]().union(*seen, declared or ())
         check_labels(cost_fn.labels if isinstance(cost_fn, LabelCost) else (), known)
         check_cost_fn(cost_fn, known)
-        seen |= set() if complete else {frozenset({name}) for name in known}
+        seen = seen if complete else seen | {frozenset({name}) for name in known}
     charged = 0
     for letter in sorted(seen, key=sorted):
         what = f"The cost of {sorted(letter)}"

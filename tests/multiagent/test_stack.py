@@ -328,8 +328,9 @@ def test_the_task_shows_through_our_layers_and_cannot_be_replaced():
     assert list(env._constraint) == ["own", "team"]
     assert env.cost_fn(env.label_fn(np.array([0, 1, 0, 1, 1]))) == 1.0
     assert list(env.bounds) == ["own/player_0", "own/player_1", "team"]
-    with pytest.raises(MasaLikeError, match="would change no verdict"):
-        env.cost_fn = HOT
+    for name in ("cost_fn", "budget", "cost_when", "signals", "horizon"):
+        with pytest.raises(MasaLikeError, match=f"Assigning {name} would change no verdict"):
+            setattr(env, name, 1)
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
@@ -443,7 +444,7 @@ def test_an_entry_and_a_constraint_take_dicts_by_agent(entry, constraint, monkey
     scripts = {"a": "0232", "b": "0001"}
     game = game_of(make_marl_env("team", constraint, env_kwargs=scripts))
     assert game["constraints"]["constraint"]["cum_cost"] == 2 + 3
-    check_environment("team", cost_fn=HOT, env_kwargs=scripts, steps=10)
+    check_environment("team", env_kwargs=scripts, steps=10)
 
 
 def test_a_dict_by_agent_is_checked_and_is_refused_for_one_agent():
