@@ -131,6 +131,8 @@ def replay(
         steps = evaluation.replay(
             *load_policy(policy, env), report, episode, video_folder if video else None
         )
+    for step in steps:
+        step.pop("judged", None)  # Its infos may hold anything, which JSON cannot.
     videos = sorted(map(str, set(video_folder.glob("*.mp4")) - before))
     if as_json:
         print_json({"episode": episode, "steps": _plain(steps), "videos": videos})

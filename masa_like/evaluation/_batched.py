@@ -14,6 +14,7 @@ from masa_like.core import infos
 from masa_like.core.tracker import EpisodeRecord
 from masa_like.errors import NoModelError
 from masa_like.evaluation._episodes import StackRunner, recorded, rendering, step_of
+from masa_like.evaluation._log_tables import JUDGED
 from masa_like.evaluation._runner import (
     Chunk,
     Place,
@@ -120,7 +121,12 @@ def _step(engine: Engine, at: int, actions: Any) -> Step:
     )
     if engine.shield is not None:
         step["executed"] = None if actions is None else _entry(engine.executed, at)
-    return step
+    terminated = bool(engine.terminated[at])
+    step |= {"terminated": terminated, "truncated": bool(engine.lengths[at] >= engine.horizon)}
+    judged = {key: value for key, value in step.items() if key != "executed"}
+    judged["obs"] = _entry(engine.dynamics.observe(np.array([at])), 0)
+    judged["action"] = step.get("executed", step["action"])
+    return step | {JUDGED: [judged]}
 
 
 @contextmanager

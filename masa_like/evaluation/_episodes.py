@@ -198,7 +198,7 @@ class _Notebook:
                 return
             self._states, self._executed = [], None
         obs, action, info = self._entered
-        state = _state(deepcopy(obs), deepcopy(action), 0.0, labels, tracker.cost)
+        state = step_of(deepcopy(obs), deepcopy(action), 0.0, labels, tracker.cost)
         info = {key: snapshot(value) for key, value in info.items() if key != "labels"}
         self._states.append(state | {"info": info, "terminated": False, "truncated": False})
 
@@ -224,7 +224,7 @@ class _Notebook:
         states = self._states
         reward, cost = (sum((state[key] for state in states), 0.0) for key in ("reward", "cost"))
         labels = frozenset[str]().union(*(state["labels"] for state in states))
-        step = _state(deepcopy(obs), action, reward, labels, cost)
+        step = step_of(deepcopy(obs), action, reward, labels, cost)
         step |= {key: any(state[key] for state in states) for key in ("terminated", "truncated")}
         # Not a list until `as_seen`: workers compare lists, and an info may hold the time of day.
         step[JUDGED] = iter(states)
@@ -233,12 +233,6 @@ class _Notebook:
 
 
 def step_of(obs: Any, action: Any, reward: float, labels: Labels, cost: float) -> Step:
-    """Return a step of which the policy's observation and action are known, but not the rules'."""
-    judged = _state(None, None, reward, labels, cost)
-    return _state(obs, action, reward, labels, cost) | {JUDGED: [judged]}
-
-
-def _state(obs: Any, action: Any, reward: float, labels: Labels, cost: float) -> Step:
     return {"obs": obs, "action": action, "reward": reward, "labels": labels, "cost": cost}
 
 

@@ -22,7 +22,8 @@ def replay(
 
     Each step has the `obs` that the policy then saw, the `action` that led there (None at the
     reset), and the `reward`, `labels` and `cost` that were judged. Under a shield it also has the
-    action that was `executed`.
+    action that was `executed`. `terminated` and `truncated` say how the episode ended, and `judged`
+    lists the step's states as the rules saw them, which is what `evaluate_traces` reads.
 
     Args:
         env: The environment that was evaluated, or one that was made the same way.

@@ -290,9 +290,10 @@ def _doubts(sample: Sample, judge: Judge) -> Iterator[str]:
     spec, constraints = judge.spec, judge.spec.constraints
     yield from _never_produced(sample, spec, known=False)
     if count := int(sample.nan.sum()):
+        first = sample.table.get("episode", range(len(sample)))[int(sample.nan.argmax())]
         yield (
             f"An observation held NaN in {count:,} of {len(sample):,} episodes, first in episode "
-            f"{sample.nan.argmax()}. No threshold on NaN gives a label, so they may hide a cost."
+            f"{first}. No threshold on NaN gives a label, so they may hide a cost."
         )
     if len(lengths := sample.table["ep_length"][sample.cut_short]):
         shortest, longest = lengths.min(), lengths.max()

@@ -265,8 +265,12 @@ def test_a_batched_replay_is_never_judged_by_the_policys_observation():
     live = evaluate(env, episodes=12)
     episodes = [replay(env, "uniform", live, n) for n in range(12)]
     assert_same_episodes(evaluate_traces(episodes, "ltl_safety", 30, formula="G !lava"), live)
-    with pytest.raises(MasaLikeError, match="'obs' is empty"):
-        evaluate_traces(episodes, "ltl_safety", formula="G(obs != 4)")
+    rule = {"formula": "G !lava", "on_termination": "violate"}
+    logged = evaluate_traces(
+        episodes, "ltl_safety", 30, **rule, label_fn=env.unwrapped.model._labelling
+    )
+    assert live.violations
+    assert_same_episodes(logged, live)
 
 
 def test_observations_that_may_hold_an_automaton_are_not_trusted(cartpole, tmp_path):
