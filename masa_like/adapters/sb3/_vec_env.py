@@ -50,7 +50,7 @@ class SB3VecEnv(VecEnv):
     Examples:
         >>> from masa_like import make_vec_env
         >>> venv = SB3VecEnv(make_vec_env("colour_grid_world", horizon=1, num_envs=2))
-        >>> _ = venv.seed(0), venv.reset()
+        >>> _ = venv.seed(1), venv.reset()
         >>> obs, rewards, dones, infos = venv.step(np.array([1, 2]))
         >>> obs, [int(info["terminal_observation"]) for info in infos]
         (array([0, 0]), [1, 9])
