@@ -143,6 +143,12 @@ def test_a_saute_model_is_judged_with_the_budget_in_view(tmp_path):
     assert again.per_episode == report.per_episode
 
 
+@pytest.mark.parametrize(("task", "epochs"), [({"name": "point_goal1"}, 3), (SWING, 5)])
+def test_saute_gets_the_defaults_of_the_vector_that_runs_it(task, epochs, tmp_path):
+    train(**task | {"horizon": 5}, steps=1, num_envs=64, episodes=1, method="saute", out=tmp_path)
+    assert PPO.load(tmp_path / "seed-0" / "model.zip").n_epochs == epochs
+
+
 def test_sac_trains(tmp_path):
     learner = {"learning_starts": 8, "batch_size": 4, "policy_kwargs": {"net_arch": [4]}}
     options = QUICK | {"steps": 16, "learner_kwargs": learner}

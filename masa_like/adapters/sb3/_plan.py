@@ -23,6 +23,7 @@ from masa_like.training.normalising import NormWrapper
 from masa_like.training.saute import SauteWrapper
 from masa_like.vector import make_vec_env
 from masa_like.vector.batched import BatchedVectorEnv
+from masa_like.vector.wrapped import WrappedBatch
 from masa_like.wrappers.stack import StackView
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "sac": SAC}
@@ -87,7 +88,9 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
         with suppress(NoModelError):
             finite = stack.finite.task is not None
     with closing(make_vec_env(**with_wrappers(task, wrappers), num_envs=1)) as envs:
-        batched = isinstance(envs.unwrapped, BatchedVectorEnv)
+        batched = isinstance(envs.unwrapped, BatchedVectorEnv | WrappedBatch)
+        # `evaluate` steps a stack that has wrappers, which takes far longer.
+        judged_in_batches = isinstance(envs.unwrapped, BatchedVectorEnv)
 
     def chosen(name: str, default: int) -> int:
         return default if given[name] is None else whole_number(name, given[name])
@@ -111,7 +114,7 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
         num_envs=copies,
         learner_kwargs={"device": "cpu"} | defaults | learner,
         method_kwargs=options,
-        episodes=chosen("episodes", 2000 if batched else 100),
+        episodes=chosen("episodes", 2000 if judged_in_batches else 100),
         deterministic=flag("deterministic", given["deterministic"]),
     )
 
