@@ -136,10 +136,7 @@ class Setup:
 
 def make_task(task: Mapping[str, Any]) -> Any:
     """Make a task's stack, for one agent or for several."""
-    from masa_like.reports.runs import with_filter_loaded
-
     load_plugins()
-    task = with_filter_loaded(task)
     if not entry_for(task["name"]).multiagent:
         with suppress(SeveralAgentsError):
             return make_env(**task)

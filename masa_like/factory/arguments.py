@@ -9,6 +9,7 @@ import gymnasium as gym
 from masa_like._checks import flag, function, keywords, merged, whole_number
 from masa_like._files import StrPath
 from masa_like._gym import Env, is_multiagent, layers
+from masa_like._imports import load_reference
 from masa_like.errors import InvalidTypeError, MasaLikeWarning
 from masa_like.factory.base_env import EnvChoice, entry_for, several_agents
 from masa_like.factory.constraints import choose_constraint
@@ -61,7 +62,8 @@ def make_env(
         env_kwargs: Keywords for the environment, such as `render_mode`.
         constraint_kwargs: Options of the constraint, as a dict.
         shield: A bound on the chance that an episode ends unsatisfied, which then holds for any
-            policy. True takes the constraint's `alpha`. It may also be an `ActionFilter`.
+            policy. True takes the constraint's `alpha`. It may also be an `ActionFilter`, or the
+            "module:name" of one.
         shield_kwargs: More keywords for `Shield`, such as `backup` and `penalty`.
         wrappers: Functions from an environment to an environment, applied in order.
         record_video: Whether to record. The other video arguments apply only then.
@@ -136,7 +138,7 @@ def _recipe(*more_keywords: str, **given: Any) -> Recipe:
         ),
         label_fn=None if label_fn is None else function("label_fn", label_fn),
         env_kwargs=merged({}, "env_kwargs", given["env_kwargs"]),
-        shield=None if given["shield"] is False else given["shield"],
+        shield=_shield(given["shield"]),
         shield_kwargs=merged({}, "shield_kwargs", given["shield_kwargs"]),
         signals=merged({}, "signals", given["signals"]),
         wrappers=_wrappers(given["wrappers"]),
@@ -146,6 +148,12 @@ def _recipe(*more_keywords: str, **given: Any) -> Recipe:
 
 def _if_given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _shield(given: Any) -> Any:
+    if isinstance(given, str) and ":" in given:
+        return load_reference(given)
+    return None if given is False else given
 
 
 def _wrappers(wrappers: Any) -> tuple[Callable[[Env], Env], ...]:

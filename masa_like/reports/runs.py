@@ -11,7 +11,6 @@ import numpy as np
 from masa_like._arrays import Floats
 from masa_like._checks import whole_number
 from masa_like._files import read_versioned, write_versioned
-from masa_like._imports import load_reference
 from masa_like.errors import FileFormatError, InvalidValueError
 
 SETTINGS, CURVE, REPORT = "settings.json", "curve.json", "report.json"
@@ -54,13 +53,6 @@ class Settings:
                 list(stored["not_data"]),
                 dict(stored["versions"]),
             )
-
-
-def with_filter_loaded(task: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a stored task for `make_env`. An `ActionFilter` is stored as "module:name"."""
-    shield = task.get("shield")
-    is_named = isinstance(shield, str) and ":" in shield
-    return {**task, "shield": load_reference(str(shield))} if is_named else dict(task)
 
 
 def overridden_gains(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

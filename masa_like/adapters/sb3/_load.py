@@ -107,7 +107,7 @@ def _own_task(file: Path, settings: runs.Settings | None) -> Env:
         raise InvalidValueError(
             f"The run's {', '.join(sorted(lost))} could not be saved. Pass the environment too."
         )
-    return make_env(**runs.with_filter_loaded(settings.task))
+    return make_env(**settings.task)
 
 
 def _as_in_training(env: Env, settings: runs.Settings) -> Env:

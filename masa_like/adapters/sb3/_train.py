@@ -90,8 +90,7 @@ def train(
     if isinstance(wrappers := make_env_keywords.get("wrappers"), Iterator):
         make_env_keywords["wrappers"] = list(wrappers)  # The task is made more than once.
     task = {"name": name, "constraint": constraint, "horizon": horizon, **make_env_keywords}
-    given = with_shield_penalty({key: value for key, value in task.items() if value is not None})
-    task = runs.with_filter_loaded(given)
+    task = with_shield_penalty({key: value for key, value in task.items() if value is not None})
     training = planned(
         task,
         algo=algo,
@@ -106,7 +105,7 @@ def train(
     if flag("video", video):  # Learn now, and not in an hour, that the task cannot be drawn.
         make_env(**with_video(task, Path(out))).close()
     not_data: list[str] = []
-    stored = as_data(given, not_data), as_data(vars(training), not_data)
+    stored = as_data(task, not_data), as_data(vars(training), not_data)
     versions = {each: version(each) for each in _LIBRARIES} | {"python": platform.python_version()}
     jobs = [
         SeedRun(
