@@ -6,6 +6,7 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from masa_like._bytecode import all_names
 from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints.constraint import Constraint
 from masa_like.constraints.cost_when import CostWhen
@@ -138,7 +139,7 @@ def mentioned_texts(cost_fn: Any) -> set[str]:
 def _parts(value: Any, is_top: bool) -> Iterable[Any]:
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
-        used = [value.__globals__.get(name) for name in global_names(value.__code__)]
+        used = [value.__globals__.get(name) for name in all_names(value.__code__)]
         defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
         return value.__code__, *defaults, *cells, *used
     if isinstance(value, partial):
@@ -152,14 +153,6 @@ def _parts(value: Any, is_top: bool) -> Iterable[Any]:
     if is_top or isinstance(value, LabelCost):
         return *getattr(value, "__dict__", {}).values(), *vars(type(value)).values()
     return ()
-
-
-def global_names(code: CodeType) -> Iterator[str]:
-    """Yield the global names that code may read, those of its comprehensions too."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from global_names(constant)
 
 
 def _is_filled(cell: CellType) -> bool:

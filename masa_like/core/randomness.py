@@ -12,8 +12,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from masa_like._bytecode import all_names
 from masa_like._gym_private import generator_of
-from masa_like.constraints.spelling import global_names
 
 SEEDS = 2**32
 """The seeds that we generate are below this, as NumPy's `RandomState` takes no others."""
@@ -93,7 +93,7 @@ def _reachable(root: object) -> Iterator[Any]:
 def _children(parent: Any) -> list[Any]:
     cls = type(parent)
     if cls is FunctionType:
-        named = [parent.__globals__.get(name) for name in global_names(parent.__code__)]
+        named = [parent.__globals__.get(name) for name in all_names(parent.__code__)]
         return [*named, parent.__closure__, parent.__defaults__, parent.__kwdefaults__]
     if issubclass(cls, np.random.RandomState):
         return []  # Its state has more than its bit generator's: a spare normal draw.

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from masa_like._bytecode import operands
 from masa_like.logic import DFA
 
 _DEEPEST = 40
@@ -113,7 +114,7 @@ class _Reader:
         self.is_needed = True
         yield self.text((code, function.__defaults__, function.__kwdefaults__), depth)
         outer = function.__globals__
-        used = {name: outer[name] for name in _globals_of(code) if name in outer}
+        used = {name: outer[name] for name in operands(code, "LOAD_GLOBAL") if name in outer}
         yield from self._named(used | variables, depth)
 
     def _object(self, value: Any, depth: int) -> Iterator[str]:
@@ -161,14 +162,6 @@ class _Reader:
                     self.keys.add(key.argval)
                 else:
                     self.whole.add(name)
-
-
-def _globals_of(code: CodeType) -> Iterator[str]:
-    for step in dis.get_instructions(code):
-        if step.opname == "LOAD_GLOBAL":
-            yield step.argval
-        elif isinstance(step.argval, CodeType):
-            yield from _globals_of(step.argval)
 
 
 def _attribute(value: Any, name: str) -> Any:

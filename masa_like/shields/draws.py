@@ -6,18 +6,19 @@ simulator's `restore` or a new seed has replaced the object.
 """
 
 import ctypes
-import dis
 import gc
 import pickle
 import random
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+
+from masa_like._bytecode import all_names, operands
 
 Paths = dict[Any, "Paths"]
 """By the key of a member, the paths that go on from it. Members without a name share one key."""
@@ -136,29 +137,17 @@ def _globals_of(function: FunctionType) -> dict[Any, Any]:
     """Return the globals that a function reads, and the attributes of modules that it may."""
     if _package(function.__globals__.get("__name__")) in _LIBRARIES:
         return {}
-    read, imported, names = _names_in(function.__code__)
+    code = function.__code__
+    read, imported = operands(code, "LOAD_GLOBAL", "LOAD_NAME"), operands(code, "IMPORT_NAME")
     found = {name: function.__globals__.get(name) for name in read}
     roots = [*found.values(), *map(sys.modules.get, imported)]
     modules = [each for each in roots if type(each) is ModuleType]
     for module in modules:
         if _package(module.__name__) not in _LIBRARIES:
-            own = {name: vars(module)[name] for name in names if name in vars(module)}
+            own = {name: vars(module)[name] for name in all_names(code) if name in vars(module)}
             found |= {f"{module.__name__}.{name}": value for name, value in own.items()}
             modules += (x for x in own.values() if type(x) is ModuleType and x not in modules)
     return found
-
-
-@lru_cache(maxsize=4096)
-def _names_in(code: CodeType) -> tuple[list[str], list[str], list[str]]:
-    """Return the globals that code reads, the modules that it imports, and all its names."""
-    steps = list(dis.get_instructions(code))
-    read = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    imported = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
-    names = [*code.co_names]
-    for inner in (each for each in code.co_consts if isinstance(each, CodeType)):
-        for own, more in zip((read, imported, names), _names_in(inner), strict=True):
-            own += more
-    return read, imported, names
 
 
 def _package(module: object) -> str:
