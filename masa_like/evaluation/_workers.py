@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masa_like._arrays import Floats
+from masa_like._bytecode import operands
 from masa_like.errors import InvalidValueError
 from masa_like.evaluation._runner import Chunk, Place, Runner
 from masa_like.reports.sample import Sample, joined
@@ -49,9 +50,10 @@ class Workers:
     def check(self, seed: int, episodes: int) -> list[str]:
         """Refuse a copy that plays otherwise than the original. Return any doubt that is left."""
         how = seed, min(episodes, _TRIAL_EPISODES)
+        functions = _functions(self._runner)
         # The copy goes first. In a thread it may share a cache with the original, and fill it.
         copy = self._pool.submit(_trial_of_copy, self._payload, *how).result()
-        original = _trial(self._runner, *how)
+        original = _trial(self._runner, functions, *how)
         for what, name in sorted(original.moving - copy.moving):
             raise InvalidValueError(
                 f"{what} refers to {name!r}, which changes as the environment runs. On a worker "
@@ -63,7 +65,7 @@ class Workers:
         again = self._pool.submit(_trial_of_copy, self._payload, *how).result()
         if _difference(original, again) is None:
             return []
-        if _difference(copy, again) or _difference(original, _trial(self._runner, *how)):
+        if _difference(copy, again) or _difference(original, _trial(self._runner, {}, *how)):
             return [_UNCHECKED]
         raise InvalidValueError(
             f"A worker's copy of the environment and the policy does not replay as the original "
@@ -103,12 +105,22 @@ class _Trial(NamedTuple):
 
 
 def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
-    return _trial(pickle.loads(payload), seed, episodes)
+    runner = pickle.loads(payload)
+    return _trial(runner, _functions(runner), seed, episodes)
 
 
-def _trial(runner: Runner, seed: int, episodes: int) -> _Trial:
+def _functions(runner: Runner) -> dict[str, Any]:
+    """Bind each callable object's method now. Loading a copy in a thread replaces its class's."""
+    found: Mapping[str, Any] = runner.functions()
+    return {
+        what: each.__call__ if inspect.isfunction(type(each).__call__) else each
+        for what, each in found.items()
+    }
+
+
+def _trial(runner: Runner, functions: dict[str, Any], seed: int, episodes: int) -> _Trial:
     played: list[list[tuple[Any, dict[str, Floats]]]] = []
-    digests = [_digests(runner)]
+    digests = [_digests(functions)]
     with runner.unrecorded():
         for number in range(episodes):
             steps = runner.replay(Place(Chunk(seed, number, 1), 0), None).steps
@@ -117,19 +129,19 @@ def _trial(runner: Runner, seed: int, episodes: int) -> _Trial:
             )
             # Twice, as an earlier run may have left the data as one of these episodes does.
             if number < 2:
-                digests.append(_digests(runner))
+                digests.append(_digests(functions))
             if number and sum(map(len, played)) >= _TRIAL_STEPS:
                 break
     moving = {key for key in digests[0] if len({each.get(key) for each in digests}) > 1}
     return _Trial(played, moving)
 
 
-def _digests(runner: Runner) -> dict[tuple[str, str], bytes]:
+def _digests(functions: dict[str, Any]) -> dict[tuple[str, str], bytes]:
     """Hash the data of the user's functions. A rare label can be stale and not show in a trial."""
     import cloudpickle
 
     digests = {}
-    for what, function in runner.functions().items():
+    for what, function in functions.items():
         for name, value in _surroundings(function).items():
             # What does not pickle was not sent, so the worker has its own.
             with suppress(*_UNPICKLABLE):
@@ -142,10 +154,13 @@ def _surroundings(function: Any) -> dict[str, Any]:
     if isinstance(function, partial):
         return _surroundings(function.func) | {"its arguments": function.args, **function.keywords}
     if inspect.isfunction(function):
-        outer = inspect.getclosurevars(function)
+        # The globals of getclosurevars lack those that only a comprehension reads.
+        names = set(operands(function.__code__, "LOAD_GLOBAL")) & function.__globals__.keys()
+        read = {name: function.__globals__[name] for name in names}
         defaults = function.__defaults__, function.__kwdefaults__
-        return {**outer.globals, **outer.nonlocals, "its defaults": defaults}
-    return dict(getattr(getattr(function, "__self__", function), "__dict__", {}))
+        return {**read, **inspect.getclosurevars(function).nonlocals, "its defaults": defaults}
+    named = _surroundings(function.__func__) if inspect.ismethod(function) else {}
+    return named | dict(getattr(getattr(function, "__self__", function), "__dict__", {}))
 
 
 def _outline(value: Any) -> Floats:

@@ -377,6 +377,28 @@ def test_a_workers_copy_must_replay_as_the_original_does():
     assert "could not be checked" in unseeded.warnings[0]
 
 
+# The label is too rare to show in any trial.
+READERS = """
+def comprehension(obs):
+    return {"hot" for joint in [0] if data[joint] > 0.999999}
+
+class Reader:
+    def __call__(self, obs):
+        return {"hot"} if data[0] > 0.999999 else set()
+"""
+
+
+@pytest.mark.parametrize("reader", ["comprehension", "Reader()", "Reader().__call__"])
+def test_a_global_cannot_go_stale_on_a_worker_whatever_reads_it(reader):
+    base = Rebuilt()
+    script = {"__name__": "__main__", "data": base.data}
+    exec(READERS, script)
+    label_fn = eval(reader, script)
+    env = make_env(base, "pctl", 2, label_fn=label_fn, cost_fn=LabelCost("hot"), alpha=0.5)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(InvalidValueError, match="refers to 'data'"):
+        evaluate(env, episodes=20, executor=pool)
+
+
 def test_an_interrupted_run_on_an_executor_keeps_its_finished_episodes():
     class Interrupted(ThreadPoolExecutor):
         def submit(self, function, *arguments):
