@@ -22,12 +22,23 @@ from masa_like.core.signals import RowError
 from masa_like.core.spec import SafetySpec
 from masa_like.core.tracker import EpisodeRecord, Outcome, Tracker
 from masa_like.errors import InvalidValueError, MasaLikeError
-from masa_like.evaluation._log_labels import NO_SIGNALS, Flags, ListedLabels, listed_in
+from masa_like.evaluation._log_labels import NO_SIGNALS, Flags, ListedLabels, is_flag, listed_in
 from masa_like.evaluation._log_tables import ABSENT, EMPTY, BadCell, Episode, Table, as_signal
 from masa_like.labels import Labels
 from masa_like.reports.sample import Sample
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# Other tools mark an episode's end so. But "done" may be a label too, so it is only a doubt.
+_OTHER_ENDS = [
+    "done",
+    "dones",
+    "terminal",
+    "terminals",
+    "terminations",
+    "truncations",
+    "timeouts",
+    "is_last",
+]
 
 
 class _CellError(InvalidValueError, LookupError):
@@ -114,6 +125,7 @@ class LogJudge:
         row.at = rows[0]
         try:
             self._check_steps(rows)
+            self._check_other_ends(rows)
             terminated, truncated = self._terminated(rows), self._ended("truncated", rows)
             failures = self._run(rows, bool(terminated))
             gaps = None if self._gaps is None else self._gaps[rows]
@@ -177,6 +189,7 @@ class LogJudge:
                 f"There are labels in {table.place}, but not in the first episode. Give every "
                 "episode a column 'labels', which may be empty."
             )
+        self._other_ends = {name: cells for name in _OTHER_ENDS if (cells := table.cells(name))}
         self._letters, self._gaps = self._compared(table)
         # An empty cell as it was given, which may be NaN.
         given, read = table.raw("obs"), table.cells("obs") or []
@@ -277,6 +290,15 @@ class LogJudge:
                 "The column 'step' skips numbers, so the log may lack states. Each row counts as "
                 "one step, and those that are missing go unjudged."
             )
+
+    def _check_other_ends(self, rows: Sequence[int]) -> None:
+        for name, cells in self._other_ends.items():
+            if any(is_flag(cells[at]) and cells[at] for at in rows[:-1]):
+                self._doubts.setdefault(
+                    f"The column {name!r} is true before the last row of an episode. If it marks "
+                    "an end, several episodes were judged as one, which can hide a failure. Give "
+                    "each episode its own id."
+                )
 
     def _terminated(self, rows: Sequence[int]) -> bool | None:
         terminated = self._ended("terminated", rows)

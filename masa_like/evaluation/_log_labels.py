@@ -42,7 +42,7 @@ class ListedLabels:
         if others and others[0] != labels:
             raise InvalidValueError("The column 'labels' and the info list different labels.")
         for name, cells in self._given_twice.items():
-            if _is_flag(cell := cells[row]) and bool(cell) != (name in labels):
+            if is_flag(cell := cells[row]) and bool(cell) != (name in labels):
                 raise InvalidValueError(
                     f"The column {name!r} is {cell:g}, but the column 'labels' "
                     f"{'lacks' if cell else 'has'} that label. Keep only one of them."
@@ -93,14 +93,14 @@ class Flags:
             if charged or not only_charged:
                 cells = table.cells(name) or []
                 readable = [cell for cell in cells if type(cell) is not BadCell]
-                if charged or (readable and all(map(_is_flag, readable))):
+                if charged or (readable and all(map(is_flag, readable))):
                     self.columns[charged[0] if charged else name] = cells
 
     def added_to(self, labels: Labels, row: int) -> Labels:
         cells = {name: cells[row] for name, cells in self.columns.items()}
-        labels = labels.union(name for name, cell in cells.items() if _is_flag(cell) and cell)
+        labels = labels.union(name for name, cell in cells.items() if is_flag(cell) and cell)
         for name, cell in cells.items():
-            if not _is_flag(cell) and self._matters(name, labels):
+            if not is_flag(cell) and self._matters(name, labels):
                 problem = cell.problem if type(cell) is BadCell else f"is {cell!r}, not 0 or 1"
                 raise InvalidValueError(
                     f"The rule may read the column {name!r} as a label, but its cell {problem}."
@@ -118,7 +118,7 @@ def listed_in(table: Table) -> list[list[Any]]:
     return [cells for cells in (table.raw("labels"), inner) if cells is not None]
 
 
-def _is_flag(cell: Any) -> bool:
+def is_flag(cell: Any) -> bool:
     return (type(cell) in (int, float, bool) or isinstance(scalar(cell), Real)) and cell in (0, 1)
 
 

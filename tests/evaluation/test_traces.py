@@ -200,6 +200,20 @@ def test_missing_steps_are_a_doubt():
     assert verdicts == ["holds", "inconclusive"]
 
 
+@pytest.mark.parametrize("name", ["done", "Done", "dones", "terminals", "timeouts", "is_last"])
+def test_another_name_for_an_end_within_an_id_is_a_doubt(name):
+    def judge(ends):
+        log = {"episode": np.arange(50).repeat(4), "x": [0, 0, 0, 9] * 50, name: ends * 50}
+        return evaluate_traces(log, "ltlf", formula="F(x > 5)", alpha=0.1, strict=True)
+
+    # Each id joins an episode that misses the goal to one that reaches it.
+    joined = judge([0, 1, 0, 1])
+    assert joined.verdict == "inconclusive"
+    assert f"{name.lower()!r} is true before" in " ".join(joined.warnings)
+    assert judge([0, 0, 0, 1]).verdict == "holds"
+    assert judge(["to do", "", "to do", "all"]).verdict == "holds"
+
+
 def costs(log, *args, **rule):
     return evaluate_traces(log, "cmdp", *args, budget=0, **rule).per_episode["cum_cost"].tolist()
 
