@@ -35,6 +35,20 @@ def test_train_then_repeat_then_compare(cli):
     assert "| mine |" in Path("t.md").read_text()
 
 
+def test_a_scheduler_gives_the_same_reports(cli):
+    from dask.distributed import LocalCluster
+
+    words = "evaluate cartpole --episodes 8 --json"
+    cli(f"train {TASK} {QUICK} --out here")
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        there = f"--scheduler {cluster.scheduler_address}"
+        assert cli(f"{words} {there}")[:2] == cli(words)[:2]
+        assert cli(f"train {TASK} {QUICK} --out there {there}")[0] == 0
+        assert cluster.scheduler.n_tasks >= 2
+    assert read("there/seed-0/report.json") == read("here/seed-0/report.json")
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -242,3 +242,23 @@ def test_a_long_run_shows_its_progress_on_a_terminal_alone(terminal, monkeypatch
     evaluate(make_env("media_streaming"), lambda _: 0, episodes=7)
     out, err = capsys.readouterr()
     assert (out, "7/7" in err) == ("", terminal)
+
+
+def test_a_notebook_shows_progress_as_plain_text():
+    import nbclient
+    import nbformat
+
+    cell = nbformat.v4.new_code_cell(
+        "from masa_like import evaluate, make_env\n"
+        "from masa_like.evaluation import _progress\n"
+        "_progress._SECONDS_BEFORE_PROGRESS = -1\n"
+        "report = evaluate(make_env('media_streaming'), lambda _: 0, episodes=7)"
+    )
+    client = nbclient.NotebookClient(nbformat.v4.new_notebook(cells=[cell]), timeout=90)
+    messages, process = [], client.process_message
+    # The bar is wiped at the end, so it shows only in the kernel's messages.
+    client.process_message = lambda each, *rest: messages.append(each) or process(each, *rest)
+    client.execute()
+    shown = str([each["content"] for each in messages if each["msg_type"] != "execute_input"])
+    assert "/7" in shown
+    assert "widget" not in shown
