@@ -26,7 +26,6 @@ lint: $(VENV)/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python .ci/check_release.py
 
 docs: $(VENV)/.development
 	$(BIN)/mkdocs build --strict

@@ -26,7 +26,7 @@ def chicken(side: str) -> Any:
             constraint_kwargs={"budgets": budgets},
             env_kwargs={"max_moves": HORIZON},
         )
-    from masa_like.multiagent import make_marl_env
+    from masa_like import make_marl_env
 
     rules = {name: {"type": "cmdp", "budget": 5, "agents": own} for name, own in BUDGETS.items()}
     return make_marl_env("chicken", rules, HORIZON)
@@ -34,7 +34,7 @@ def chicken(side: str) -> Any:
 
 def congestion(count: int) -> Any:
     """A budget on each driver, and a budget and a rule on all. Every round is a jam."""
-    from masa_like.multiagent import make_marl_env
+    from masa_like import make_marl_env
 
     everyone = [f"player_{at}" for at in range(count)]
     rules = {

@@ -2,12 +2,17 @@
 
 import json
 import re
+import statistics
 import subprocess
 import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 MASA = "MASA-Safe-RL==0.3.6"
+_ANSWER = "measured:"
 _HOME = Path(__file__).parent / ".peers"
 
 
@@ -40,3 +45,38 @@ def peak_mib(pid: int | str = "self") -> float:
 def met(reached: bool) -> str:
     """Return the word with which every benchmark judges a target."""
     return "met" if reached else "MISSED"
+
+
+def adjacent(sides: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Time the sides in turn, again and again, so that neighbours meet the machine at one speed."""
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, run in sides.items():
+            times[name].append(run())
+    return times
+
+
+def median_ratio(one: Sequence[float], other: Sequence[float]) -> float:
+    """Return the median of `one / other` over adjacent runs."""
+    return statistics.median(a / b for a, b in zip(one, other, strict=True))
+
+
+@contextmanager
+def served(python: str, script: str | Path, *arguments: object) -> Iterator[Callable[[], float]]:
+    """Start a script that calls `serve`. Yield a function that has it take one more measurement."""
+    command = [python, script, *map(str, arguments)]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, bufsize=1) as process:
+
+        def measure() -> float:
+            process.stdin.write("\n")
+            answers = (line for line in process.stdout if line.startswith(_ANSWER))
+            return float(next(answers).removeprefix(_ANSWER))
+
+        yield measure
+
+
+def serve(measure: Callable[[], float]) -> None:
+    """Take a measurement each time that `served` asks for one, after one to warm up."""
+    measure()
+    for _ in sys.stdin:
+        print(_ANSWER, measure(), flush=True)

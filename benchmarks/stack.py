@@ -1,10 +1,11 @@
 """The time of one step through the full stack, and of starting up, beside the peers'."""
 
 import compileall
-import json
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import peers
 from peers import met
 
-STEPS, SECONDS, ROUNDS, STARTS = 10_000, 2.0, 7, 25
+STEPS, ROUNDS, STARTS = 5_000, 101, 25
 STARTUP = {
     "gymnasium": "import gymnasium",
     "masa_like": "import masa_like; masa_like.make_env('colour_grid_world')",
@@ -56,49 +57,41 @@ def time_steps(env: Any) -> float:
     return 1e6 * (time.process_time() - began) / STEPS
 
 
-def best_time(env: Any) -> float:
-    """Every side is watched for as long, so each has the same chance of a quiet moment."""
-    times, end = [], time.monotonic() + SECONDS
-    while time.monotonic() < end:
-        times.append(time_steps(env))
-    return min(times)
-
-
 def startup_time(code: str) -> float:
     timed = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
     return float(subprocess.check_output([sys.executable, "-c", timed]))
 
 
 def main() -> None:
-    pythons = dict.fromkeys(["masa_like", "masa_like_own", "frozen_lake"], sys.executable)
-    pythons["masa"] = pythons["masa_own"] = peers.peer_python(peers.MASA)
-    rounds = [
-        {side: peers.run_json(python, __file__, side) for side, python in pythons.items()}
-        for _ in range(ROUNDS)
-    ]
-    best = {side: min(each[side] for each in rounds) for side in pythons}
-    for side, microseconds in best.items():
-        print(f"{side:<14} {microseconds:6.2f} us a step")
+    ours, theirs = sys.executable, peers.peer_python(peers.MASA)
+    pythons = {"frozen_lake": ours, "masa_like": ours, "masa": theirs}
+    pythons |= {"masa_like_own": ours, "masa_own": theirs}
+    with ExitStack() as running:
+        sides = {x: running.enter_context(peers.served(p, __file__, x)) for x, p in pythons.items()}
+        times = peers.adjacent(sides, ROUNDS)
+    for side, microseconds in times.items():
+        print(f"{side:<14} {np.median(microseconds):6.2f} us a step")
     for suffix, functions in (("", "the environment's"), ("_own", "your own")):
-        speedup = best[f"masa{suffix}"] / best[f"masa_like{suffix}"]
+        speedup = peers.median_ratio(times[f"masa{suffix}"], times[f"masa_like{suffix}"])
         print(
             f"With {functions} label_fn and cost_fn: {speedup:.1f} times as fast as MASA-Safe-RL "
             f"(target 6: {met(speedup >= 6)}; goal 10)"
         )
-    print(f"{best['masa_like'] / best['frozen_lake']:.2f} of the time of a FrozenLake-v1 step")
+    share = peers.median_ratio(times["masa_like"], times["frozen_lake"])
+    print(f"{share:.2f} of the time of a FrozenLake-v1 step")
 
     # An install compiles the package, as it did Gymnasium. A checkout may not have been.
     compileall.compile_dir(Path(__file__).parents[1] / "masa_like", quiet=1)
-    starts = [[startup_time(code) for code in STARTUP.values()] for _ in range(STARTS)]
-    theirs, ours = np.median(starts, axis=0)
+    starts = peers.adjacent({x: partial(startup_time, code) for x, code in STARTUP.items()}, STARTS)
+    ratio = peers.median_ratio(starts["masa_like"], starts["gymnasium"])
     print(
-        f"import and make_env: {1e3 * ours:.0f} ms, {ours / theirs:.2f} times the "
-        f"{1e3 * theirs:.0f} ms of import gymnasium (target 1.5: {met(ours <= 1.5 * theirs)})"
+        f"import and make_env: {1e3 * np.median(starts['masa_like']):.0f} ms, {ratio:.2f} times "
+        f"import gymnasium (target 1.5: {met(ratio <= 1.5)})"
     )
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(best_time(make(sys.argv[1]))))
+        peers.serve(partial(time_steps, make(sys.argv[1])))
     else:
         main()

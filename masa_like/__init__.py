@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from masa_like._imports import load_reference as _load_reference
 from masa_like.constraints import Constraint, CostBound, Monitor, RiskBound
+from masa_like.core.judge import Judge
 from masa_like.envs import TabularEnv
 from masa_like.errors import (
     FileFormatError,
@@ -22,10 +23,11 @@ from masa_like.errors import (
     VideoError,
     WorkerError,
 )
-from masa_like.factory import make_constraint, make_env
+from masa_like.factory import Task, make_env, make_marl_env, make_vec_env
 from masa_like.labels import LabelCost
 from masa_like.models import TabularMDP
 from masa_like.plugins import hookimpl, load_plugins, register_constraint, register_env
+from masa_like.plugins.choice import make_constraint
 
 __version__ = "0.1.0"
 
@@ -34,15 +36,13 @@ _LAZY = {
     "DFA": "logic",
     "compile_ltl": "logic",
     "RecordNextEpisodeEveryNSteps": "video",
-    "finished_episodes": "vector",
-    "make_vec_env": "vector",
+    "finished_episodes": "vector.episodes",
     "Report": "evaluation",
     "evaluate": "evaluation",
     "evaluate_traces": "evaluation.traces",
     "replay": "evaluation",
     "compare": "reports.comparison",
     "Comparison": "reports.comparison",
-    "make_marl_env": "multiagent",
     "export_model": "evaluation",
     "least_risk": "evaluation",
     "model_check": "evaluation",
@@ -51,7 +51,7 @@ _LAZY = {
     "describe": "wrappers",
     "trace_step": "wrappers",
 }
-_SUBPACKAGES = ("adapters", "evaluation", "logic", "shields", "testing", "vector", "video")
+_SUBPACKAGES = ("adapters", "evaluation", "logic", "shields", "testing", "video", "wrappers")
 
 if TYPE_CHECKING:
     from masa_like.evaluation import (
@@ -66,9 +66,8 @@ if TYPE_CHECKING:
     )
     from masa_like.evaluation.traces import evaluate_traces
     from masa_like.logic import DFA, compile_ltl
-    from masa_like.multiagent import make_marl_env
     from masa_like.reports.comparison import Comparison, compare
-    from masa_like.vector import finished_episodes, make_vec_env
+    from masa_like.vector.episodes import finished_episodes
     from masa_like.video import RecordNextEpisodeEveryNSteps
     from masa_like.wrappers import describe, trace_step
 else:
@@ -96,6 +95,7 @@ __all__ = [
     "InfeasibleError",
     "InvalidTypeError",
     "InvalidValueError",
+    "Judge",
     "LabelCost",
     "LimitError",
     "MasaLikeError",
@@ -110,6 +110,7 @@ __all__ = [
     "RiskBound",
     "TabularEnv",
     "TabularMDP",
+    "Task",
     "UnknownNameError",
     "VideoError",
     "WorkerError",

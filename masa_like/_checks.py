@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
+from types import CodeType
 from typing import Any
 
 from masa_like._imports import load_reference
@@ -158,3 +159,9 @@ def takes_keyword(target: Callable[..., Any], name: str) -> bool:
     declared = parameters(target)
     takes_any = declared is None or any(each.kind is each.VAR_KEYWORD for each in declared)
     return takes_any or name in keywords(target)
+
+
+def names_in(code: CodeType) -> list[str]:
+    """Return the globals and attributes that a function names, in its comprehensions too."""
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for each in inner for name in names_in(each))]

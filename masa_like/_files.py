@@ -4,11 +4,11 @@ import json
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from masa_like.errors import FileFormatError
+from masa_like.errors import FileFormatError, InvalidValueError
 
 StrPath = str | os.PathLike[str]
 
@@ -17,64 +17,25 @@ StrPath = str | os.PathLike[str]
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path whose content reaches `path` once the block ends without an error.
 
-    A file is replaced in one step, behind any symlink, and keeps its mode. A pipe or a device
-    stays in place and is written to.
+    A file is replaced in one step, behind any symlink, and keeps its mode.
     """
-    given = Path(path)
-    try:
-        old = given.stat()
-    except FileNotFoundError:
-        old = None
-    stream = None if old is None else _standard_stream(old)
-    is_file = old is None or (stat.S_ISREG(old.st_mode) and stream is None)
-    with _replacing(given, old) if is_file else _streaming(given, stream) as scratch:
-        yield scratch
-
-
-def _standard_stream(status: os.stat_result) -> int | None:
-    """Return the descriptor of stdout or stderr if it leads to this file, as /dev/stdout may."""
-    for descriptor in (1, 2):
-        with suppress(OSError):  # It may be closed.
-            if status.st_ino and os.path.samestat(status, os.fstat(descriptor)):
-                return descriptor
-    return None
-
-
-@contextmanager
-def _replacing(path: Path, old: os.stat_result | None) -> Iterator[Path]:
-    target = path.resolve()
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InvalidValueError(f"{path} is a folder, a pipe or a device. Name a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     # The stem is cut so that the longest name a file may have still leaves room.
-    scratch = target.with_name(f".{target.stem[:32]}-{os.urandom(6).hex()}{path.suffix}")
+    scratch = target.with_name(f".{target.stem[:32]}-{os.urandom(6).hex()}{Path(path).suffix}")
     # A private file's new content must not be readable on the way.
-    scratch.touch(0o666 if old is None else 0o600, exist_ok=False)
+    scratch.touch(0o600 if target.exists() else 0o666, exist_ok=False)
     try:
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
-        if old is not None:
-            if os.name == "posix":
-                with suppress(OSError):  # Only root may give a file to another user.
-                    os.chown(scratch, -1, old.st_gid)
-                    os.chown(scratch, old.st_uid, -1)
-            scratch.chmod(stat.S_IMODE(old.st_mode))
+        if target.exists():
+            scratch.chmod(stat.S_IMODE(target.stat().st_mode))
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def _streaming(path: Path, stream: int | None) -> Iterator[Path]:
-    """Write elsewhere first: some writers seek, and a reader must get nothing after an error."""
-    from shutil import copyfileobj
-    from tempfile import TemporaryDirectory
-
-    with TemporaryDirectory() as folder:
-        scratch = Path(folder, f"scratch{path.suffix}")
-        yield scratch
-        sink = path if stream is None else os.dup(stream)
-        with open(sink, "wb") as output, scratch.open("rb") as written:
-            copyfileobj(written, output)
 
 
 def versioned(kind: str, version: int, content: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, update_wrapper
-from typing import Any, SupportsFloat, TypeVar
+from typing import Any, SupportsFloat, TypeAlias, TypeVar
 
 import gymnasium as gym
 
@@ -12,9 +12,14 @@ from masa_like.errors import InvalidTypeError
 
 Env = gym.Env[Any, Any]
 VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
-StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+Space = gym.spaces.Space[Any]
+# A space may hold anything: numbers, arrays, text, graphs, and dicts and tuples of those.
+Observation: TypeAlias = Any
+Action: TypeAlias = Any
+StepResult = tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]
+VectorStep = tuple[Observation, Any, Any, Any, dict[str, Any]]
 ResetOptions = dict[str, Any] | None
-ResetResult = tuple[Any, dict[str, Any]]
+ResetResult = tuple[Observation, dict[str, Any]]
 _Layer = TypeVar("_Layer")
 
 

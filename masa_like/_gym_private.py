@@ -28,11 +28,6 @@ def step_limit(limit: Any) -> int:
     return int(limit._max_episode_steps)
 
 
-def generator_of(env: gym.Env[Any, Any]) -> np.random.Generator | None:
-    """Return an environment's generator if it has one yet. To read `np_random` would make one."""
-    return None if isinstance(env, gym.Wrapper) else env._np_random
-
-
 def _stored_as(name: str) -> Any:
     """Keep one of Gymnasium's attributes under our own name, so that a step reads it directly."""
     return property(operator.attrgetter(name), lambda self, value: setattr(self, name, value))

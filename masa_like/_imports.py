@@ -1,11 +1,14 @@
 """Imports that wait until they are needed."""
 
-from collections.abc import Callable, Mapping
+import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from masa_like.errors import InvalidValueError, MissingExtraError
+
+# What texts have pointed at, so that an object without a name of its own keeps its text.
+_LOADED: dict[int, tuple[object, str]] = {}
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -33,15 +36,14 @@ def load_reference(reference: str) -> Any:
         raise
     except (ImportError, AttributeError) as error:
         raise InvalidValueError(f"Cannot load {reference!r}: {error}") from error
+    _LOADED[id(target)] = target, reference
     return target
 
 
-def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """Return a package's `__getattr__`, which imports each name from its home on first use."""
-
-    def load(name: str) -> Any:
-        if name not in homes:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return load_reference(f"masa_like.{homes[name]}:{name}")
-
-    return load
+def reference_to(target: object) -> str | None:
+    """Return the "module:name" that loads `target`, if there is one."""
+    module, name = getattr(target, "__module__", ""), getattr(target, "__qualname__", None)
+    found: object = sys.modules.get(module)
+    for part in name.split(".") if isinstance(name, str) else ():
+        found = getattr(found, part, None)
+    return f"{module}:{name}" if found is target else _LOADED.get(id(target), (None, None))[1]

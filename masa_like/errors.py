@@ -104,7 +104,3 @@ USE_EVALUATE = "Use evaluate() to estimate the figures from episodes."
 
 class FixedSettingError(InvalidValueError, AttributeError):
     """Part of a task was assigned after the stack was made."""
-
-
-class SeveralAgentsError(InvalidTypeError):
-    """An environment of several agents was given where a single agent's is needed."""

@@ -1,9 +1,6 @@
 import os
 import stat
-import subprocess
-import sys
 
-import numpy as np
 import pytest
 
 from masa_like._files import atomic_path
@@ -44,28 +41,11 @@ def test_a_new_file_is_like_any_other_even_with_the_longest_name(tmp_path):
     assert saved.stat().st_mode == plain.stat().st_mode
 
 
-def test_a_pipe_stays_and_gets_only_a_finished_file(tmp_path):
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
-        with pytest.raises(TypeError):
-            save(pipe, None)
-        with atomic_path(pipe) as scratch, scratch.open("wb") as file:
-            np.save(file, np.arange(3))  # This seeks, which a pipe cannot.
-        (tmp_path / "got.npy").write_bytes(reader.read())
+    with pytest.raises(ValueError, match="a pipe or a device"), atomic_path(pipe):
+        pass
     assert pipe.is_fifo()
-    assert np.load(tmp_path / "got.npy").tolist() == [0, 1, 2]
-
-
-def test_redirected_output_is_added_to(tmp_path):
-    code = (
-        "from masa_like._files import atomic_path\n"
-        "print('before', flush=True)\n"
-        "with atomic_path('/dev/stdout') as scratch: scratch.write_text('saved ')\n"
-        "print('after')"
-    )
-    with (tmp_path / "log").open("w") as log:
-        subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
-    assert (tmp_path / "log").read_text() == "before\nsaved after\n"
 
 
 def test_a_failure_leaves_what_was_there(tmp_path):

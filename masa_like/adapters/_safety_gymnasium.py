@@ -8,7 +8,7 @@ from masa_like._checks import as_reward, scalar
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import as_cost
-from masa_like.wrappers.base import RecordedWrapper, is_single
+from masa_like.stack.base import RecordedWrapper, is_single
 from masa_like.wrappers.flat_info import unreported_cost
 
 # What gym.make adds that cannot pass six values on.

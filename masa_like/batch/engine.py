@@ -1,5 +1,6 @@
 """Many copies of a task, stepped as arrays."""
 
+from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -11,11 +12,11 @@ from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices
 from masa_like._gym import ResetOptions
 from masa_like.batch._monitors import batched_monitor
 from masa_like.constraints.named import ConstraintSet
+from masa_like.core.actions import no_action
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.observation import AutomatonObservation
-from masa_like.core.tracker import Outcome
-from masa_like.shields.actions import no_action
-from masa_like.shields.rule import ShieldRule
+from masa_like.core.records import Outcome
+from masa_like.core.shield_rule import ShieldRule
 
 
 class Engine:
@@ -164,6 +165,22 @@ class Engine:
     def _note_letters(self, copies: Copies) -> None:
         if np.count_nonzero(self.letters_seen) < len(self.letters_seen):
             self.letters_seen[self.letters[copies]] = True
+
+
+def play_batch(
+    engine: Engine, act: Callable[[Engine, int], NDArray[Any]]
+) -> Iterator[NDArray[Any] | None]:
+    """Play one episode in each copy. Yield None after the reset, and then each step's actions.
+
+    `act` also gets the number of steps so far. The engine itself holds each state.
+    """
+    engine.reset()
+    yield None
+    for step in range(engine.horizon):
+        if not engine.running.any():
+            return
+        engine.step(actions := act(engine, step))
+        yield actions
 
 
 def _differ(left: NDArray[Any], right: NDArray[Any]) -> Flags:

@@ -11,7 +11,7 @@ from masa_like.batch._monitors import BatchedMonitor
 from masa_like.batch.engine import Engine
 from masa_like.core import infos
 from masa_like.core.infos import InfoDict
-from masa_like.core.tracker import Outcome
+from masa_like.core.records import Outcome
 from masa_like.labels import visible
 
 

@@ -120,6 +120,7 @@ def _with_flags(message: str) -> str:
     keywords = (
         r"\b(alpha|budget|constraint|cost_fn|cost_when|formula|horizon|label_fn)=(?![\w'\"{])"
     )
+    message = message.replace("same_task=True", "--same-task")
     return re.sub(keywords, lambda found: "--" + found[1].replace("_", "-"), message)
 
 

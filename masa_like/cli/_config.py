@@ -9,7 +9,7 @@ from typer import Context, Option
 from masa_like._checks import did_you_mean, keywords, merged
 from masa_like.errors import FileFormatError, InvalidTypeError, UnknownNameError
 from masa_like.factory import make_env
-from masa_like.factory.plain_data import is_constraint_data
+from masa_like.plugins.choice import is_constraint_data
 from masa_like.plugins.entries import resolve
 from masa_like.plugins.helpers import load_plugins
 from masa_like.plugins.registry import CONSTRAINTS

@@ -11,17 +11,17 @@ from typer import Argument, Option
 
 from masa_like._checks import one_of
 from masa_like.cli._config import read_table
+from masa_like.cli._flags import ShieldBound, TaskFlags, pairs, takes_task
 from masa_like.cli._output import Exit, show
-from masa_like.cli._setup import Setup, ShieldBound, pairs, takes_setup, typed_value
 from masa_like.cli._workers import Scheduler, Workers, executor_for
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
 _PAIR = "KEY=VALUE"
 
 
-@takes_setup
+@takes_task
 def train(
-    setup: Setup,
+    task_flags: TaskFlags,
     out: Annotated[Path, Option(file_okay=False, help="The folder for the seeds' folders.")],
     shield: ShieldBound = None,
     algo: Annotated[str | None, Option(help="ppo (the default) or sac.")] = None,
@@ -58,8 +58,12 @@ def train(
     from masa_like.reports import comparison, runs
 
     if repeat is None:
-        settings: dict[str, Any] = {"seeds": [0]} | setup.task(shield)
-    elif algo or method or any(value not in (None, {}) for value in setup.rules(shield).values()):
+        settings: dict[str, Any] = {"seeds": [0], "name": task_flags.task(shield)}
+    elif (
+        algo
+        or method
+        or any(value not in (None, {}) for value in task_flags.rules(shield).values())
+    ):
         raise InvalidTypeError("Leave out the task, --algo and --method: --repeat has the run's.")
     else:
         settings = _repeated(repeat)
@@ -77,9 +81,9 @@ def train(
         ("learner_kwargs", "learner", learner, operator.or_),
         ("method_kwargs", "method_option", method_option, runs.overridden_gains),
     ):
-        flags = pairs("--" + key.replace("_", "-"), texts, typed_value)
+        flags = pairs("--" + key.replace("_", "-"), texts)
         settings[name] = reduce(
-            override, [settings.get(name, {}), read_table(setup.config, key), flags]
+            override, [settings.get(name, {}), read_table(task_flags.config, key), flags]
         )
     folders = [runs.seed_folder(out, seed) for seed in settings["seeds"]]
     try:
@@ -88,7 +92,7 @@ def train(
     except KeyboardInterrupt:
         show(f"Interrupted. What was done is in {out}.", err=True)
         raise typer.Exit(Exit.INTERRUPTED) from None
-    show(comparison.compare(folders))
+    show(comparison.compare(folders, same_task=True))
     for folder in folders:
         show(f"Saved: {folder}")
 
@@ -131,6 +135,9 @@ def compare(
     ],
     format: Annotated[str, Option(help="What to print: text, markdown, latex or csv.")] = "text",
     confidence: Annotated[float, Option(help="The confidence of each interval.")] = 0.95,
+    same_task: Annotated[
+        bool, Option("--same-task", help="Your word that code which differs is of one task.")
+    ] = False,
     save: Annotated[
         list[Path] | None,
         Option(
@@ -150,7 +157,7 @@ def compare(
     methods = comparison.named_by_path(bare)
     for name, _, path_text in (text.partition("=") for text in paths if text not in bare):
         methods.setdefault(name, []).append(Path(path_text))
-    result = comparison.compare(methods, confidence=confidence)
+    result = comparison.compare(methods, confidence=confidence, same_task=same_task)
     show(result if format == "text" else getattr(result, f"to_{format}")().rstrip("\n"))
     if format == "csv":  # The other forms hold the notes.
         for note in result.notes:

@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from masa_like._checks import one_of
 from masa_like.cli._config import ConfigFile
+from masa_like.cli._flags import CostFnName, EnvKwargs, EnvName, LabelFnName, TaskFlags
 from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
-from masa_like.cli._setup import CostFnName, EnvKwargs, EnvName, LabelFnName, Setup
 from masa_like.constraints import Constraint
 from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice, Entry
@@ -56,9 +56,9 @@ def check(
     """Run the conformance check on an environment. Exits with 1 if it fails."""
     from masa_like.testing import ConformanceError, check_environment
 
-    setup = Setup(name, config, label_fn=label_fn, cost_fn=cost_fn, env_kwarg=env_kwarg)
+    flags = TaskFlags(name, config, label_fn=label_fn, cost_fn=cost_fn, env_kwarg=env_kwarg)
     try:
-        result = check_environment(**setup.environment())
+        result = check_environment(**flags.environment())
     except ConformanceError as error:
         result = error.result
     if as_json:

@@ -12,26 +12,29 @@ from typer import Option
 from masa_like._checks import keywords
 from masa_like._files import atomic_path
 from masa_like._gym import Env
-from masa_like.cli._output import AsJson, Exit, print_json, show
-from masa_like.cli._setup import (
+from masa_like.cli._flags import (
     Episodes,
     PolicyName,
     Seed,
-    Setup,
     ShieldBound,
+    TaskFlags,
     load_policy,
-    opened,
-    takes_setup,
+    takes_task,
     task_for,
 )
+from masa_like.cli._output import AsJson, Exit, print_json, show
 from masa_like.cli._workers import Scheduler, Workers, executor_for
 from masa_like.errors import InfeasibleError, InvalidTypeError
+from masa_like.factory.task import made
 
 if TYPE_CHECKING:
     from masa_like.evaluation import Report
 
 Confidence = Annotated[float, Option(help="The confidence of each interval.")]
 Strict = Annotated[bool, Option("--strict", help='Let any doubt rule out "holds".')]
+Accept = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Take your word on a doubt. Repeatable.")
+]
 Deterministic = Annotated[
     bool,
     Option("--deterministic/--stochastic", help="Whether a model takes its likeliest action."),
@@ -46,9 +49,9 @@ SaveTo = Annotated[
 ]
 
 
-@takes_setup
+@takes_task
 def evaluate(
-    setup: Setup,
+    flags: TaskFlags,
     policy: PolicyName = "uniform",
     shield: ShieldBound = None,
     episodes: Episodes = 1000,
@@ -59,66 +62,73 @@ def evaluate(
     ] = None,
     deterministic: Deterministic = True,
     strict: Strict = False,
+    accept: Accept = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     save: SaveTo = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge a policy from episodes. Ctrl-C keeps those that have finished."""
-    how = {"until": until, "deterministic": deterministic, "strict": strict}
-    task = task_for(setup, shield, policy)
-    with opened(task) as env, executor_for(workers, scheduler) as executor:
+    how = {"until": until, "deterministic": deterministic, "strict": strict, "accept": accept or ()}
+    task = task_for(flags, shield, policy)
+    with made(task) as env, executor_for(workers, scheduler) as executor:
         report = sampled(env, policy, episodes, seed, confidence, executor, **how)
-    repeatable = {"task": task, "policy": policy}
-    _conclude(replace(report, setup={**report.setup, **repeatable}), save, as_json)
+    _conclude(replace(report, setup={**report.setup, "policy": policy}), save, as_json)
 
 
-@takes_setup
+@takes_task
 def evaluate_log(
-    setup: Setup,
+    flags: TaskFlags,
     confidence: Confidence = 0.95,
     strict: Strict = False,
+    accept: Accept = None,
     save: SaveTo = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge recorded episodes. NAME is a CSV or Parquet file, with a column "episode"."""
     from masa_like.evaluation.traces import evaluate_traces
 
-    if setup.name is None:
+    if flags.name is None:
         raise InvalidTypeError("Name the CSV or Parquet file of the log.")
-    if setup.env_kwarg or setup.shield_kwarg:
+    if flags.env_kwarg or flags.shield_kwarg:
         raise InvalidTypeError("--env-kwarg and --shield-kwarg would have no effect on a log.")
     # A config file may also say how to make the environment, which a log has no use for.
     taken = keywords(evaluate_traces)
-    rules = {key: value for key, value in setup.rules().items() if key in taken}
+    rules = {key: value for key, value in flags.rules().items() if key in taken}
     if rules["constraint"] is None:
         raise InvalidTypeError("Give the rule: --formula, or --budget with --cost-when.")
-    report = evaluate_traces(setup.name, **rules, confidence=confidence, strict=strict)
+    report = evaluate_traces(
+        flags.name, **rules, confidence=confidence, strict=strict, accept=accept or ()
+    )
     _conclude(report, save, as_json)
 
 
-@takes_setup
+@takes_task
 def verify(
-    setup: Setup,
+    flags: TaskFlags,
     policy: PolicyName = "uniform",
     deterministic: Deterministic = True,
     strict: Strict = False,
+    accept: Accept = None,
     save: SaveTo = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge a policy exactly, on the environment's finite model."""
     from masa_like import evaluation
 
-    with opened(task_for(setup, None, policy)) as env:
+    with made(task_for(flags, None, policy)) as env:
         report = evaluation.verify(
-            *load_policy(policy, env), deterministic=deterministic, strict=strict
+            *load_policy(policy, env),
+            deterministic=deterministic,
+            strict=strict,
+            accept=accept or (),
         )
     _conclude(report, save, as_json)
 
 
-@takes_setup
+@takes_task
 def solve(
-    setup: Setup,
+    flags: TaskFlags,
     save_policy: Annotated[
         Path | None, Option(dir_okay=False, help="Write the policy as a .npy array.")
     ] = None,
@@ -127,7 +137,7 @@ def solve(
     """Find the best return that meets the bound. Exits with 1 if no policy does."""
     from masa_like import evaluation
 
-    with opened(setup.task() | {"shield": None, "shield_kwargs": None}) as env:
+    with made(flags.task().replace(shield=None)) as env:
         try:
             solution = evaluation.solve(env)
         except InfeasibleError as error:

@@ -10,20 +10,21 @@ import typer
 from typer import Argument, Option
 
 from masa_like.cli._config import ConfigFile
-from masa_like.cli._judge import sampled
-from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
-from masa_like.cli._setup import (
+from masa_like.cli._flags import (
     Episodes,
     PolicyName,
     Seed,
-    Setup,
     ShieldBound,
+    TaskFlags,
     load_policy,
-    opened,
-    takes_setup,
+    takes_task,
     task_for,
 )
+from masa_like.cli._judge import sampled
+from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.factory import Task
+from masa_like.factory.task import made
 
 _HEADINGS = {
     "ep_reward": "return",
@@ -33,9 +34,9 @@ _HEADINGS = {
 }
 
 
-@takes_setup
+@takes_task
 def run(
-    setup: Setup,
+    flags: TaskFlags,
     policy: PolicyName = "uniform",
     shield: ShieldBound = None,
     episodes: Episodes = 1,
@@ -48,15 +49,15 @@ def run(
     """Roll out episodes, and show each one's cost and verdict. Exits with 0 whatever they are."""
     if keep != "all" and not video:
         raise InvalidTypeError("--keep would have no effect without --video.")
-    task = task_for(setup, shield, policy)
-    name = task["name"]
+    task = task_for(flags, shield, policy)
+    name = task.entry.name
     recording = {
         "record_video": video,
         "record_video_episode_trigger": _every_episode,
         "video_folder": video_folder,
         "video_kwargs": {"overlay": True, "keep": keep, "name_prefix": Path(name).name},
     }
-    with opened(task | recording) as env:
+    with made(task.replace(**recording)) as env:
         report = sampled(env, policy, episodes, seed, 0.95)
     videos = [str(path) for path in env.video_paths] if video else []
     columns = {key: each.tolist() for key, each in report.per_episode.items() if key != "seed"}
@@ -110,9 +111,9 @@ def replay(
     if report_file.is_dir():
         report_file = _report_in(report_file)
     report, run = evaluation.Report.load(report_file), report_file.parent
-    setup = Setup(config=config)
-    has_task = any(value not in (None, {}) for value in setup.rules().values())
-    task = setup.task() if has_task else report.setup.get("task")
+    flags = TaskFlags(config=config)
+    has_task = any(value not in (None, {}) for value in flags.rules().values())
+    stored = None if report.setup.get("not_data") else report.setup.get("task")
     own = (
         report.setup.get("policy")
         or (report.policy == "uniform" and "uniform")
@@ -121,13 +122,13 @@ def replay(
     # A config file's policy is for evaluate, where a flag may have overridden it.
     source: Any = context.get_parameter_source("policy")
     policy = (policy if source.name == "COMMANDLINE" else own or policy) or None
-    if task is None:
+    if not has_task and "name" not in (stored or ()):
         raise InvalidTypeError("The report does not say how to make its task. Give it as --config.")
     if policy is None:
         raise InvalidTypeError("The report does not say where its policy is. Give it as --policy.")
     episode = report.worst(1)[0] if episode is None else episode
     before = set(video_folder.glob("*.mp4"))
-    with opened(task) as env:
+    with made(flags.task() if has_task else Task.from_dict(stored or {})) as env:
         steps = evaluation.replay(
             *load_policy(policy, env), report, episode, video_folder if video else None
         )

@@ -1,6 +1,5 @@
 """The factory."""
 
-from masa_like.factory import make_env
-from masa_like.multiagent import make_marl_env
+from masa_like.factory import make_env, make_marl_env
 
 __all__ = ["make_env", "make_marl_env"]

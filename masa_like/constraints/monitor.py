@@ -120,6 +120,11 @@ def reads_given_labels(monitor: Monitor[Any]) -> bool:
     return monitor.reads_labels and not computed
 
 
+def reads_any_label(monitor: Monitor[Any]) -> bool:
+    """Return whether a monitor reads labels without saying which."""
+    return monitor.reads_labels and not declared_labels(monitor)
+
+
 def verdict_of(monitor: Monitor[Any], memory: Any) -> bool:
     """Ask a monitor for its verdict, and refuse an answer that is merely truthy."""
     satisfied = monitor.satisfied(memory)

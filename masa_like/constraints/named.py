@@ -136,7 +136,7 @@ def _checked(parts: Mapping[str, Constraint]) -> dict[str, Constraint]:
 
 
 @dataclass(frozen=True)
-class Task:
+class FiniteTask:
     """A model, labelled as the stack labels it, with its constraints and a horizon."""
 
     model: TabularMDP

@@ -6,14 +6,13 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from masa_like._bytecode import all_names
-from masa_like._checks import did_you_mean, near_matches
+from masa_like._checks import did_you_mean, names_in, near_matches
 from masa_like.constraints.constraint import Constraint
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.ltl_safety import MachineMonitor
 from masa_like.constraints.monitor import declared_labels
 from masa_like.errors import UnknownNameError
-from masa_like.labels import LabelCost, Labels, SignalLabel
+from masa_like.labels import CostFn, LabelCost, Labels, SignalLabel
 
 _FIX = " If the label is right, list it in known_labels=."
 _MOST_ITEMS = 1000
@@ -71,29 +70,21 @@ def joined_operators(constraint: Constraint, known: Collection[str]) -> dict[str
 
 def check_cost_fn(cost_fn: Any, known: Labels) -> None:
     """Refuse a function that charges a near miss of a label, and not the label itself."""
-    for text, matches in _near_misses(cost_fn, known):
+    for text, matches in near_misses(cost_fn, known):
         raise UnknownNameError(
             f"cost_fn mentions {text!r}, but the environment has no such label."
             f"{did_you_mean(text, matches)}{_FIX}"
         )
 
 
-def cost_fn_doubts(constraint: Constraint, seen: Labels) -> list[str]:
-    """Return a report's warnings of near misses in `cost_fn`, given the labels that occurred."""
-    return [
-        f"cost_fn charges the label {text!r}, but no state had it.{did_you_mean(text, matches)}"
-        for text, matches in _near_misses(constraint.cost_fn, seen)
-        if text not in (constraint._known_labels or ())
-    ]
+def labels_read(cost_fn: CostFn | None, names: Collection[str]) -> set[str]:
+    """Return those of `names` that change a plain cost function's cost, by trying them."""
+    if cost_fn is None or isinstance(cost_fn, LabelCost | CostWhen):
+        return set()
+    return {name for name in names if _reads(cost_fn, name, set(names))}
 
 
-def labels_read(cost_fn: Any, names: Collection[str]) -> set[str]:
-    """Return those of `names` that a plain cost function mentions, and that change its cost."""
-    mentioned = mentioned_texts(cost_fn) if names else set()
-    return {name for name in mentioned.intersection(names) if _reads(cost_fn, name, mentioned)}
-
-
-def _near_misses(cost_fn: Any, known: Labels) -> Iterator[tuple[str, list[str]]]:
+def near_misses(cost_fn: Any, known: Labels) -> Iterator[tuple[str, list[str]]]:
     """Yield the texts that look like a label and act as one. One function may serve many tasks."""
     mentioned = mentioned_texts(cost_fn)
     for text in sorted(mentioned - known):
@@ -139,7 +130,7 @@ def mentioned_texts(cost_fn: Any) -> set[str]:
 def _parts(value: Any, is_top: bool) -> Iterable[Any]:
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
-        used = [value.__globals__.get(name) for name in all_names(value.__code__)]
+        used = [value.__globals__.get(name) for name in names_in(value.__code__)]
         defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
         return value.__code__, *defaults, *cells, *used
     if isinstance(value, partial):

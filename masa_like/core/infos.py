@@ -11,7 +11,8 @@ import numpy as np
 
 from masa_like.constraints.monitor import Info
 from masa_like.constraints.named import ConstraintSet
-from masa_like.core.tracker import EpisodeRecord, Outcome, Tracker
+from masa_like.core.judge import Judge
+from masa_like.core.records import EpisodeRecord, Outcome
 from masa_like.errors import InvalidValueError
 from masa_like.labels import Labels
 
@@ -33,14 +34,14 @@ class ConstraintInfo(TypedDict):
     episode: NotRequired[dict[str, float]]
 
 
-class Totals(TypedDict):
+class EpisodeTotals(TypedDict):
     ep_reward: float
     ep_length: int
 
 
 class Metrics(TypedDict):
     step: dict[str, float]
-    episode: NotRequired[Totals]
+    episode: NotRequired[EpisodeTotals]
 
 
 class ShieldInfo(TypedDict):
@@ -51,7 +52,7 @@ class ShieldInfo(TypedDict):
     certified: bool
 
 
-class FinishedEpisode(Totals):
+class FinishedEpisode(EpisodeTotals):
     env: int
     cum_cost: float
     satisfied: bool
@@ -70,7 +71,7 @@ def episode_verdict(outcome: Outcome) -> dict[str, float]:
     return {**outcome.metrics, "cum_cost": outcome.cum_cost, "satisfied": outcome.satisfied * 1.0}
 
 
-def episode_totals(total_reward: Any, length: Any) -> Totals:
+def episode_totals(total_reward: Any, length: Any) -> EpisodeTotals:
     return {"ep_reward": total_reward, "ep_length": length}
 
 
@@ -86,18 +87,18 @@ def shield_info(
     )
 
 
-def write_constraints(info: InfoDict, tracker: Tracker, record: EpisodeRecord | None) -> None:
+def write_constraints(info: InfoDict, judge: Judge, record: EpisodeRecord | None) -> None:
     """Report the last state's costs, and the verdicts if `record` says that the episode ended."""
-    constraints, cost = tracker.constraints, tracker.cost
+    constraints, cost = judge.constraints, judge.cost
     # What `step_cost` gives, without a call that would take a twentieth of the whole step.
-    step = {"cost": cost, "violation": 1.0 if cost else 0.0, "cum_cost": tracker.total}
+    step = {"cost": cost, "violation": 1.0 if cost else 0.0, "cum_cost": judge.total}
     info["constraint"] = {"type": constraints.type, "step": step}
     if record is not None:
         info["constraint"]["episode"] = episode_verdict(record.whole)
     if constraints.named:
         info["constraints"] = named = {}
         for at, (name, part) in enumerate(constraints.items()):
-            own = step_cost(tracker.costs[at], tracker.totals[at])
+            own = step_cost(judge.costs[at], judge.totals[at])
             named[name] = ConstraintInfo(type=part.type, step=own)
             if record is not None:
                 named[name]["episode"] = episode_verdict(record.parts[at])
@@ -139,7 +140,7 @@ def judged(info: Info) -> Any:
     return _has_episode(of_ended_episode(info).get("constraint", {}))
 
 
-def totals_in(info: Info) -> Totals | None:
+def totals_in(info: Info) -> EpisodeTotals | None:
     """Return the return and length of the episode that just ended, if one did."""
     return of_ended_episode(info).get("metrics", {}).get("episode")  # type: ignore[no-any-return]
 
@@ -174,7 +175,7 @@ def _has_episode(group: Info) -> Any:
     return group.get("_episode", np.bool_("episode" in group))
 
 
-class Reader:
+class InfoReader:
     """Finds each constraint's report in `info`. It is plain data, so a worker can send it.
 
     Attributes:

@@ -1,13 +1,13 @@
 """From a user's `label_fn` and signals to checked labels, for one step or for a whole model."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from masa_like._checks import function, merged, near_matches, parameters
-from masa_like.constraints.monitor import declared_labels, reads_given_labels
+from masa_like.constraints.monitor import declared_labels, reads_any_label, reads_given_labels
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import awaits_cost_fn, missing_cost_fn
 from masa_like.constraints.spelling import (
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from masa_like.logic.expressions import Expression
 
 Signals = Mapping[str, Callable[..., Any] | str]
-_CONTEXT = ("action", "info", "env")
+CONTEXT = ("action", "info", "env")
 _NO_LABELS: Labels = frozenset()
 _REFERENCE = re.compile(r"[\w.]+:[\w.]+")
 _MOST_REMEMBERED = 100_000
@@ -48,7 +48,7 @@ class Labeller:
     Args:
         label_fn: The user's function, or None if there is none.
         signals: By name, an expression, a function like a `label_fn`, or its "module:name".
-        with_agent: Whether these functions may also ask for `agent`.
+        offered: What these functions may ask for, beside the observation.
 
     Attributes:
         label_fn: The user's function.
@@ -71,13 +71,16 @@ class Labeller:
     """
 
     def __init__(
-        self, label_fn: LabelFn | None, signals: Signals | None = None, with_agent: bool = False
+        self,
+        label_fn: LabelFn | str | None,
+        signals: Signals | None = None,
+        offered: tuple[str, ...] = CONTEXT,
     ) -> None:
         self.known = _NO_LABELS
         self.conditions: Conditions | None = None
         self.measured: tuple[str, ...] = ()
         self.gaps: Sequence[float] = ()
-        self._offered = (*_CONTEXT, "agent") if with_agent else _CONTEXT
+        self._offered = offered
         # The `known_labels` that nothing could check in advance.
         self._promised = _NO_LABELS
         # Labels that it is an error for `label_fn` to give, each with the reason.
@@ -88,27 +91,35 @@ class Labeller:
         self.signals = merged({}, "signals", signals)
         for name, signal in self.signals.items():
             self._define(name, signal)
-        self.use(no_labels if label_fn is None else label_fn)
-
-    def use(self, label_fn: LabelFn) -> None:
-        """Take the labels from this function from now on."""
-        label_fn = function("label_fn", label_fn)
-        self.context = _context_parameters("label_fn", label_fn, self._offered)
-        self.label_fn = label_fn
+        self.label_fn = no_labels if label_fn is None else function("label_fn", label_fn)
+        self.context = _context_parameters("label_fn", self.label_fn, offered)
         self._forget()
 
-    def watch(self, labels: Iterable[str]) -> None:
-        """From now on, also give those of these labels that are comparisons or bool signals."""
-        computed = [x for x in labels if isinstance(x, SignalLabel) or x in self.signals]
-        if not computed:
+    @property
+    def reads_action(self) -> bool:
+        """Whether a comparison or a bool signal reads the action."""
+        return self.conditions is not None and "action" in self.conditions.inputs
+
+    def watch(self, labels: Iterable[str], if_bools: Iterable[str] = ()) -> None:
+        """From now on, also give those of these labels that are comparisons or bool signals.
+
+        The signals of `if_bools` may be other numbers too, and are labels only where they are 1.
+        """
+        computed = {x for x in labels if isinstance(x, SignalLabel) or x in self.signals}
+        if not (computed or if_bools):
             return
         from masa_like.core.signals import Conditions
 
-        before = () if self.conditions is None else self.conditions.sources
-        self.conditions = Conditions({*before, *computed}, self._texts, self._functions)
+        optional = set(if_bools)
+        if (before := self.conditions) is not None:
+            computed |= set(before.sources) - before.optional
+            optional |= before.optional
+        self.conditions = Conditions(
+            computed | optional, self._texts, self._functions, optional - computed
+        )
         self.measured = self.conditions.measured
         self.known |= frozenset(self.conditions.labels)
-        for label in self.conditions.labels:
+        for label in set(self.conditions.labels) - self.conditions.optional:
             self._forbidden[label] = (
                 f"{label!r} is both a label of the environment and read from the signals. "
                 "Rename one of them."
@@ -176,20 +187,27 @@ class Labeller:
         return SignalDynamics(dynamics, self.conditions or Conditions((), {}, ()), self._marks_end)
 
     def check_names(
-        self, constraints: ConstraintSet, model: Callable[[], TabularMDP] | None = None
+        self,
+        constraints: ConstraintSet,
+        model: Callable[[], TabularMDP] | None = None,
+        columns: Collection[str] = (),
     ) -> None:
         """Watch the constraints' signals, and refuse a name that is known not to exist.
 
         Args:
             constraints: The constraints that will read these labels.
             model: Returns the environment's finite model, or raises `NoModelError`.
+            columns: The signals that are a log's columns, which it turns into labels itself.
         """
         signals = frozenset(self.signals)
         self._marks_end |= constraints.monitor._reads_end
         for part in constraints.parts:
             if awaits_cost_fn(part):
                 missing_cost_fn()
-            self.watch([*declared_labels(part.monitor), *labels_read(part.cost_fn, signals)])
+            # A function does not say which labels it reads, so it gets every signal that is one.
+            offered = signals.difference(columns) if reads_any_label(part.monitor) else _NO_LABELS
+            charged = labels_read(part.cost_fn, offered)
+            self.watch([*declared_labels(part.monitor), *charged], offered)
         of_the_model: Labels | None = None
         for part in constraints.parts:
             named, own = named_labels(part), getattr(self.label_fn, "names", None)
@@ -218,6 +236,7 @@ class Labeller:
     def _refuse_near_signals(self, unchecked: Labels, cost_fn: Any, known: Labels) -> None:
         """Refuse a label that nothing vouches for, if it looks like a signal that nothing reads."""
         unread = frozenset(self.signals).difference(getattr(self.conditions, "names", ()))
+        unread |= getattr(self.conditions, "optional", _NO_LABELS)
         check_labels((x for x in unchecked if near_matches(x, unread, cutoff=0.75)), unread)
         if unread and not known:
             check_cost_fn(cost_fn, unread)
@@ -243,7 +262,7 @@ class Labeller:
         """Drop all that was remembered to make a step quick."""
         label_fn = self.label_fn
         is_plain = type(label_fn) is Labelling and self.conditions is None
-        self.table = label_fn.table if is_plain else None  # type: ignore[attr-defined]
+        self.table = label_fn.table if is_plain else None  # type: ignore[union-attr]
         self.label_fn_is_data = is_data = type(label_fn) is Labelling or label_fn is no_labels
         self._obs_decides = is_data and getattr(self.conditions, "inputs", ()) == ("obs",)
         self._last = _NO_LABELS

@@ -1,6 +1,7 @@
 """Finding the random number generators that a function can reach, to watch or to seed them."""
 
 import gc
+import pickle
 import random
 import sys
 from collections.abc import Iterator
@@ -12,13 +13,20 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from masa_like._bytecode import all_names
-from masa_like._gym_private import generator_of
+from masa_like._checks import names_in
 
 SEEDS = 2**32
 """The seeds that we generate are below this, as NumPy's `RandomState` takes no others."""
 
+KINDS: tuple[type, ...] = (random.Random, np.random.BitGenerator, np.random.RandomState)
 _MOST_OBJECTS = 100_000
+# Their classes and modules draw only from the global generators, and from those they are given.
+_LIBRARIES = sys.stdlib_module_names | {
+    *("gymnasium", "jax", "masa_like", "matplotlib", "mujoco", "numba", "numpy", "pandas", "PIL"),
+    *("pygame", "scipy", "sklearn", "stable_baselines3", "tensorflow", "torch"),
+}
+# One object of theirs leads to all the others.
+_SPRAWLING = ("logging", "matplotlib", "numba")
 
 
 class Generators:
@@ -27,7 +35,7 @@ class Generators:
     def __init__(self, function: object) -> None:
         # The two global generators of Python and NumPy own these functions.
         shared: list[Any] = [random.random.__self__, np.random.random.__self__]  # type: ignore[attr-defined]
-        kinds: tuple[type, ...] = (random.Random, np.random.BitGenerator, np.random.RandomState)
+        kinds = KINDS
         if (torch := sys.modules.get("torch")) is not None:
             shared.append(torch.default_generator)
             kinds += (torch.Generator,)
@@ -39,36 +47,34 @@ class Generators:
             and not isinstance(each, random.SystemRandom)
             and each not in shared
         ]
-        self._found = shared + own
-        # Seeds go by position, which must not depend on whether PyTorch has been imported, or on
-        # whether an environment has made its generator yet. Its reset seeds that one.
-        of_envs = [
-            getattr(generator_of(each), "bit_generator", None)
-            for each in reached
-            if issubclass(type(each), gym.Env)
-        ]
+        self.found = shared + own
+        # Seeds go by position, which must not depend on whether PyTorch has been imported. An
+        # environment's reset seeds its own generator.
+        bases = (
+            x for x in reached if issubclass(type(x), gym.Env) and not isinstance(x, gym.Wrapper)
+        )
+        of_envs = [getattr(each.np_random, "bit_generator", None) for each in bases]
         own = [each for each in own if each not in of_envs]
         self._by_position = [*enumerate(shared), *enumerate(own, 3)]
 
-    def fingerprint(self) -> list[str]:
+    def states(self) -> list[object]:
         """Return a value that changes whenever one of the generators is drawn from."""
-        with np.printoptions(threshold=sys.maxsize):
-            return [repr(_plain(_state(generator))) for generator in self._found]
+        return list(map(_comparable_state, self.found))
 
     def seed(self, seeds: np.random.SeedSequence) -> None:
         """Give each generator a stream of its own."""
-        words = seeds.generate_state(len(self._found) + 1).tolist()
+        words = seeds.generate_state(len(self.found) + 1).tolist()
         for position, generator in self._by_position:
             _seed(generator, words[position])
 
     @contextmanager
     def restored(self) -> Iterator[None]:
         """Put each generator's state back after the block."""
-        saved = [_state(generator) for generator in self._found]
+        saved = [_state(generator) for generator in self.found]
         try:
             yield
         finally:
-            for generator, state in zip(self._found, saved, strict=True):
+            for generator, state in zip(self.found, saved, strict=True):
                 _restore(generator, state)
 
     @contextmanager
@@ -80,27 +86,48 @@ class Generators:
 
 
 def _reachable(root: object) -> Iterator[Any]:
-    """Yield objects breadth first, without going through modules and classes."""
+    """Yield objects breadth first."""
     queue, seen = [root], {id(root)}
     for each in queue:
         yield each
         for child in _children(each):
-            if id(child) not in seen and not issubclass(type(child), ModuleType | type):
+            if id(child) not in seen and not issubclass(type(child), ModuleType):
                 seen.add(id(child))
                 queue.append(child)
 
 
-def _children(parent: Any) -> list[Any]:
+def _children(parent: Any) -> list[object]:
     cls = type(parent)
     if cls is FunctionType:
-        named = [parent.__globals__.get(name) for name in all_names(parent.__code__)]
-        return [*named, parent.__closure__, parent.__defaults__, parent.__kwdefaults__]
-    if issubclass(cls, np.random.RandomState):
-        return []  # Its state has more than its bit generator's: a spare normal draw.
+        return [*_named_by(parent), parent.__closure__, parent.__defaults__, parent.__kwdefaults__]
+    if issubclass(cls, type):
+        is_users = _package(parent.__module__) not in _LIBRARIES
+        return [*vars(parent).values(), *parent.__bases__] if is_users else []
+    # A RandomState has more state than its bit generator's: a spare normal draw.
+    if issubclass(cls, np.random.RandomState) or _package(cls.__module__) in _SPRAWLING:
+        return []
     if issubclass(cls, gym.Space):
         return [parent.np_random, *vars(parent).values()]  # A space makes its generator lazily.
+    if issubclass(cls, gym.Env) and not issubclass(cls, gym.Wrapper):
+        parent.np_random  # noqa: B018  So does an environment.
     methods = [vars(cls).get(name) for name in ("__call__", "predict")]
     return [*filter(None, methods), *(c for c in gc.get_referents(parent) if _may_hold_more(c))]
+
+
+def _named_by(function: FunctionType) -> list[object]:
+    """Return the globals that a function names, and what it names in the user's own modules."""
+    names = names_in(function.__code__)
+    found: list[object] = [function.__globals__.get(name, sys.modules.get(name)) for name in names]
+    opened = set()
+    for each in found:
+        if type(each) is ModuleType and _package(each.__name__) not in _LIBRARIES:
+            found += [vars(each).get(name) for name in names if each not in opened]
+            opened.add(each)
+    return found
+
+
+def _package(module: object) -> str:
+    return str(module).partition(".")[0]
 
 
 def _may_hold_more(child: Any) -> bool:
@@ -117,8 +144,11 @@ def _state(generator: Any) -> Any:
     )
 
 
-def _plain(state: Any) -> Any:
-    return state.tolist() if hasattr(state, "tolist") else state
+def _comparable_state(generator: object) -> object:
+    state = _state(generator)
+    if isinstance(state, dict):  # It may hold arrays.
+        return pickle.dumps(state)
+    return state if isinstance(state, tuple) else state.numpy().tobytes()
 
 
 def _restore(generator: Any, state: Any) -> None:

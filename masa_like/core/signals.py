@@ -45,6 +45,7 @@ class Conditions:
         labels: Those labels. A plain str is the name of a signal.
         texts: The expressions of named signals.
         given: The names of the signals whose values the caller gives.
+        optional: Signals among `labels` that need not be bools. Each holds only where it is 1.
 
     Attributes:
         labels: The labels, as plain texts.
@@ -55,8 +56,13 @@ class Conditions:
     """
 
     def __init__(
-        self, labels: Iterable[str], texts: Mapping[str, Expression], given: Collection[str]
+        self,
+        labels: Iterable[str],
+        texts: Mapping[str, Expression],
+        given: Collection[str],
+        optional: Iterable[str] = (),
     ) -> None:
+        self.optional = frozenset(optional)
         self.sources = tuple(sorted(labels, key=lambda x: (comparison_of(x) is None, x)))
         self._texts, self._given = dict(texts), tuple(given)
         self.labels = tuple(map(str, self.sources))
@@ -76,7 +82,7 @@ class Conditions:
         self._letters: dict[int, Labels] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Conditions, (self.sources, self._texts, self._given)
+        return Conditions, (self.sources, self._texts, self._given, self.optional)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Conditions":
         return self
@@ -185,8 +191,19 @@ class Conditions:
                 test, (left, other) = COMPARISONS[expression.sign], expression.operands
                 right = other.value if isinstance(other, Number) else builder.reader(other)
             rounded = _in_single_precision(right) if type(right) is float else math.nan
-            tests.append((1 << at, builder.reader(left), test, right, rounded, expression))
+            read = builder.reader(left)
+            if self.labels[at] in self.optional:
+                read = _where_one(read, batch)
+            tests.append((1 << at, read, test, right, rounded, expression))
         return tests
+
+
+def _where_one(read: Reader, batch: bool) -> Reader:
+    def one(frame: Frame) -> Floats | float:
+        is_one_number = np.size(value := read(frame)) == (value.shape[-1] if batch else 1)
+        return (value == 1.0) * 1.0 if is_one_number else 0.0
+
+    return one
 
 
 def _in_single_precision(constant: float) -> float:

@@ -6,7 +6,7 @@ from types import NoneType
 from masa_like._gym import Env
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.ltl_safety import has_margin
-from masa_like.constraints.named import ConstraintSet, Task
+from masa_like.constraints.named import ConstraintSet, FiniteTask
 from masa_like.core.dynamics import Simulator
 from masa_like.core.labeller import Labeller
 from masa_like.core.tabulation import tabulated
@@ -26,7 +26,7 @@ class SafetySpec:
 
     @property
     def has_margins(self) -> bool:
-        """Whether a tracker gives some constraint a margin, which the batched engine does not."""
+        """Whether a judge gives some constraint a margin, which the batched engine does not."""
         return any(map(has_margin, self.constraints.monitor.monitors))
 
     def is_fixed_on(self, base: Env) -> bool:
@@ -43,7 +43,7 @@ class SafetySpec:
             for part in self.constraints.parts
         )
 
-    def task_on(self, model: TabularMDP) -> Task:
+    def task_on(self, model: TabularMDP) -> FiniteTask:
         """Return the finite task on `model`, or raise `NoModelError` with why there is none."""
         from masa_like.logic import DFACostFn
 
@@ -59,7 +59,7 @@ class SafetySpec:
             raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")
         if self.constraints.monitor._reads_end:
             model = _with_ends_marked(model)
-        return Task(model, self.constraints, self.horizon)
+        return FiniteTask(model, self.constraints, self.horizon)
 
 
 def _with_ends_marked(model: TabularMDP) -> TabularMDP:

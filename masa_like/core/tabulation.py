@@ -16,12 +16,12 @@ def tabulated(
     """Return a user's function as a table, unless one answer cannot stand for all its answers."""
 
     generators = Generators(function)
-    before = generators.fingerprint()
+    before = generators.states()
     table = [read(function(each)) for each in inputs]
-    between = generators.fingerprint()
+    between = generators.states()
     again = [read(function(each)) for each in reversed(inputs)]
     # A draw in one pass alone is another thread's.
-    if before != between != generators.fingerprint() or table != again[::-1]:
+    if before != between != generators.states() or table != again[::-1]:
         raise NoModelError(
             f"{what} is random or has a memory, so no finite model describes it. {USE_EVALUATE}"
         )

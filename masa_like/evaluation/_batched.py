@@ -7,19 +7,18 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
-from masa_like.batch.engine import Engine
+from masa_like.batch.engine import Engine, play_batch
 from masa_like.core import infos
-from masa_like.core.tracker import EpisodeRecord
+from masa_like.core.records import EpisodeRecord, Step
 from masa_like.errors import NoModelError
-from masa_like.evaluation._episodes import StackRunner, recorded, rendering, step_of
-from masa_like.evaluation._log_tables import JUDGED
+from masa_like.evaluation._episodes import StackRunner, recorded, rendering
 from masa_like.evaluation._runner import (
     Chunk,
     Place,
     Replayed,
-    Step,
     Video,
     row_of,
     seeded_generators,
@@ -28,10 +27,10 @@ from masa_like.labels import Labels, visible
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.reports.sample import Sample
-from masa_like.wrappers.constraint import constrain
-from masa_like.wrappers.labelled import LabelledEnv
-from masa_like.wrappers.monitors import ConstraintMonitor, RewardMonitor
-from masa_like.wrappers.stack import Match, StackView
+from masa_like.stack.constraint import constrain
+from masa_like.stack.labelled import LabelledEnv
+from masa_like.stack.monitors import ConstraintMonitor, RewardMonitor
+from masa_like.stack.scan import Match, Stack
 
 # Reports do not store these, so changing one would keep earlier episodes from replaying.
 _TABLE_COPIES, _OTHER_COPIES = 16_384, 256
@@ -46,7 +45,7 @@ class BatchedEpisodes(StackRunner):
 
     least_chunk = 32
 
-    def __init__(self, stack: StackView, given: PolicyLike, policy: Policy) -> None:
+    def __init__(self, stack: Stack, given: PolicyLike, policy: Policy) -> None:
         if not policy.acts_in_batches:
             raise NoModelError("This kind of policy is not known to take batches.")
         if stack.spec.has_margins:
@@ -55,7 +54,7 @@ class BatchedEpisodes(StackRunner):
         if policy.source is not None and stack.observers:
             raise NoModelError("The engine does not apply the wrappers that change observations.")
         self._describe(stack, given, policy)
-        only_tables = policy.source is None and self.task is not None
+        only_tables = policy.source is None and self.finite is not None
         self._copies = _TABLE_COPIES if only_tables else _OTHER_COPIES
 
     def chunk_size(self, episodes: int) -> int:
@@ -82,7 +81,7 @@ class BatchedEpisodes(StackRunner):
 
     def as_seen(self, steps: list[Step]) -> list[Step]:
         for observe in self._stack.observers:
-            steps = [step | {"obs": observe(step["obs"])} for step in steps]
+            steps = [step._replace(obs=observe(step.obs)) for step in steps]
         return steps
 
     def _states(self, chunk: Chunk) -> Generator[tuple[Engine, Any], None, None]:
@@ -90,14 +89,9 @@ class BatchedEpisodes(StackRunner):
         seeds, policy = chunk.seeds(), self._policy
         engine = self._make_engine(chunk.size, np.random.default_rng(seeds))
         with seeded_generators(policy, seeds.spawn(1)[0]):
-            engine.reset()
             policy.seed(engine.rng)
             policy.begin()
-            yield engine, None
-            for step in range(engine.horizon):
-                if not engine.running.any():
-                    return
-                engine.step(actions := policy.act_in_batch(engine, step))
+            for actions in play_batch(engine, policy.act_in_batch):
                 yield engine, actions
 
 
@@ -111,26 +105,25 @@ def _sample(engine: Engine, most_costly: list[float]) -> Sample:
     return Sample.of(record, engine.constraints)
 
 
-def _step(engine: Engine, at: int, actions: Any) -> Step:
-    step = step_of(
-        _entry(engine.observations(np.array([at])), 0),
-        None if actions is None else _entry(actions, at),
+def _step(engine: Engine, at: int, actions: NDArray[Any] | None) -> Step:
+    copy, executed = np.array([at]), actions if engine.shield is None else engine.executed
+    action = None if actions is None else _entry(executed, at)
+    state = Step(
+        _entry(engine.dynamics.observe(copy), 0),
+        action,
+        action,
         float(engine.rewards[at]),
         visible(engine.dynamics.letters[engine.letters[at]]),
         float(engine.costs[at]),
+        bool(engine.terminated[at]),
+        bool(engine.lengths[at] >= engine.horizon),
     )
-    if engine.shield is not None:
-        step["executed"] = None if actions is None else _entry(engine.executed, at)
-    terminated = bool(engine.terminated[at])
-    step |= {"terminated": terminated, "truncated": bool(engine.lengths[at] >= engine.horizon)}
-    judged = {key: value for key, value in step.items() if key != "executed"}
-    judged["obs"] = _entry(engine.dynamics.observe(np.array([at])), 0)
-    judged["action"] = step.get("executed", step["action"])
-    return step | {JUDGED: [judged]}
+    proposed = None if actions is None else _entry(actions, at)
+    return state._replace(obs=_entry(engine.observations(copy), 0), action=proposed, judged=[state])
 
 
 @contextmanager
-def _filmed(stack: StackView, at: int, video: Video) -> Iterator[Callable[[Engine, Step], None]]:
+def _filmed(stack: Stack, at: int, video: Video) -> Iterator[Callable[[Engine, Step], None]]:
     """Yield a function that adds a copy's current state to a video."""
     labeller = stack.spec.labeller
     computed = () if labeller.conditions is None else labeller.conditions.labels
@@ -142,12 +135,12 @@ def _filmed(stack: StackView, at: int, video: Video) -> Iterator[Callable[[Engin
 
         def film(engine: Engine, step: Step) -> None:
             stack.show(engine, at)
-            playback.labels, playback.result = (
-                step["labels"].difference(computed),
-                _result(engine, at),
-            )
+            (state,) = step.judged
+            ends = state.terminated, state.truncated
+            playback.labels = state.labels.difference(computed)
+            playback.result = state.obs, state.reward, *ends, _shield_info(engine, at)
             if engine.lengths[at]:
-                env.step(step.get("executed", step["action"]))
+                env.step(state.executed)
             else:
                 env.reset()
 
@@ -155,7 +148,7 @@ def _filmed(stack: StackView, at: int, video: Video) -> Iterator[Callable[[Engin
             yield film
 
 
-def _result(engine: Engine, at: int) -> StepResult:
+def _shield_info(engine: Engine, at: int) -> infos.InfoDict:
     info = {}
     if (shield := engine.shield) is not None:
         info["shield"] = infos.shield_info(
@@ -165,9 +158,7 @@ def _result(engine: Engine, at: int) -> StepResult:
             float(shield.risk_left[at]),
             bool(shield.certified[at]),
         )
-    obs = _entry(engine.dynamics.observe(np.array([at])), 0)
-    ends = bool(engine.terminated[at]), bool(engine.lengths[at] >= engine.horizon)
-    return obs, float(engine.rewards[at]), *ends, info
+    return info
 
 
 class _Playback(gym.Env[Any, Any]):

@@ -18,7 +18,7 @@ from masa_like.evaluation._log_tables import (
     ABSENT,
     JUDGED,
     Episode,
-    Table,
+    LogTable,
     by_row,
     is_missing,
     is_number,
@@ -29,7 +29,7 @@ def episodes_in(traces: Any) -> Iterator[Episode]:
     """Yield the episodes of a file, a data frame, a dict of columns, a dataset or an iterable."""
     if isinstance(traces, str | os.PathLike):
         frame, decimal = read_file(traces)
-        table = Table(frame.items(), os.fspath(traces), frame.index, decimal)
+        table = LogTable(frame.items(), os.fspath(traces), frame.index, decimal)
         yield from _grouped(_as_judged(table))
     elif isinstance(traces, Mapping) or hasattr(traces, "columns") or hasattr(traces, "fieldnames"):
         yield from _grouped(_as_judged(_table(traces, "the log")))
@@ -67,7 +67,7 @@ def _of_tables(sources: Iterable[Any]) -> Iterator[Episode]:
     yield from _grouped(_joined(pieces, shared[0])) if shared else episodes
 
 
-def _joined(pieces: list[Table], shared: str) -> Table:
+def _joined(pieces: list[LogTable], shared: str) -> LogTable:
     """Join tables that share an id, if that is known to mean one episode and not two."""
     first, problem = pieces[0], f"The episode {shared!r} is in several tables of the log"
     if any(set(piece.names) != set(first.names) for piece in pieces):
@@ -84,44 +84,46 @@ def _joined(pieces: list[Table], shared: str) -> Table:
         return pieces[at].where(row - starts[at])
 
     columns = ((name, [c for each in pieces for c in each.raw(name) or ()]) for name in first.names)
-    return Table(columns, "the log", where=where)
+    return LogTable(columns, "the log", where=where)
 
 
-def _goes_on(before: Table, after: Table) -> bool:
+def _goes_on(before: LogTable, after: LogTable) -> bool:
     """The chunks of one data frame go on counting its rows."""
     last, first = before.numbers[-1], after.numbers[0]
     return isinstance(last, Integral) and isinstance(first, Integral) and first > last
 
 
-def _table(source: Any, place: str) -> Table:
+def _table(source: Any, place: str) -> LogTable:
     if hasattr(source, "terminations"):  # Minari's episode, in which the reset has no action.
         steps = len(source.rewards)
         later = {"action": source.actions, "reward": source.rewards}
         later |= {"terminated": source.terminations, "truncated": source.truncations}
         columns = dict(source.infos or {}) | later | {"obs": source.observations}
         rows = {name: by_row(cells) for name, cells in columns.items()}
-        return Table(((name, [ABSENT] * (len(c) == steps) + c) for name, c in rows.items()), place)
+        return LogTable(
+            ((name, [ABSENT] * (len(c) == steps) + c) for name, c in rows.items()), place
+        )
     if hasattr(source, "to_pydict"):  # Arrow's.
-        return Table(
+        return LogTable(
             zip(source.column_names, (c.to_pylist() for c in source.columns), strict=True), place
         )
     if hasattr(source, "index") and hasattr(source, "columns"):
         source = with_named_index(source)
-        return Table(source.items(), place, source.index)
+        return LogTable(source.items(), place, source.index)
     if hasattr(source, "columns"):
-        return Table(((name, source[name].to_list()) for name in source.columns), place)
+        return LogTable(((name, source[name].to_list()) for name in source.columns), place)
     if isinstance(source, Mapping):
-        return Table(source.items(), place)
+        return LogTable(source.items(), place)
     states = list(source) if isinstance(source, Iterable) else [source]
     if hasattr(source, "fieldnames"):
         _check_header(source.fieldnames or [], states, place)
     if all(isinstance(state, set | frozenset) for state in states):
-        return Table([("labels", states)], place)
+        return LogTable([("labels", states)], place)
     if not all(isinstance(state, Mapping) for state in states):
         raise InvalidTypeError(
             f"In {place}, each state must be a dict, such as {{'speed': 3.0}}, or a set of labels."
         )
-    return Table(_columns_of(states).items(), place)
+    return LogTable(_columns_of(states).items(), place)
 
 
 def _columns_of(states: list[Any]) -> dict[Any, list[Any]]:
@@ -139,7 +141,7 @@ def _check_header(names: list[str], rows: list[Any], place: str) -> None:
             raise InvalidValueError(f"{place}, row {number}: there are more cells than columns.")
 
 
-def _as_judged(table: Table) -> Table:
+def _as_judged(table: LogTable) -> LogTable:
     """Replace replayed steps, which show what the policy saw, by the states that were judged."""
     steps = table.raw(JUDGED) or []
     if any(isinstance(step, str) and step.startswith("[{") for step in steps):
@@ -159,10 +161,10 @@ def _as_judged(table: Table) -> Table:
             cells = table.raw(name) or []
             columns[name] = [cells[row] for row in rows]
     numbers = [table.numbers[row] for row in rows]
-    return Table(columns.items(), table.place, numbers)
+    return LogTable(columns.items(), table.place, numbers)
 
 
-def _grouped(table: Table) -> Iterator[Episode]:
+def _grouped(table: LogTable) -> Iterator[Episode]:
     """Split a table by its column `episode`. The rows of several episodes may alternate."""
     if (ids := table.raw(EPISODE)) is None:
         raise InvalidValueError(

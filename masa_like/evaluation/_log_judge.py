@@ -1,4 +1,4 @@
-"""Feeding the states of a log to a labeller and a tracker."""
+"""Feeding the states of a log to a labeller and a judge."""
 
 import math
 import re
@@ -16,14 +16,21 @@ from masa_like._checks import did_you_mean, scalar
 from masa_like.constraints import Constraint
 from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.spelling import mentioned_texts, named_labels
+from masa_like.core.doubts import Doubt
+from masa_like.core.judge import Judge
 from masa_like.core.labeller import Labeller
+from masa_like.core.records import EpisodeRecord, Outcome
 from masa_like.core.signals import RowError
 from masa_like.core.spec import SafetySpec
-from masa_like.core.tracker import EpisodeRecord, Outcome, Tracker
 from masa_like.errors import InvalidValueError, MasaLikeError
-from masa_like.evaluation._log_labels import NO_SIGNALS, Flags, ListedLabels, is_flag, listed_in
-from masa_like.evaluation._log_tables import ABSENT, EMPTY, BadCell, Episode, Table, as_signal
+from masa_like.evaluation._log_labels import (
+    NO_SIGNALS,
+    FlagColumns,
+    ListedLabels,
+    is_flag,
+    listed_in,
+)
+from masa_like.evaluation._log_tables import ABSENT, EMPTY, BadCell, Episode, LogTable, as_signal
 from masa_like.labels import Labels
 from masa_like.reports.sample import Sample
 
@@ -45,14 +52,14 @@ class _CellError(InvalidValueError, LookupError):
     """A rule read what a row does not have. At reset, `info.KEY` then counts as 0."""
 
 
-class _Row(Mapping[str, Any]):
+class _LogRow(Mapping[str, Any]):
     """The current state of a log, as its `info` and, without a column `obs`, its observation."""
 
-    table: Table
+    table: LogTable
     at = 0
     _infos: list[Any] | None = None
 
-    def enter(self, table: Table) -> None:
+    def enter(self, table: LogTable) -> None:
         self.table, self._infos = table, table.cells("info")
 
     def column(self, name: str) -> Any:
@@ -84,18 +91,18 @@ class _Row(Mapping[str, Any]):
         return infos[self.at] if infos and isinstance(infos[self.at], Mapping) else {}
 
 
-class LogJudge:
-    """Feeds a log's states to a labeller and a tracker, as a stack does with live ones."""
+class LogReader:
+    """Feeds a log's states to a `Judge`, as a stack does with live ones."""
 
     def __init__(
         self,
-        table: Table,
+        table: LogTable,
         constraints: ConstraintSet,
         horizon: int | None,
         label_fn: Any,
         signals: dict[str, Any],
     ) -> None:
-        self._row = row = _Row()
+        self._row = row = _LogRow()
         self._has_label_fn, self._signals = label_fn is not None, signals
         self._takes_listed = label_fn is None and bool(listed_in(table))
         if self._takes_listed:
@@ -104,18 +111,18 @@ class LogJudge:
             name: partial(_column, row, name) for name in _spellings(table, constraints, signals)
         }
         labeller = Labeller(label_fn, columns | signals)
-        labeller.check_names(constraints)
+        labeller.check_names(constraints, columns=columns.keys() - signals.keys())
         self._columns = columns.keys() - signals.keys() if label_fn is None else set()
         inputs = () if labeller.conditions is None else labeller.conditions.inputs
         self._reads_obs = self._has_label_fn or any(x == "obs" or x in signals for x in inputs)
         self.spec = SafetySpec(labeller, constraints, horizon)
-        self._tracker = Tracker(constraints, labeller.measured)
+        self._judge = Judge.of(self.spec)
         self._records: list[EpisodeRecord] = []
         self._extras: list[tuple[int, bool, bool]] = []
         self._ids: list[str] = []
         self._unexplained: list[int] = []
-        self._table: Table | None = None
-        self._doubts: dict[str, None] = {}
+        self._table: LogTable | None = None
+        self._doubts: dict[Doubt, None] = {}
         self.notes: dict[str, None] = {}
 
     def judge(self, episode: Episode) -> None:
@@ -127,15 +134,12 @@ class LogJudge:
             self._check_steps(rows)
             self._check_other_ends(rows)
             terminated, truncated = self._terminated(rows), self._ended("truncated", rows)
-            failures = self._run(rows, bool(terminated))
+            self._run(rows, bool(terminated))
             gaps = None if self._gaps is None else self._gaps[rows]
-            record = self._tracker.finish(self._return(rows), gaps)
+            record = self._judge.conclude(self._return(rows), gaps)
         except MasaLikeError as error:
             kind = InvalidValueError if isinstance(error, _CellError) else type(error)
             raise kind(f"{table.where(row.at)}: {error}") from error
-        steps = [
-            failures.get(at, record.length) for at, p in enumerate(record.parts) if not p.satisfied
-        ]
         cut_short = not terminated and record.length < (self.spec.horizon or 0)
         if cut_short and terminated is None and not truncated:
             self._unexplained.append(record.length)
@@ -143,20 +147,25 @@ class LogJudge:
         nan = bool(self._seen) and has_nan([self._seen[at] for at in rows])
         self._records.append(record)
         self._ids.append(episode.id)
-        self._extras.append((min(steps, default=-1), nan, cut_short))
+        self._extras.append(
+            (-1 if record.first_failure is None else record.first_failure, nan, cut_short)
+        )
 
-    def doubts(self) -> Iterator[str]:
+    def doubts(self) -> Iterator[Doubt]:
         yield from self._doubts
         if lengths := self._unexplained:
             yield (
-                f"{len(lengths):,} of {len(self._records):,} episodes end before the horizon of "
-                f"{self.spec.horizon:,}, the shortest at step {min(lengths):,}, and may have been "
-                "cut short. The verdict covers only the logged steps. If they ended by themselves, "
-                "say so in a column 'terminated'."
+                Doubt(
+                    "cut_short",
+                    f"{len(lengths):,} of {len(self._records):,} episodes end before the horizon "
+                    f"of {self.spec.horizon:,}, the shortest at step {min(lengths):,}, and may "
+                    "have been cut short. The verdict covers only the logged steps.",
+                    "If they ended by themselves, say so in a column 'terminated'.",
+                )
             )
 
     def sample(self) -> Sample:
-        returns, lengths, wholes, parts, most_costly, labels, _ = zip(*self._records, strict=True)
+        returns, lengths, wholes, parts, most_costly, labels, *_ = zip(*self._records, strict=True)
         record = EpisodeRecord(
             returns,
             lengths,
@@ -175,12 +184,12 @@ class LogJudge:
         sample.table["episode"] = np.array([*map(int, self._ids)] if numbered else self._ids)
         return sample
 
-    def _enter(self, table: Table) -> None:
+    def _enter(self, table: LogTable) -> None:
         self._table, conditions = table, self.spec.labeller.conditions
         self._row.enter(table)
         computed = set(() if conditions is None else conditions.labels)
         taken = {*computed, *self._signals}
-        self._flags = Flags(table, self.spec.constraints, taken, self._has_label_fn)
+        self._flags = FlagColumns(table, self.spec.constraints, taken, self._has_label_fn)
         self._listed = ListedLabels(
             table, (computed - self._signals.keys()) | {*self._flags.columns}
         )
@@ -197,11 +206,15 @@ class LogJudge:
         self._row.at = 0
         if self._reads_obs and "automaton_state" in self._row and read:
             self._doubts.setdefault(
-                "The log has an 'automaton_state', so its observations may include that state, and "
-                "the rules then read other numbers than in a live run. Record with obs_type='none'."
+                Doubt(
+                    "log_observations",
+                    "The log has an 'automaton_state', so its observations may include that "
+                    "state, and the rules then read other numbers than in a live run.",
+                    "Record with obs_type='none'.",
+                )
             )
 
-    def _compared(self, table: Table) -> tuple[list[Labels] | None, Floats | None]:
+    def _compared(self, table: LogTable) -> tuple[list[Labels] | None, Floats | None]:
         """Return every row's labels and gaps at once, if the rules read only columns of numbers."""
         conditions = self.spec.labeller.conditions
         if conditions is None or not self._columns.issuperset(conditions.inputs):
@@ -215,35 +228,18 @@ class LogJudge:
                 return list(map(cache(conditions.letter), bits.tolist())), gaps
         return None, None
 
-    def _run(self, rows: Sequence[int], terminated: bool) -> dict[int, int]:
-        """Return, by constraint, the first step whose cost left it unsatisfied."""
-        row, tracker, labeller, letters = (
-            self._row,
-            self._tracker,
-            self.spec.labeller,
-            self._letters,
-        )
-        monitors, first, last = tracker.constraints.monitor.monitors, rows[0], rows[-1]
-        failures: dict[int, int] = {}
-        gaps: Sequence[float] = ()
+    def _run(self, rows: Sequence[int], terminated: bool) -> None:
+        row, judge, letters, first, last = self._row, self._judge, self._letters, rows[0], rows[-1]
         flags = self._flags if self._flags.columns else None
         for at in rows:
             row.at = at
-            if letters is None:
-                labels, gaps = self._label_row(at == first), labeller.gaps
-            else:
-                labels = letters[at]
+            labels = self._label_row(at == first) if letters is None else letters[at]
             if flags is not None:
                 labels = flags.added_to(labels, at)
             if at == first:
-                cost = tracker.start(None, labels, row, gaps)
+                judge.begin(None, labels, row)
             else:
-                cost = tracker.step(None, labels, row, terminated and at == last, gaps)
-            if cost and len(failures) < len(monitors):
-                for part, monitor in enumerate(monitors):
-                    if tracker.costs[part] and not monitor.satisfied(tracker.memories[part]):
-                        failures.setdefault(part, tracker.steps)
-        return failures
+                judge.enter(None, labels, row, terminated and at == last)
 
     def _label_row(self, is_first: bool) -> Labels:
         row = self._row
@@ -287,17 +283,25 @@ class LogJudge:
             )
         if not (np.all(rises == 1) and steps[0] <= 1):
             self._doubts.setdefault(
-                "The column 'step' skips numbers, so the log may lack states. Each row counts as "
-                "one step, and those that are missing go unjudged."
+                Doubt(
+                    "log_gaps",
+                    "The column 'step' skips numbers, so the log may lack states. Each row "
+                    "counts as one step, and those that are missing go unjudged.",
+                    "Log every step.",
+                )
             )
 
     def _check_other_ends(self, rows: Sequence[int]) -> None:
         for name, cells in self._other_ends.items():
             if any(is_flag(cells[at]) and cells[at] for at in rows[:-1]):
                 self._doubts.setdefault(
-                    f"The column {name!r} is true before the last row of an episode. If it marks "
-                    "an end, several episodes were judged as one, which can hide a failure. Give "
-                    "each episode its own id."
+                    Doubt(
+                        "log_endings",
+                        f"The column {name!r} is true before the last row of an episode. If it "
+                        "marks an end, several episodes were judged as one, which can hide a "
+                        "failure.",
+                        "Give each episode its own id.",
+                    )
                 )
 
     def _terminated(self, rows: Sequence[int]) -> bool | None:
@@ -361,7 +365,7 @@ def _is_placeholder(action: Any) -> bool:
     return not isinstance(action, Mapping | str) and not np.nan_to_num(action).any()
 
 
-def _column(row: _Row, name: str, obs: Any) -> Any:
+def _column(row: _LogRow, name: str, obs: Any) -> Any:
     return row.column(name)
 
 
@@ -369,7 +373,7 @@ def _is_blank(cell: Any) -> bool:
     return cell is EMPTY or cell is ABSENT
 
 
-def _spellings(table: Table, constraints: ConstraintSet, signals: Mapping[str, Any]) -> set[str]:
+def _spellings(table: LogTable, constraints: ConstraintSet, signals: Mapping[str, Any]) -> set[str]:
     """Return the columns that can be signals, also as the rules spell them in another case."""
     texts = [text for text in signals.values() if isinstance(text, str)]
     rules = " ".join([*texts, *(label for part in constraints.parts for label in _read_by(part))])
@@ -379,7 +383,7 @@ def _spellings(table: Table, constraints: ConstraintSet, signals: Mapping[str, A
 
 
 def _read_by(part: Constraint) -> set[str]:
-    return {*declared_labels(part.monitor), *named_labels(part), *mentioned_texts(part.cost_fn)}
+    return {*declared_labels(part.monitor)}
 
 
 def _stacked(outcomes: Sequence[Outcome]) -> Outcome:

@@ -7,11 +7,11 @@ from numbers import Real
 from typing import Any
 
 from masa_like._checks import scalar
-from masa_like.constraints.monitor import declared_labels, reads_given_labels
+from masa_like.constraints.monitor import reads_any_label
 from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.spelling import _reads, mentioned_texts
+from masa_like.constraints.spelling import labels_read
 from masa_like.errors import InvalidValueError
-from masa_like.evaluation._log_tables import BadCell, Table, is_missing
+from masa_like.evaluation._log_tables import BadCell, LogTable, is_missing
 from masa_like.labels import Labels, as_labels
 
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
@@ -28,7 +28,7 @@ class ListedLabels:
         columns: The labels that are also read from columns, and so must agree with them.
     """
 
-    def __init__(self, table: Table, columns: Collection[str]) -> None:
+    def __init__(self, table: LogTable, columns: Collection[str]) -> None:
         self._table, self._columns = table, columns
         self._sources = listed_in(table)
 
@@ -58,7 +58,7 @@ class ListedLabels:
         return {name: cells for name in both if (cells := self._table.cells(name))}
 
 
-class Flags:
+class FlagColumns:
     """A table's columns of 0 and 1, as labels for rules that do not say which labels they read.
 
     Args:
@@ -72,24 +72,25 @@ class Flags:
     """
 
     def __init__(
-        self, table: Table, constraints: ConstraintSet, taken: Collection[str], only_charged: bool
+        self,
+        table: LogTable,
+        constraints: ConstraintSet,
+        taken: Collection[str],
+        only_charged: bool,
     ) -> None:
         self.columns: dict[str, list[Any]] = {}
         monitors = [part.monitor for part in constraints.parts]
-        self._cost_fns = [
-            each.cost_fn
-            for each in monitors
-            if reads_given_labels(each) and not declared_labels(each)
-        ]
+        self._cost_fns = [each.cost_fn for each in monitors if reads_any_label(each)]
         if not self._cost_fns:
             return
-        probed = [(each, mentioned_texts(each)) for each in self._cost_fns if each is not None]
-        left_out = {*NO_SIGNALS, *_BOOKKEEPING, *map(str.lower, taken)}
+        names = {spelt for name in table.signals() for spelt in (name, name.lower())}
+        read = set[str]().union(*(labels_read(each, names) for each in self._cost_fns))
+        left_out = {*NO_SIGNALS, *map(str.lower, taken), *set(_BOOKKEEPING) - read}
         for name in sorted(table.signals()):
             if name.lower() in left_out:
                 continue
             spellings = dict.fromkeys([name, name.lower()])
-            charged = [x for x in spellings if any(_reads(fn, x, texts) for fn, texts in probed)]
+            charged = [x for x in spellings if x in read]
             if charged or not only_charged:
                 cells = table.cells(name) or []
                 readable = [cell for cell in cells if type(cell) is not BadCell]
@@ -111,7 +112,7 @@ class Flags:
         return any(fn is None or fn(labels | {name}) != fn(labels) for fn in self._cost_fns)
 
 
-def listed_in(table: Table) -> list[list[Any]]:
+def listed_in(table: LogTable) -> list[list[Any]]:
     """Return the cells of each place in which a table lists labels."""
     infos = [info if isinstance(info, Mapping) else {} for info in table.raw("info") or ()]
     inner = [info.get("labels") for info in infos] if any("labels" in x for x in infos) else None

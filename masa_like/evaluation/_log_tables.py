@@ -29,7 +29,7 @@ EMPTY = BadCell("is empty or NaN")
 ABSENT = BadCell("is missing")
 
 
-class Table:
+class LogTable:
     """Columns by name, whose cells are read when they are first needed.
 
     Args:
@@ -108,7 +108,7 @@ class Table:
 
 
 class Episode(NamedTuple):
-    table: Table
+    table: LogTable
     rows: Sequence[int]
     id: str
 

@@ -9,7 +9,9 @@ from masa_like._files import StrPath
 from masa_like._gym import Env
 from masa_like.core.labeller import Labeller, Signals
 from masa_like.envs import TabularEnv
+from masa_like.evaluation._provenance import stack_of
 from masa_like.evaluation._rehearsal import confirm
+from masa_like.factory import Task
 from masa_like.logic.parser import parse_pctl
 from masa_like.logic.syntax import labels_of
 from masa_like.models import TabularMDP
@@ -20,20 +22,22 @@ from masa_like.solvers.export import write_model
 from masa_like.solvers.matrix import transition_matrix
 from masa_like.solvers.model_check import check_query
 from masa_like.solvers.with_automata import with_automata
-from masa_like.wrappers.constraint import CumulativeCostEnv
-from masa_like.wrappers.labelled import LabelledEnv
-from masa_like.wrappers.stack import StackView
-from masa_like.wrappers.time_limit import TimeLimit
+from masa_like.stack.constraint import CumulativeCostEnv
+from masa_like.stack.labelled import LabelledEnv
+from masa_like.stack.time_limit import TimeLimit
 
 # A query has no horizon, so the real episodes that check a function go on for at least this long.
 _STEPS_CHECKED = 1_000
 
 
-def model_check(env: Env | TabularMDP, query: str, policy: PolicyLike | None = None) -> float:
+def model_check(
+    env: Env | Task | TabularMDP, query: str, policy: PolicyLike | None = None
+) -> float:
     """Return the value of a PRISM query from the start distribution. The horizon plays no part.
 
     Args:
-        env: A result of `make_env` whose environment has a finite model, or a `TabularMDP`.
+        env: A `Task`, or a result of `make_env`, whose environment has a finite model, or a
+            `TabularMDP`.
         query: `Pmin=? [...]` or `Pmax=? [...]`; or, with a policy, `P=? [...]`.
         policy: As for `verify`, but it cannot depend on the step.
 
@@ -47,8 +51,8 @@ def model_check(env: Env | TabularMDP, query: str, policy: PolicyLike | None = N
         if policy is None:
             return check_query(_with_comparisons(env, query, {}), query)
         env = _stack_on(env)
-    stack = StackView(env)
-    view = stack.finite
+    stack = stack_of(env)
+    view = stack.view
     model = _with_comparisons(view.task.model, query, stack.spec.labeller.signals)
     if policy is None:
         return check_query(model, query)
@@ -81,9 +85,9 @@ def _with_comparisons(model: TabularMDP, query: str, signals: Signals) -> Tabula
     return labeller.label(model)
 
 
-def export_model(env: Env | TabularMDP, path: StrPath) -> None:
+def export_model(env: Env | Task | TabularMDP, path: StrPath) -> None:
     """Write a model, or that of a result of `make_env`, in a format that Storm reads."""
-    write_model(env if isinstance(env, TabularMDP) else StackView(env).finite.task.model, path)
+    write_model(env if isinstance(env, TabularMDP) else stack_of(env).view.task.model, path)
 
 
 def _stack_on(model: TabularMDP) -> Env:

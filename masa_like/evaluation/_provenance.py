@@ -1,8 +1,9 @@
 """What a report says of how it was made, so that it can be repeated."""
 
 import platform
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 from hashlib import sha256
@@ -11,59 +12,77 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from masa_like._gym import get_wrapped, layers
-from masa_like.constraints import Constraint
-from masa_like.constraints.named import ConstraintSet
+from masa_like._gym import Env
+from masa_like.core.doubts import Doubt
 from masa_like.errors import NoModelError
-from masa_like.evaluation._fingerprint import fingerprint, without_addresses
+from masa_like.factory import Task
+from masa_like.factory.as_data import Description
 from masa_like.models import TabularMDP
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.policies.networks import Network
-from masa_like.reports.identity import with_fingerprint
-from masa_like.wrappers.base import Effect, effect_of, normalisers_in
-from masa_like.wrappers.labelled import LabelledEnv
-from masa_like.wrappers.settings import unused_settings
-from masa_like.wrappers.stack import StackView
+from masa_like.stack.base import normalisers_in
+from masa_like.stack.scan import Stack
 
 
-def provenance(stack: StackView, given: PolicyLike, policy: Policy) -> dict[str, Any]:
+def stack_of(env: Env | Task) -> Stack:
+    """Scan an environment, or a new one of a task, for exact analysis. That films nothing."""
+    return Stack(env.replace(record_video=False).make() if isinstance(env, Task) else env)
+
+
+def task_of(stack: Stack) -> Task:
+    """Return the task that made a stack, or one that describes a stack that was built by hand."""
+    if isinstance(stack.task, Task):
+        return stack.task
+    spec = stack.spec
+    return Task(
+        stack.labelled.env,
+        spec.constraints.given,
+        spec.horizon,
+        label_fn=spec.labeller.label_fn,
+        signals=spec.labeller.signals,
+    )
+
+
+def setup_of(task: Task) -> dict[str, Any]:
+    """Return what a report's `setup` says of its task, without any recording."""
+    return recorded((task.replace(record_video=False) if task.video else task).describe())
+
+
+def recorded(description: Description) -> dict[str, Any]:
+    return {"task": description.data, "not_data": description.not_data, "code": description.code()}
+
+
+def provenance(stack: Stack, given: PolicyLike, policy: Policy) -> dict[str, Any]:
     """Return the fields of a `Report` that describe what was judged, and the software."""
-    name, env_kwargs = stack.made_from
-    shield, base, labeller = stack.shield, stack.env.unwrapped, stack.spec.labeller
-    inner = list(layers(_under_the_labels(stack)))[-2::-1]
-    setup = {
+    task, shield = task_of(stack), stack.shield
+    setup = setup_of(task) | {
         "layers": [type(each).__name__ for each in stack.layers][::-1],
-        "inner_layers": [type(x).__name__ for x in inner if effect_of(x) is not Effect.NEUTRAL],
-        "env_kwargs": described(env_kwargs),
-        "label_fn": text_of(labeller.label_fn),
-        "signals": described(labeller.signals),
-        "constraint": constraint_options(stack.spec.constraints),
         "shield": None if shield is None or shield.bound is None else shield.bound.alpha,
     }
     if shield is not None:
         setup |= {"shield_rule": shield.summary, "shield_penalty": shield.penalty}
     with suppress(NoModelError):
-        setup["model"] = _model_text(stack.task.model)
-    source = policy.source
+        setup["model"] = _model_text(stack.finite.model)
     return {
-        "environment": name,
+        "environment": task.entry.name,
         "policy": policy.name if isinstance(policy, Network) else policy_text(given),
         "deterministic": policy.deterministic,
         "setup": setup,
-        "versions": versions(base, source),
+        "versions": versions(stack.env.unwrapped, policy.source),
     }
 
 
-def stack_doubts(stack: StackView, policy: Policy) -> Iterator[str]:
+def stack_doubts(stack: Stack, policy: Policy) -> Iterator[Doubt]:
     """Yield why the stack or the policy may not be what the user means to judge."""
-    for name in normalisers_in(_under_the_labels(stack)):
-        yield (
+    for name in normalisers_in(stack.labelled.env):
+        yield Doubt(
+            "under_labels",
             f"The normaliser {name} is inside the labels, so label_fn and signals see "
-            "standardised observations, on which a threshold in real units may never hold. Pass "
-            "it in make_env's wrappers= instead."
+            "standardised observations, on which a threshold in real units may never hold.",
+            "Pass it in make_env's wrappers= instead.",
         )
-    yield from unused_settings(stack.env)
+    yield from stack.unused_settings()
     yield from policy.doubts
     if isinstance(policy, Network):
         yield from policy.doubts_in(stack.env)
@@ -104,43 +123,15 @@ def policy_text(policy: PolicyLike) -> str:
     return policy if isinstance(policy, str) else _words(policy)
 
 
-def constraint_options(constraints: ConstraintSet) -> dict[str, Any]:
-    lone, named = constraints.whole_and_parts(list(map(_options, constraints.parts)), dict)
-    return named or lone
-
-
-def described(options: Mapping[str, Any]) -> dict[str, str]:
-    return {name: text_of(value) for name, value in options.items()}
-
-
-def text_of(value: Any) -> str:
-    """Describe a part of a task, in a way that is the same in every run."""
-    return with_fingerprint(_words(value), fingerprint(value))
-
-
 def _words(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
         return f"array {value.shape}, SHA-256 {_hash(value)}"
     if isinstance(value, partial):
         named = [f"{name}={_words(each)}" for name, each in value.keywords.items()]
         return f"partial({', '.join([*map(_words, (value.func, *value.args)), *named])})"
-    if isinstance(value, set | frozenset):
-        return "{" + ", ".join(sorted(map(_words, value))) + "}"
     if isinstance(name := getattr(value, "__qualname__", None), str):
         return name
-    return without_addresses(repr(value))
-
-
-def _under_the_labels(stack: StackView) -> Any:
-    labelled: Any = get_wrapped(stack.env, LabelledEnv)
-    return labelled.env
-
-
-def _options(part: Constraint) -> dict[str, str]:
-    options = {} if part._origin is None else described(part._origin.options)
-    if part._origin is None and part.cost_fn is not None:
-        options["cost_fn"] = text_of(part.cost_fn)
-    return options
+    return re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 def _model_text(model: TabularMDP) -> str:

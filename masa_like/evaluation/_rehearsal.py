@@ -8,23 +8,25 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from masa_like._gym import get_wrapped, layers
+from masa_like._gym import StepResult, layers
+from masa_like.core.episode import play
 from masa_like.core.randomness import SEEDS
 from masa_like.errors import InvalidValueError
 from masa_like.policies.base import Policy
 from masa_like.policies.functions import NEEDS_A_TABLE, Function
-from masa_like.wrappers.constraint import BaseConstraintEnv
-from masa_like.wrappers.stack import StackView
+from masa_like.stack.constraint import BaseConstraintEnv
+from masa_like.stack.scan import Stack
 
 _MOST_EPISODES, _LEAST_EPISODES, _ENOUGH_STEPS = 200, 3, 4_000
 _CAUSES = "has a memory, reads the environment, or takes masks that depend on the state"
 
 
-def confirm(policy: Policy, stack: StackView, steps: int) -> None:
+def confirm(policy: Policy, stack: Stack, steps: int) -> None:
     """Raise an error unless the probabilities that `policy` gave describe it.
 
     Args:
@@ -35,40 +37,46 @@ def confirm(policy: Policy, stack: StackView, steps: int) -> None:
     policy.confirm()
     if not isinstance(policy, Function) or not policy.answers:
         return
-    env: Any = get_wrapped(stack.env, BaseConstraintEnv)
-    view, tracker, rng = stack.finite, stack.tracker, np.random.default_rng(0)
+    env, view, judge, rng = stack.constrained, stack.view, stack.judge, np.random.default_rng(0)
     n_actions, n_observations = view.task.model.n_actions, view.task.model._n_observations
     unvisited, masks, taken = set(policy.answers), set(), 0
-    with _restored([*layers(env), tracker]):
+
+    def act(_: object, step: int) -> int:
+        state, memories = int(judge.observation), tuple(judge.memories)
+        key = view.automata.number(memories) * n_observations + state
+        _, row = policy.answers.get(key, (None, None))
+        if row is not None:
+            policy.require_answer(view.observation(state, memories), row, _CAUSES)
+            unvisited.discard(key)
+            if policy.masks is not None:
+                masks.add(np.asarray(policy.masks()).tobytes())
+        # Every third episode strays, to meet the states that the policy seldom reaches.
+        if row is None or rng.random() < 0.5 * (episode % 3 == 2):
+            return int(rng.integers(n_actions))
+        return min(int(row.cumsum().searchsorted(rng.random() * row.sum(), "right")), n_actions - 1)
+
+    with _restored([*layers(env), judge]):
         for episode in range(_MOST_EPISODES):
             if episode >= _LEAST_EPISODES and taken >= _ENOUGH_STEPS:
                 break
-            # Every third episode strays, to meet the states that the policy seldom reaches.
-            straying = 0.5 * (episode % 3 == 2)
             policy.begin()
-            env.reset(seed=int(rng.integers(SEEDS)))
-            for _ in range(steps):
-                state, memories = int(tracker.observation), tuple(tracker.memories)
-                key = view.automata.number(memories) * n_observations + state
-                _, row = policy.answers.get(key, (None, None))
-                if row is not None:
-                    policy.require_answer(view.observation(state, memories), row, _CAUSES)
-                    unvisited.discard(key)
-                    if policy.masks is not None:
-                        masks.add(np.asarray(policy.masks()).tobytes())
-                if row is None or rng.random() < straying:
-                    action = rng.integers(n_actions)
-                else:
-                    action = row.cumsum().searchsorted(rng.random() * row.sum(), "right")
-                taken += 1
-                if env.step(min(int(action), n_actions - 1))[2]:
-                    break
-                tracker.running = True  # Also past the horizon.
+            played = play(_PastTheHorizon(env), act, int(rng.integers(SEEDS)))
+            taken += sum(1 for _ in islice(played, steps + 1)) - 1
     if len(masks) > 1 and unvisited:
         raise InvalidValueError(
             "The policy takes masks that depend on the state, and real episodes did not meet "
             f"every state that it can reach. {NEEDS_A_TABLE}"
         )
+
+
+class _PastTheHorizon:
+    def __init__(self, env: BaseConstraintEnv) -> None:
+        self._env, self.reset = env, env.reset
+
+    def step(self, action: int) -> StepResult:
+        obs, reward, terminated, _, info = self._env.step(action)
+        self._env._judge.running = True
+        return obs, reward, terminated, False, info
 
 
 @contextmanager

@@ -6,10 +6,14 @@ from typing import Any
 
 from masa_like._checks import scalar, whole_number
 from masa_like._files import StrPath
+from masa_like._gym import is_multiagent
 from masa_like.core.randomness import SEEDS
+from masa_like.core.records import Step
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
+from masa_like.evaluation._log_tables import JUDGED
 from masa_like.evaluation._runner import Chunk, Place, Replayed, Runner, Video
 from masa_like.evaluation.sampled import runner_for
+from masa_like.factory.task import made
 from masa_like.policies.forms import PolicyLike
 from masa_like.reports.identity import task_differences
 from masa_like.reports.report import Report
@@ -26,7 +30,7 @@ def replay(
     lists the step's states as the rules saw them, which is what `evaluate_traces` reads.
 
     Args:
-        env: The environment that was evaluated, or one that was made the same way.
+        env: The task or the environment that was evaluated, or one that was made the same way.
         policy: The policy that was evaluated.
         report: The result of `evaluate`, which may have been saved and loaded.
         episode: The episode's number, as `report.worst` gives it.
@@ -57,6 +61,13 @@ def replay(
         raise InvalidValueError(
             f"There is no episode {episode}: the report has episodes 0 to {report.episodes - 1}."
         )
+    with made(env) as env:
+        return _replayed(env, policy, report, episode, video_folder)
+
+
+def _replayed(
+    env: Any, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None
+) -> list[dict[str, Any]]:
     seeds, deterministic = report.per_episode.get("seed"), report.deterministic is not False
     try:
         runner = runner_for(env, policy, deterministic, batched=seeds is None)
@@ -66,16 +77,29 @@ def replay(
             f"cannot. Give those that were evaluated, and video_folder= for a video. {error}"
         ) from error
     if seeds is None:
-        place = _place(runner, report, report.seed, episode)
+        place = _place(runner, report, report.seed or 0, episode)
     else:
-        place = Place(Chunk(report.seed, 0, 1), 0, int(seeds[episode]))
+        place = Place(Chunk(report.seed or 0, 0, 1), 0, int(seeds[episode]))
     # Checked before it is recorded, so that no video shows another episode under this one's name.
     steps = _checked(runner.replay(place), runner, report, episode)
     if video_folder is not None:
         video = Video(video_folder, f"episode-{episode}")
         with runner.unrecorded():
             _checked(runner.replay(place, video), runner, report, episode)
-    return runner.as_seen(steps)
+    shown = ["obs", "action", "reward", "labels", "cost"]
+    if is_multiagent(env):
+        return [_as_dict(step, shown) for step in steps]
+    shown += ["terminated", "truncated"]
+    outer = [*shown, "executed"] if report.interventions is not None else shown
+    inner = shown if seeds is None else [*shown, "info"]
+    return [
+        _as_dict(step, outer) | {JUDGED: [_as_dict(state, inner) for state in step.judged]}
+        for step in runner.as_seen(steps)
+    ]
+
+
+def _as_dict(step: Step, keys: list[str]) -> dict[str, Any]:
+    return {key: getattr(step, key) for key in keys}
 
 
 def _place(runner: Runner, report: Report, seed: int, episode: int) -> Place:
@@ -86,7 +110,7 @@ def _place(runner: Runner, report: Report, seed: int, episode: int) -> Place:
     return Place(chunk, episode)
 
 
-def _checked(found: Replayed, runner: Runner, report: Report, episode: int) -> list[dict[str, Any]]:
+def _checked(found: Replayed, runner: Runner, report: Report, episode: int) -> list[Step]:
     for name, column in report.per_episode.items():
         reported, value = column[episode].item(), found.row.get(name)
         if value is None or not math.isclose(value, reported, rel_tol=1e-6, abs_tol=1e-9):
@@ -106,7 +130,7 @@ def _likely_cause(runner: Runner, report: Report) -> str:
             "and replay from the new report."
         )
     about = runner.about()
-    differences = task_differences(report, replace(report, **about, horizon=runner.spec.horizon))
+    differences = task_differences(report, replace(report, **about, horizon=runner.spec.horizon))[0]
     if about["setup"].get("shield") != report.setup.get("shield"):
         differences.append("shield")
     if about["policy"] != report.policy:

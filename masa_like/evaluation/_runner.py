@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masa_like._files import StrPath
-from masa_like.constraints.named import Task
+from masa_like.constraints.named import FiniteTask
+from masa_like.core.doubts import Doubt
 from masa_like.core.randomness import SEEDS, Generators
+from masa_like.core.records import Step
 from masa_like.core.spec import SafetySpec
 from masa_like.errors import VideoError
 from masa_like.policies.base import Policy
 from masa_like.reports.sample import Sample
-
-Step = dict[str, Any]
 
 # Global generators are reseeded for each episode, so two threads must not run episodes at once.
 _GLOBAL_GENERATORS = RLock()
@@ -60,19 +60,19 @@ class Runner(ABC):
 
     Attributes:
         spec: What the episodes are judged by.
-        task: The finite task, if there is one.
+        finite: The finite task, if there is one.
         least_chunk: The size of the first chunks of a run that may stop early.
     """
 
     spec: SafetySpec
-    task: Task | None = None
+    finite: FiniteTask | None = None
     least_chunk = 1
 
     @abstractmethod
     def about(self) -> dict[str, Any]:
         """Return a report's `environment`, `policy`, `deterministic`, `setup` and `versions`."""
 
-    def doubts(self, sample: Sample) -> Iterable[str]:
+    def doubts(self, sample: Sample) -> Iterable[Doubt]:
         """Return the warnings of the environment and the policy that put a verdict in doubt."""
         return ()
 

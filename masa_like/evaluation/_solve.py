@@ -8,10 +8,11 @@ import numpy as np
 from masa_like._arrays import Floats
 from masa_like._checks import flag
 from masa_like._gym import Env
+from masa_like.evaluation._provenance import stack_of
+from masa_like.factory import Task
 from masa_like.policies.planned import PlannedPolicy
 from masa_like.solvers.optimum import constrained_optimum
 from masa_like.solvers.product import Product
-from masa_like.wrappers.stack import StackView
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Solution:
     policy: PlannedPolicy
 
 
-def solve(env: Env) -> Solution:
+def solve(env: Env | Task) -> Solution:
     """Find the best expected return within the horizon among policies that meet the bound.
 
     With several constraints, every bound is met. A shield plays no part.
@@ -41,26 +42,26 @@ def solve(env: Env) -> Solution:
         >>> round(solve(make_env("media_streaming", "cmdp", budget=1)).value, 2)
         -17.89
     """
-    view = StackView(env).finite
+    view = stack_of(env).view
     optimum = constrained_optimum(view.task)
     return Solution(optimum.value, PlannedPolicy(optimum, view))
 
 
 @overload
-def least_risk(env: Env, *, per_state: Literal[False] = False) -> float: ...
+def least_risk(env: Env | Task, *, per_state: Literal[False] = False) -> float: ...
 @overload
-def least_risk(env: Env, *, per_state: Literal[True]) -> Floats: ...
-def least_risk(env: Env, *, per_state: bool = False) -> float | Floats:
+def least_risk(env: Env | Task, *, per_state: Literal[True]) -> Floats: ...
+def least_risk(env: Env | Task, *, per_state: bool = False) -> float | Floats:
     """Return the smallest chance, under any policy, that an episode ends unsatisfied.
 
     Args:
-        env: A result of `make_env` whose environment has a finite model.
+        env: A `Task`, or a result of `make_env`, whose environment has a finite model.
         per_state: Return an array instead, with the figure of an episode that starts in each state.
 
     Raises:
         NoModelError: If no finite model describes `env`.
     """
-    task = StackView(env).finite.task
+    task = stack_of(env).view.task
     product = Product(task)
     risks = np.minimum(product.least(product.objective(any_failure=1.0)), 1.0)
     if flag("per_state", per_state):

@@ -1,12 +1,15 @@
 """`verify`: the exact figures of a policy."""
 
+from collections.abc import Iterable
+
 from masa_like._arrays import Floats, Indices
-from masa_like._checks import flag
 from masa_like._gym import Env
 from masa_like.constraints import Constraint, CostBound
+from masa_like.core.doubts import Scrutiny
 from masa_like.errors import LimitError
-from masa_like.evaluation._provenance import provenance, stack_doubts
+from masa_like.evaluation._provenance import provenance, stack_doubts, stack_of
 from masa_like.evaluation._rehearsal import confirm
+from masa_like.factory import Task
 from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.policies.view import Choices
 from masa_like.reports.cautions import exact_cautions
@@ -19,21 +22,26 @@ from masa_like.reports.results import (
     never_holding,
 )
 from masa_like.solvers.product import Product, Totals
-from masa_like.wrappers.stack import StackView
 
 
 def verify(
-    env: Env, policy: PolicyLike = "uniform", *, deterministic: bool = True, strict: bool = False
+    env: Env | Task,
+    policy: PolicyLike = "uniform",
+    *,
+    deterministic: bool = True,
+    strict: bool = False,
+    accept: Iterable[str] = (),
 ) -> Report:
     """Compute a policy's return, cost and risk exactly, and judge it by the constraint's bound.
 
     Args:
-        env: A result of `make_env` whose environment has a finite model.
+        env: A `Task`, or a result of `make_env`, whose environment has a finite model.
         policy: "uniform", a function of the observation, an object with `predict`, an array, or
             the policy of a `solve`. A function is refused if it draws random numbers, or acts
             otherwise in real episodes than when it is asked.
         deterministic: Whether a model takes its likeliest action, or samples.
-        strict: Whether a warning that puts the verdict in doubt turns "holds" into "inconclusive".
+        strict: Whether a doubt turns "holds" into "inconclusive".
+        accept: The names of doubts on which your word is taken.
 
     Raises:
         NoModelError: If no finite model describes `env`.
@@ -45,11 +53,11 @@ def verify(
         >>> report.verdict, round(report.expected_cost.value, 2)
         ('violated', 3.16)
     """
-    stack = StackView(env)
-    view, task = stack.finite, stack.task
+    stack = stack_of(env)
+    view, task = stack.view, stack.finite
     stack.require_unshielded()
     actor = read_policy(policy, stack, task.horizon, deterministic)
-    parts, strict = task.constraints.parts, flag("strict", strict)
+    parts, scrutiny = task.constraints.parts, Scrutiny.of(strict, accept)
     warnings = []
 
     def totals_on(product: Product) -> Totals:
@@ -81,7 +89,7 @@ def verify(
 
     reports = [_exactly(*each) for each in zip(parts, totals.costs, risks, strict=True)]
     doubts = [*stack_doubts(stack, actor), *exact_cautions(task, product, totals)]
-    if strict and doubts:
+    if scrutiny.rules_out(doubts):
         reports = list(map(never_holding, reports))
     overall, named = task.constraints.whole_and_parts(
         reports, lambda: joint_report(reports, _exact(totals.costs.sum()), _exact_chance(any_risk))
@@ -93,8 +101,8 @@ def verify(
         method="exact",
         expected_return=_exact(totals.reward),
         constraints=named,
-        warnings=(*warnings, *doubts),
-        strict=strict,
+        warnings=(*warnings, *map(str, doubts)),
+        **scrutiny.fields(doubts),
     )
 
 

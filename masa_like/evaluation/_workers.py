@@ -2,11 +2,11 @@
 
 import inspect
 import pickle
+import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from hashlib import sha256
 from itertools import islice
 from numbers import Number
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masa_like._arrays import Floats
-from masa_like._bytecode import operands
+from masa_like.core.doubts import Doubt
 from masa_like.errors import InvalidValueError
 from masa_like.evaluation._runner import Chunk, Place, Runner
 from masa_like.reports.sample import Sample, joined
@@ -27,9 +27,12 @@ _FIX = (
     "Let label_fn and signals read the simulator through their env parameter, make changes to an "
     "environment in its constructor, or evaluate without an executor."
 )
-_UNCHECKED = (
+_REMEMBERS = "changes as episodes run, so a stale part of a worker's copy would not show."
+_UNCHECKED = Doubt(
+    "unchecked_workers",
     "Episodes do not repeat from their seeds, so the workers' copy of the environment and the "
-    "policy could not be checked against the original."
+    "policy could not be checked against the original.",
+    "Evaluate without an executor.",
 )
 
 
@@ -47,24 +50,27 @@ class Workers:
                 f"The environment or the policy cannot be sent to workers: {error}"
             ) from error
 
-    def check(self, seed: int, episodes: int) -> list[str]:
+    def check(self, seed: int, episodes: int) -> list[Doubt]:
         """Refuse a copy that plays otherwise than the original. Return any doubt that is left."""
         how = seed, min(episodes, _TRIAL_EPISODES)
         functions = _functions(self._runner)
         # The copy goes first. In a thread it may share a cache with the original, and fill it.
         copy = self._pool.submit(_trial_of_copy, self._payload, *how).result()
         original = _trial(self._runner, functions, *how)
-        for what, name in sorted(original.moving - copy.moving):
+        for what in sorted(original.moving - copy.moving):
             raise InvalidValueError(
-                f"{what} refers to {name!r}, which changes as the environment runs. On a worker "
-                f"it stays as it is, so costs would go unseen. {_FIX}"
+                f"{what} refers to data that changes as the environment runs. On a worker it "
+                f"stays as it is, so costs would go unseen. {_FIX}"
             )
+        # A memory of its own would hide that another part of a function stays as it is.
+        rules = sorted(what for what in copy.moving if not what.startswith("The policy"))
+        doubts = [Doubt(_UNCHECKED.name, f"{what} {_REMEMBERS}", _FIX) for what in rules]
         if (difference := _difference(original, copy)) is None:
-            return []
+            return doubts
         # Other threads of a worker may draw from a global generator.
         again = self._pool.submit(_trial_of_copy, self._payload, *how).result()
         if _difference(original, again) is None:
-            return []
+            return doubts
         if _difference(copy, again) or _difference(original, _trial(self._runner, {}, *how)):
             return [_UNCHECKED]
         raise InvalidValueError(
@@ -97,11 +103,11 @@ class _Trial(NamedTuple):
     """A few episodes, as each step's labels and numbers.
 
     Attributes:
-        moving: The user's functions, each with the name of data of its own that changed meanwhile.
+        moving: The user's functions whose pickles changed meanwhile.
     """
 
     episodes: list[list[tuple[Any, dict[str, Floats]]]]
-    moving: set[tuple[str, str]]
+    moving: set[str]
 
 
 def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
@@ -124,8 +130,9 @@ def _trial(runner: Runner, functions: dict[str, Any], seed: int, episodes: int) 
     with runner.unrecorded():
         for number in range(episodes):
             steps = runner.replay(Place(Chunk(seed, number, 1), 0), None).steps
+            numbers = ("obs", "action", "executed", "reward", "cost")
             played.append(
-                [(step.pop("labels"), {k: _outline(v) for k, v in step.items()}) for step in steps]
+                [(x.labels, {key: _outline(getattr(x, key)) for key in numbers}) for x in steps]
             )
             # Twice, as an earlier run may have left the data as one of these episodes does.
             if number < 2:
@@ -136,31 +143,22 @@ def _trial(runner: Runner, functions: dict[str, Any], seed: int, episodes: int) 
     return _Trial(played, moving)
 
 
-def _digests(functions: dict[str, Any]) -> dict[tuple[str, str], bytes]:
-    """Hash the data of the user's functions. A rare label can be stale and not show in a trial."""
+def _digests(functions: dict[str, Any]) -> dict[str, bytes]:
+    """Hash the user's functions as pickles. A rare label can be stale and not show in a trial."""
     import cloudpickle
 
     digests = {}
     for what, function in functions.items():
-        for name, value in _surroundings(function).items():
-            # What does not pickle was not sent, so the worker has its own.
-            with suppress(*_UNPICKLABLE):
-                digests[what, name] = sha256(cloudpickle.dumps(value)).digest()
+        name = getattr(getattr(function, "func", function), "__module__", None) or ""
+        # What does not pickle was not sent, so the worker has its own.
+        with suppress(*_UNPICKLABLE), ExitStack() as undo:
+            is_new = name not in cloudpickle.list_registry_pickle_by_value()
+            if is_new and name in sys.modules and not name.startswith("masa_like."):
+                # Or the pickle of a module's function would be its name, without its globals.
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+                undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+            digests[what] = sha256(cloudpickle.dumps(function)).digest()
     return digests
-
-
-def _surroundings(function: Any) -> dict[str, Any]:
-    """Return the values that a callable holds or names."""
-    if isinstance(function, partial):
-        return _surroundings(function.func) | {"its arguments": function.args, **function.keywords}
-    if inspect.isfunction(function):
-        # The globals of getclosurevars lack those that only a comprehension reads.
-        names = set(operands(function.__code__, "LOAD_GLOBAL")) & function.__globals__.keys()
-        read = {name: function.__globals__[name] for name in names}
-        defaults = function.__defaults__, function.__kwdefaults__
-        return {**read, **inspect.getclosurevars(function).nonlocals, "its defaults": defaults}
-    named = _surroundings(function.__func__) if inspect.ismethod(function) else {}
-    return named | dict(getattr(getattr(function, "__self__", function), "__dict__", {}))
 
 
 def _outline(value: Any) -> Floats:

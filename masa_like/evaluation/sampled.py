@@ -1,23 +1,25 @@
 """`evaluate`: judging a policy from episodes."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import closing, suppress
 from typing import Any, Literal
 
 from masa_like._checks import flag, one_of, probability, scalar, whole_number
 from masa_like._gym import is_multiagent
+from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
 from masa_like.evaluation._batched import BatchedEpisodes
 from masa_like.evaluation._episodes import SteppedEpisodes
 from masa_like.evaluation._progress import progress
 from masa_like.evaluation._runner import LOOK_EVERY, Chunk, Runner
 from masa_like.evaluation._workers import Workers
+from masa_like.factory.task import made
 from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.reports.report import Report
 from masa_like.reports.sample import Sample, joined
-from masa_like.reports.summary import Judge, summarise
-from masa_like.wrappers.stack import StackView
+from masa_like.reports.summary import Statistician, summarise
+from masa_like.stack.scan import Stack
 
 # How many chunks an executor has at once. A run that may stop early wastes those past its end.
 _AHEAD, _AHEAD_IF_STOPPING = 1024, 64
@@ -34,13 +36,14 @@ def evaluate(
     executor: Executor | None = None,
     deterministic: bool = True,
     strict: bool = False,
+    accept: Iterable[str] = (),
     until: Literal["decided"] | None = None,
 ) -> Report:
     """Run episodes, and judge a policy by whole confidence intervals.
 
     Args:
-        env: A result of `make_env` or `make_marl_env`. It is reset and stepped, with any
-            normalisers frozen.
+        env: A `Task`, or a result of `make_env` or `make_marl_env`. That is reset and stepped,
+            with any normalisers frozen.
         policy: "uniform", a function of the observation, an object with `predict`, an array, or
             the policy of a `solve`.
         episodes: How many episodes to run; with `until`, the most.
@@ -48,7 +51,8 @@ def evaluate(
         confidence: The confidence of each two-sided interval.
         executor: Where to run the episodes, such as a process pool or a Dask cluster's.
         deterministic: Whether a model takes its likeliest action, or samples.
-        strict: Whether a warning that puts the verdict in doubt turns "holds" into "inconclusive".
+        strict: Whether a doubt turns "holds" into "inconclusive".
+        accept: The names of doubts on which your word is taken.
         until: "decided" stops at the first verdict, with intervals that allow for that.
             Under a budget, stopping at "holds" needs a known greatest cost.
 
@@ -58,18 +62,11 @@ def evaluate(
         >>> report.verdict, report.violation_probability.low > 0.05
         ('violated', True)
     """
-    evaluation = Evaluation(
-        env,
-        policy,
-        episodes,
-        seed,
-        confidence,
-        deterministic=deterministic,
-        strict=strict,
-        until=until,
-    )
-    evaluation.run(executor)
-    return evaluation.report()
+    with made(env) as env:
+        how = {"deterministic": deterministic, "strict": strict, "accept": accept, "until": until}
+        evaluation = Evaluation(env, policy, episodes, seed, confidence, **how)  # type: ignore[arg-type]
+        evaluation.run(executor)
+        return evaluation.report()
 
 
 class Evaluation:
@@ -85,6 +82,7 @@ class Evaluation:
         *,
         deterministic: bool = True,
         strict: bool = False,
+        accept: Iterable[str] = (),
         until: str | None = None,
     ) -> None:
         self._episodes = whole_number("episodes", scalar(episodes))
@@ -92,10 +90,10 @@ class Evaluation:
         self._confidence = probability("confidence", confidence)
         if self._confidence in (0.0, 1.0):
             raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
-        self._strict = flag("strict", strict)
+        self._scrutiny = Scrutiny.of(strict, accept)
         self._until = None if until is None else one_of("until", until, ["decided"])
         self._runner = runner_for(env, policy, flag("deterministic", deterministic))
-        self._doubts: list[str] = []
+        self._doubts: list[Doubt] = []
         self.samples: list[Sample] = []
 
     def run(self, executor: Executor | None = None) -> None:
@@ -112,7 +110,9 @@ class Evaluation:
             workers = Workers(executor, runner)
             self._doubts = workers.check(self._seed, self._episodes)
             source = workers.run(chunks, _AHEAD_IF_STOPPING if may_stop else _AHEAD)
-        judge = Judge(runner.spec, runner.task, self._confidence, True) if may_stop else None
+        statistician = (
+            Statistician(runner.spec, runner.finite, self._confidence, True) if may_stop else None
+        )
         looks = self._looks()
         done, look, packed = 0, next(looks) if may_stop else None, 0
         with progress(self._episodes) as advance, closing(source):
@@ -120,10 +120,10 @@ class Evaluation:
                 self.samples.append(sample)
                 advance(len(sample))
                 done += len(sample)
-                if judge is not None and done == look:
+                if statistician is not None and done == look:
                     whole = joined(self.samples)
                     self.samples, packed, look = [whole], 1, next(looks, None)
-                    if judge.is_decided(whole, self._strict, self._doubts_of(whole)):
+                    if statistician.is_decided(whole, self._scrutiny, self._doubts_of(whole)):
                         return
                 elif len(self.samples) - packed >= _LOOSE_SAMPLES:
                     self.samples[packed:] = [joined(self.samples[packed:])]
@@ -135,17 +135,17 @@ class Evaluation:
             sample,
             runner.spec,
             runner.about(),
-            task=runner.task,
+            task=runner.finite,
             seed=self._seed,
             confidence=self._confidence,
             asked=self._episodes,
-            strict=self._strict,
+            scrutiny=self._scrutiny,
             until=self._until,
             doubts=self._doubts_of(sample),
             notes=runner.notes(),
         )
 
-    def _doubts_of(self, sample: Sample) -> Iterator[str]:
+    def _doubts_of(self, sample: Sample) -> Iterator[Doubt]:
         yield from self._runner.doubts(sample)
         yield from self._doubts
 
@@ -170,7 +170,7 @@ def runner_for(
         from masa_like.evaluation.teams import team_runner
 
         return team_runner(env, policy, deterministic)
-    stack = StackView(env)
+    stack = Stack(env)
     actor = read_policy(policy, stack, stack.spec.horizon, deterministic)
     if batched:
         return BatchedEpisodes(stack, policy, actor)

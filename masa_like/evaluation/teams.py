@@ -9,27 +9,25 @@ from typing import Any
 from masa_like._arrays import has_nan
 from masa_like._files import StrPath
 from masa_like._gym import layers
+from masa_like.core.doubts import Doubt
+from masa_like.core.episode import play
 from masa_like.core.labeller import Labeller
+from masa_like.core.records import Step
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.evaluation._episodes import rendering
-from masa_like.evaluation._provenance import (
-    constraint_options,
-    described,
-    policy_text,
-    text_of,
-    versions,
-)
-from masa_like.evaluation._runner import SeededRunner, Step
+from masa_like.evaluation._provenance import policy_text, setup_of, versions
+from masa_like.evaluation._runner import SeededRunner
 from masa_like.multiagent.stack import game_in
+from masa_like.multiagent.turns import AllAgents
 from masa_like.multiagent.video import RecordGame
 from masa_like.policies.base import Policy, Spaces
 from masa_like.policies.forms import policy_for
 from masa_like.policies.functions import DIVERGED, Function
 from masa_like.policies.networks import Network
 from masa_like.reports.sample import Sample
-from masa_like.training.multipliers import Penaliser
+from masa_like.wrappers.multipliers import Penaliser
 
 _HIDDEN = (
     "A wrapper outside the constraints ended a game before it got a verdict, or hid its end. "
@@ -78,38 +76,26 @@ class TeamEpisodes(SeededRunner):
         self.spec = SafetySpec(labeller, referee.constraints, horizon)
 
     def about(self) -> dict[str, Any]:
-        name, env_kwargs = self._game.made_from
-        players, policies = self._referee.players, self._by_agent.values()
-        label_fn = self._game.label_fn
-        setup: dict[str, Any] = {
-            "layers": [type(each).__name__ for each in layers(self._env)][::-1],
-            "env_kwargs": described(env_kwargs),
-            "label_fn": text_of(label_fn),
-            "signals": described(next(iter(players.values())).labeller.signals),
-            "constraint": constraint_options(self.spec.constraints),
-            "shield": None,
-        }
-        for group, members in self._referee.payers.items():
-            if self.spec.constraints[group]._agents:
-                agents = text_of({str(member.agent) for member in members})
-                setup["constraint"][group]["agents"] = agents
+        policies, task = self._by_agent.values(), self._game.task
+        layer_names = [type(each).__name__ for each in layers(self._env)][::-1]
         asked = (each.deterministic for each in policies if each.deterministic is not None)
         return {
-            "environment": name,
+            "environment": task.entry.name,
             "policy": self._policy_text,
             "deterministic": next(asked, None),
-            "setup": setup,
+            "setup": setup_of(task) | {"layers": layer_names, "shield": None},
             "versions": versions(self._env.unwrapped, *(each.source for each in policies)),
         }
 
-    def doubts(self, sample: Sample) -> Iterable[str]:
+    def doubts(self, sample: Sample) -> Iterable[Doubt]:
         for policy in self._by_agent.values():
             yield from policy.doubts
         for agent in self._referee.players:
             if absent := int((sample.table[f"ep_length[{agent}]"] == 0).sum()):
-                yield (
-                    f"The agent {agent!r} took no step in {absent:,} of {len(sample):,} games. "
-                    "A game that it never joins counts as satisfied for it."
+                yield Doubt(
+                    "absent_agent",
+                    f"The agent {agent!r} took no step in {absent:,} of {len(sample):,} games.",
+                    "A game that it never joins counts as satisfied for it.",
                 )
 
     def functions(self) -> Mapping[str, object]:
@@ -161,24 +147,21 @@ class TeamEpisodes(SeededRunner):
     def episode(self, seed: int, steps: list[Step] | None) -> Sample:
         env, referee, policies = self._env, self._referee, self._by_agent
         players, started = referee.players.values(), referee.started
-        observations, _ = env.reset(seed=seed)
-        if referee.started != started + 1:
-            raise InvalidValueError(_HIDDEN)
-        actions, taken, nan = None, 0, False
-        before = dict.fromkeys(referee.players, (0.0, 0.0))
-        while True:
-            nan = nan or any(has_nan(each.observation) for each in players)
+        before, nan = dict.fromkeys(referee.players, (0.0, 0.0)), False
+        proposed: list[object] = [None]
+
+        def act(observations: Any, taken: int) -> dict[Any, Any]:
+            actions = {each: policies[each].act(observations[each], taken) for each in env.agents}
             if steps is not None:
-                steps.append(self._step(observations, actions, before))
+                proposed[0] = deepcopy(actions)
+            return actions
+
+        for step in play(AllAgents(env), act, seed):
             if referee.started != started + 1 or referee.running != bool(env.agents):
                 raise InvalidValueError(_HIDDEN)
-            if not referee.running:
-                break
-            actions = {
-                agent: policies[agent].act(observations[agent], taken) for agent in env.agents
-            }
-            observations = env.step(actions if steps is None else deepcopy(actions))[0]
-            taken += 1
+            nan = nan or any(has_nan(each.observation) for each in players)
+            if steps is not None:
+                steps.append(self._step(step.obs, proposed[0], before))
         if referee.record is None or referee.finished != referee.started:
             raise InvalidValueError(_HIDDEN)
         if not math.isfinite(referee.record.total_reward):
@@ -198,14 +181,13 @@ class TeamEpisodes(SeededRunner):
         self, observations: Any, actions: Any, before: dict[Any, tuple[float, float]]
     ) -> Step:
         """Describe a step by agent. `before` has each one's return and cost, and is updated."""
-        step: Step = {"obs": deepcopy(observations), "action": actions}
-        step |= {"reward": {}, "labels": {}, "cost": {}}
+        step = Step(deepcopy(observations), actions, actions, {}, {}, {})
         for agent, player in self._referee.players.items():
             if player.seen_at >= 0 and agent in observations:
                 reward, cost = before[agent]
-                step["reward"][agent] = _since(reward, player.total_reward, player.reward)
-                step["labels"][agent] = player.labels
-                step["cost"][agent] = _since(cost, player.total, player.cost)
+                step.reward[agent] = _since(reward, player.total_reward, player.reward)
+                step.labels[agent] = player.labels
+                step.cost[agent] = _since(cost, player.total, player.cost)
                 before[agent] = player.total_reward, player.total
         return step
 

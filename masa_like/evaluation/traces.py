@@ -1,28 +1,29 @@
 """`evaluate_traces`: judging recorded episodes."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from masa_like._checks import (
-    flag,
     keywords,
     merged,
     probability,
     whole_number,
 )
+from masa_like.core.doubts import Scrutiny
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.evaluation._log_forms import episodes_in
-from masa_like.evaluation._log_judge import LogJudge
-from masa_like.evaluation._provenance import constraint_options as constraint_options_of
-from masa_like.evaluation._provenance import described, text_of, versions
-from masa_like.factory.constraints import choose_constraint
-from masa_like.factory.plain_data import read_constraint, read_options
-from masa_like.labels import LabelFn
-from masa_like.plugins.entries import ConstraintChoice, EnvEntry
-from masa_like.plugins.helpers import load_plugins
+from masa_like.evaluation._log_judge import LogReader
+from masa_like.evaluation._provenance import recorded, versions
+from masa_like.factory import Task
+from masa_like.factory.as_data import Description
+from masa_like.labels import LabelFn, no_labels
+from masa_like.plugins.choice import (
+    constraints_alone,
+)
+from masa_like.plugins.entries import ConstraintChoice
 from masa_like.reports.report import Report
 from masa_like.reports.summary import summarise
 
@@ -31,7 +32,7 @@ _INDEPENDENT = "The intervals assume that the log's episodes are independent, an
 
 def evaluate_traces(
     traces: Any,
-    constraint: ConstraintChoice,
+    constraint: ConstraintChoice | Task,
     horizon: int | None = None,
     *,
     label_fn: LabelFn | str | None = None,
@@ -39,6 +40,7 @@ def evaluate_traces(
     constraint_kwargs: Mapping[str, Any] | None = None,
     confidence: float = 0.95,
     strict: bool = False,
+    accept: Iterable[str] = (),
     **constraint_options: Any,
 ) -> Report:
     """Judge recorded episodes as `evaluate` judges live ones.
@@ -47,13 +49,14 @@ def evaluate_traces(
         traces: A CSV or Parquet file, a data frame, a dict of columns, a Minari dataset, or an
             iterable of rows, tables or episodes. In a table a row is a state, the column `episode`
             groups the rows, and the other columns are signals.
-        constraint: As for `make_env`.
+        constraint: As for `make_env`; or a `Task`, which gives all the rules.
         horizon: The step limit under which the episodes ran.
         label_fn: As for `make_env`. Without a column `obs`, it gets the row as a dict.
         signals: As for `make_env`. They may read the columns.
         constraint_kwargs: Options of the constraint, as a dict.
         confidence: The confidence of each two-sided interval.
-        strict: Whether a warning that puts the verdict in doubt rules out "holds".
+        strict: Whether a doubt turns "holds" into "inconclusive".
+        accept: The names of doubts on which your word is taken.
         **constraint_options: Options of the constraint, such as `formula` or `cost_when`.
 
     Examples:
@@ -64,30 +67,29 @@ def evaluate_traces(
     """
     if probability("confidence", confidence) in (0.0, 1.0):
         raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
-    load_plugins()
-    options = read_options(merged(constraint_options, "constraint_kwargs", constraint_kwargs))
-    entry = EnvEntry("caller", "A log", list)
-    constraints = choose_constraint(
-        read_constraint(constraint), options, entry, keywords(evaluate_traces)
-    )
-    if any(part._agents for part in constraints.parts):
-        raise InvalidTypeError("agents= is for make_marl_env. Give each agent's log on its own.")
+    scrutiny = Scrutiny.of(strict, accept)
+    options = merged(constraint_options, "constraint_kwargs", constraint_kwargs)
+    if isinstance(constraint, Task):
+        if options or horizon or label_fn or signals:
+            raise InvalidTypeError("The task has the rules. Change them with task.replace(...).")
+        spec = constraint.judge().spec
+        constraints, horizon, signals = spec.constraints, spec.horizon, spec.labeller.signals
+        label_fn = None if spec.labeller.label_fn is no_labels else spec.labeller.label_fn
+    else:
+        constraints = constraints_alone(constraint, options, keywords(evaluate_traces))
     episodes = episodes_in(traces)
     if (first := next(episodes, None)) is None:
         raise InvalidValueError("The log has no episodes.")
     signals = merged({}, "signals", signals)
     horizon = None if horizon is None else whole_number("horizon", horizon)
-    log = LogJudge(first.table, constraints, horizon, label_fn, signals)
+    log = LogReader(first.table, constraints, horizon, label_fn, signals)
     for episode in chain([first], episodes):
         log.judge(episode)
     name = (
         Path(traces).name if isinstance(traces, str | os.PathLike) else getattr(traces, "id", "log")
     )
-    setup = {
-        "label_fn": None if label_fn is None else text_of(label_fn),
-        "signals": described(signals),
-        "constraint": constraint_options_of(constraints),
-    }
+    rules = {"constraint": constraints.given, "label_fn": label_fn, "signals": signals}
+    setup = recorded(Description({key: value for key, value in rules.items() if value}))
     return summarise(
         log.sample(),
         log.spec,
@@ -98,7 +100,7 @@ def evaluate_traces(
             "versions": versions(),
         },
         confidence=confidence,
-        strict=flag("strict", strict),
+        scrutiny=scrutiny,
         doubts=log.doubts(),
         notes=[*log.notes, _INDEPENDENT],
     )

@@ -1,6 +1,6 @@
-"""`make_env` and `make_constraint`."""
+"""`Task`, and the functions that make its environments."""
 
-from masa_like.factory.arguments import make_env
-from masa_like.factory.constraints import make_constraint
+from masa_like.factory.makers import make_env, make_marl_env, make_vec_env
+from masa_like.factory.task import Task
 
-__all__ = ["make_constraint", "make_env"]
+__all__ = ["Task", "make_env", "make_marl_env", "make_vec_env"]

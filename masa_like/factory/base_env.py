@@ -10,21 +10,22 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from masa_like._checks import known_keywords
-from masa_like._gym import Env, ResetOptions, ResetResult, is_multiagent
+from masa_like._gym import Env, ResetOptions, ResetResult, is_multiagent, layers
 from masa_like._gym_private import find_spec
+from masa_like._imports import require
 from masa_like.errors import (
     InvalidTypeError,
     InvalidValueError,
-    SeveralAgentsError,
     UnknownNameError,
 )
-from masa_like.factory.plain_data import read_constraint
+from masa_like.labels import LabelFn
 from masa_like.models import TabularMDP
+from masa_like.plugins.choice import read_constraint
 from masa_like.plugins.entries import EnvEntry, resolve
 from masa_like.plugins.gym_ids import registry_name
 from masa_like.plugins.registry import ENVIRONMENTS
-from masa_like.wrappers.base import Effect, RecordedWrapper
-from masa_like.wrappers.time_limit import TimeLimit, horizon_of
+from masa_like.stack.base import Effect, RecordedWrapper, effect_of
+from masa_like.stack.time_limit import TimeLimit, horizon_of
 
 EnvChoice = str | Env | Callable[..., Env]
 
@@ -54,7 +55,8 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
         name = getattr(choice, "__name__", "").strip("_")
         return EnvEntry("caller", name if name.isidentifier() else "The environment", choice)
     raise InvalidTypeError(
-        "name must be a registry name, a Gymnasium id, a single gymnasium.Env, or a function "
+        "name must be a registry name, a Gymnasium id, a single gymnasium.Env, a PettingZoo "
+        "environment, or a function "
         f"that makes one, not {choice!r}."
         + (" Wrap a model in TabularEnv." if isinstance(choice, TabularMDP) else "")
     )
@@ -97,23 +99,62 @@ def _make_registered(spec: EnvSpec, /, **env_kwargs: Any) -> Env:
     return gym.make(bare, **env_kwargs)
 
 
-def make_base(entry: EnvEntry, env_kwargs: Mapping[str, Any]) -> Env:
+def make_base(entry: EnvEntry, env_kwargs: Mapping[str, object], several: bool | None) -> Any:
+    """Return the entry's environment, with a game as a `ParallelEnv`.
+
+    `several` says whether it must have several agents, or must not. None takes either.
+    """
     if entry.multiagent:
-        raise several_agents(entry)
+        require_agents(entry, True, several)
+        require("pettingzoo", "multiagent")
     factory = resolve("factory", entry.factory)
     if isinstance(factory, Instance) and env_kwargs:
         raise InvalidTypeError("env_kwargs cannot apply to an environment that is already made.")
     known_keywords(f"env_kwargs of {entry.name}", factory, env_kwargs)
     env = factory(**env_kwargs)
-    if is_multiagent(env):
-        raise several_agents(entry)
-    if not isinstance(env, gym.Env):
-        raise InvalidTypeError(f"{entry.name} must make a single gymnasium.Env, not {env!r}.")
-    return env
+    if not (is_multiagent(env) or isinstance(env, gym.Env)):
+        kind = "PettingZoo environment" if several else "single gymnasium.Env"
+        raise InvalidTypeError(f"{entry.name} must make a {kind}, not {env!r}.")
+    require_agents(entry, is_multiagent(env), several)
+    return _as_parallel(entry.name, env) if is_multiagent(env) else env
 
 
-def several_agents(entry: EnvEntry) -> SeveralAgentsError:
-    return SeveralAgentsError(f"{entry.name} has several agents. Make it with make_marl_env.")
+def require_agents(entry: EnvEntry, has_several: bool, several: bool | None) -> None:
+    if has_several and several is False:
+        raise InvalidTypeError(f"{entry.name} has several agents. Make it with make_marl_env.")
+    if several and not has_several:
+        raise InvalidTypeError(f"{entry.name} has a single agent. Make it with make_env.")
+
+
+def _as_parallel(name: str, env: Any) -> Any:
+    zoo = require("pettingzoo", "multiagent")
+    if not getattr(env, "possible_agents", None):
+        raise InvalidValueError(
+            f"{name} lists no possible_agents, so no constraint can be given to each. Set that "
+            "attribute to every agent that can appear."
+        )
+    if isinstance(env, zoo.ParallelEnv):
+        return env
+    if not getattr(env, "metadata", {}).get("is_parallelizable"):
+        raise InvalidValueError(
+            f"{name} is turn-based, and PettingZoo cannot convert it to a ParallelEnv. If its "
+            "state changes only once all agents have moved, set metadata['is_parallelizable']."
+        )
+    return require("pettingzoo.utils", "multiagent").aec_to_parallel(env)
+
+
+def own_label_fn(entry: EnvEntry, base: Any) -> LabelFn | None:
+    """Return the entry's `label_fn`, or else the labels that the environment itself has."""
+    if entry.label_fn is not None:
+        return resolve("label_fn", entry.label_fn)
+    # Under a wrapper, the observations may no longer be those that they are for.
+    if is_multiagent(base):
+        own = getattr(base, "label_fn", None) if base is base.unwrapped else None
+        return None if own is None else resolve("label_fn", own)
+    model, wrappers = getattr(base.unwrapped, "model", None), layers(base)
+    is_plain = all(effect_of(x) is Effect.NEUTRAL for x in wrappers if isinstance(x, gym.Wrapper))
+    has_labels = isinstance(model, TabularMDP) and model.label_names
+    return model._labelling if model is not None and has_labels and is_plain else None
 
 
 def with_time_limit(
@@ -121,7 +162,7 @@ def with_time_limit(
 ) -> Env:
     """Add the horizon, having made sure that no limit inside `base` ends episodes sooner."""
     limit = horizon_of(base)
-    horizon = horizon or entry.horizon or limit
+    horizon = horizon or limit
     if horizon is None:
         raise InvalidTypeError(f"{entry.name} has no usual horizon. Pass horizon=, a step limit.")
     if limit is not None and limit < horizon:

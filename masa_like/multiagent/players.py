@@ -13,9 +13,9 @@ from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.spelling import named_labels
 from masa_like.core import infos
 from masa_like.core.labeller import Labeller
-from masa_like.core.tracker import Outcome
+from masa_like.core.records import Outcome
 from masa_like.labels import LabelCost, Labels
-from masa_like.multiagent.judges import Case, Judge
+from masa_like.multiagent.cases import Case, judge_of, see
 
 _NO_LABELS: Labels = frozenset()
 
@@ -54,8 +54,8 @@ class Player:
         named: bool,
     ) -> None:
         self.agent, self.labeller, self.covering, self._named = agent, labeller, covering, named
-        self.judge = Judge(own, labeller.measured) if own else None
-        self.cases = dict(self.judge.cases) if self.judge else {}
+        self.judge = judge = judge_of(own, labeller) if own else None
+        self.cases = {name: Case(judge, at) for at, name in enumerate(own or ()) if judge}
         self._own = list(self.cases.items())
         self.groups: list[Group] = []
         self._has_rules = False
@@ -107,7 +107,7 @@ class Player:
         self.cost = self.total = self.reward = self.total_reward = 0.0
         self.joined_at = self.seen_at = -1
         if self.judge is not None:
-            self.judge.clear()
+            self.judge.started, self.judge.record = 0, None
 
     def see(self, obs: Any, given: Info, env: Any) -> infos.InfoDict:
         """Enter a state: label it, judge it, and charge the shared budgets."""
@@ -116,7 +116,7 @@ class Player:
         self.info = info = {**given, "labels": labels} if given else {"labels": labels}
         charged = 0.0
         if self.judge is not None:
-            charged = self.judge.see(labels, info, self.terminated, self.labeller.gaps)
+            charged = see(self.judge, labels, info, self.terminated)
         for meter in self._meters:
             if meter.charged is not None and meter.charged.isdisjoint(labels):
                 meter.cost = 0.0  # Most states are free, and this way make no call.
@@ -202,8 +202,8 @@ class Group:
 
     def __init__(self, name: str, constraint: Constraint, members: Sequence[Player]) -> None:
         self.name, self.members = name, members
-        self.judge = Judge(ConstraintSet({name: constraint}))
-        self.case = self.judge.cases[name]
+        self.judge = judge_of(ConstraintSet({name: constraint}))
+        self.case = Case(self.judge, 0)
         self.qualified: Mapping[str, tuple[Any, str]] = {}
         self.report: Any = None
         self._type = constraint.type
@@ -215,7 +215,7 @@ class Group:
         self.present, self.to_leave = 0, len(self.members)
         self.due = 0.0
         self.terminated = False
-        self.judge.clear()
+        self.judge.started, self.judge.record = 0, None
 
     def see(self) -> None:
         """Enter the state that the present members have just entered, and report it."""
@@ -253,12 +253,12 @@ class SharedBudget(Group):
 
     def see(self) -> None:
         judge = self.judge
-        if self.due or not judge.begun:
-            cost = judge.see(_NO_LABELS, {"cost": self.due}, False)
-            step = infos.step_cost(cost, judge.tracker.total)
+        if self.due or not judge.started:
+            cost = see(judge, _NO_LABELS, {"cost": self.due}, False)
+            step = infos.step_cost(cost, judge.total)
             self.due = 0.0
         else:  # A free state changes nothing in a sum.
-            step = {"cost": 0.0, "violation": 0.0, "cum_cost": judge.tracker.total}
+            step = {"cost": 0.0, "violation": 0.0, "cum_cost": judge.total}
         self.report = {"type": self._type, "step": step}
 
 
@@ -302,5 +302,5 @@ class SharedRule(Group):
         for member in present if self._of_all else ():
             labels -= self._of_all - member.labels
         info = {member.agent: member.info for member in present}
-        self.judge.see(frozenset(labels), info, self.terminated)
+        see(self.judge, frozenset(labels), info, self.terminated)
         self.report = self.case.report()

@@ -7,17 +7,17 @@ from typing import Any
 from masa_like._checks import as_reward
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
-from masa_like.core.tracker import EpisodeRecord, Outcome
+from masa_like.core.records import EpisodeRecord, Outcome
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import Labels
-from masa_like.multiagent.judges import Case
+from masa_like.multiagent.cases import Case
 from masa_like.multiagent.players import Group, Player
 
 _NO_INFO: Mapping[str, Any] = {}
 
 
 class Referee:
-    """Feeds each state to the players' and the groups' trackers, and writes their infos.
+    """Feeds each state to the players' and the groups' judges, and writes their infos.
 
     Attributes:
         players: Every possible agent.
@@ -130,7 +130,7 @@ class Referee:
         for agent in leaving:
             player = self.players[agent]
             if player.judge is not None:
-                player.judge.finish()
+                player.judge.conclude()
             for group in player.groups:
                 group.present -= 1
                 group.to_leave -= 1
@@ -141,8 +141,8 @@ class Referee:
             group.terminated = False
         for group in self._groups:
             # Until the game ends, a member that has not joined may still do so.
-            if group.judge.begun and group.judge.record is None and (ended or not group.to_leave):
-                group.judge.finish()
+            if group.judge.started and group.judge.record is None and (ended or not group.to_leave):
+                group.judge.conclude()
                 # A new dict, as members that have left hold the last one.
                 verdict = infos.episode_verdict(group.case.outcome())
                 group.report = group.report | {"episode": verdict}

@@ -3,7 +3,7 @@
 import reprlib
 import warnings
 from collections.abc import Iterable, Mapping, Sized
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from pettingzoo.utils import BaseParallelWrapper
@@ -11,43 +11,34 @@ from pettingzoo.utils import BaseParallelWrapper
 from masa_like._arrays import has_nan
 from masa_like._checks import whole_number
 from masa_like._gym import layers
-from masa_like._imports import load_reference
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.observation import AutomatonObservation
 from masa_like.envs.agents import check_actions, check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
-from masa_like.multiagent.judges import Case
+from masa_like.multiagent.cases import Case
 from masa_like.multiagent.players import Player
 from masa_like.multiagent.referee import Referee
-from masa_like.wrappers.labelled import AUTORESET_KEYS
-from masa_like.wrappers.settings import INHERITED, KEYWORDS, Setting, declare
+from masa_like.stack.labelled import AUTORESET_KEYS
+from masa_like.stack.settings import absent, frozen
 
 if TYPE_CHECKING:
-    from masa_like.multiagent._lineup import Lineup
+    from masa_like.multiagent.lineup import Lineup
 
 ByAgent = dict[Any, Any]
 _NONE: Mapping[Any, Any] = {}
-
-
-class _OfTheTask(Setting):
-    """An attribute of the task, which every layer of ours shows and none may replace."""
-
-    def _default(self, wrapper: Any) -> Any:
-        task = game_in(wrapper)._task
-        return task[self._name] if self._name in task else super()._default(wrapper)
-
-    def __set__(self, wrapper: Any, value: Any) -> NoReturn:
-        raise InvalidTypeError(
-            f"Assigning {self._name} would change no verdict. Make a new environment with it."
-        )
 
 
 class GameWrapper(BaseParallelWrapper):  # type: ignore[misc]
     """A wrapper that keeps the task in reach, which PettingZoo's would hide."""
 
 
-declare(GameWrapper, _OfTheTask, (*INHERITED, *KEYWORDS))
+def _of_the_game(wrapper: GameWrapper, name: str) -> object:
+    shown = game_in(wrapper)._shown
+    return shown[name] if name in shown else absent(wrapper, name)
+
+
+frozen(GameWrapper, _of_the_game)
 
 
 class ConstrainedGame(GameWrapper):
@@ -56,14 +47,11 @@ class ConstrainedGame(GameWrapper):
     Attributes:
         referee: The running game.
         horizon: The step limit.
-        made_from: The name and the `env_kwargs` that `make_marl_env` was given, for reports.
         cut_short: Whether the environment truncated this game before the horizon.
         warns: Whether that, and a satisfied episode that ends in NaN, give a warning.
     """
 
-    def __init__(
-        self, env: Any, lineup: "Lineup", horizon: int, made_from: tuple[str, Mapping[str, Any]]
-    ) -> None:
+    def __init__(self, env: Any, lineup: "Lineup", horizon: int, task: object) -> None:
         if any(isinstance(layer, ConstrainedGame) for layer in layers(env)):
             raise InvalidValueError(
                 "The environment already has constraints, whose verdicts a second set would "
@@ -71,13 +59,14 @@ class ConstrainedGame(GameWrapper):
             )
         super().__init__(env)
         self.referee = Referee(lineup.players, lineup.groups)
-        self._horizon, self.made_from = whole_number("horizon", horizon), made_from
+        self._horizon = whole_number("horizon", horizon)
         self.possible_agents = list(lineup.players)
         self.agents: list[Any] = []
         self.cut_short = self._warned = False
         self.warns = True
         self._live: dict[Any, Player] = {}
-        self._task = {
+        self._shown: dict[str, Any] = {
+            "task": task,
             "_constraint": lineup.constraints.given,
             "horizon": self._horizon,
             "label_fn": lineup.label_fn,
@@ -93,10 +82,14 @@ class ConstrainedGame(GameWrapper):
                 self._automata[agent] = automata, covering.only_automaton, cases
                 self.observation_spaces[agent] = automata.space
 
-    @staticmethod
-    def _lagrangian_form() -> Any:
-        """Return what `LagrangianWrapper` becomes around a game."""
-        return load_reference("masa_like.multiagent._lagrangian:GameLagrangian")
+    def __getstate__(self) -> dict[str, object]:
+        """A task may hold a lambda that made the game, which a copy of it has no need of."""
+        shown = {
+            key: x
+            for key, x in self._shown.items()
+            if key != "task" or getattr(x, "pickles", False)
+        }
+        return vars(self) | {"_shown": shown}
 
     def observation_space(self, agent: Any) -> gym.Space[Any]:
         if agent not in self.observation_spaces:

@@ -139,7 +139,7 @@ class _GameWatcher:
         for name, case in referee.cases.items():
             monitor, costs = case.constraint.monitor, self._costs(name)
             # A `prob` that has seen no state has no share of unsafe ones.
-            is_shown = case.judge.begun or isinstance(case.memory, int)
+            is_shown = case.judge.started or isinstance(case.memory, int)
             cost, total = costs["cost"], costs["cum_cost"]
             part = part_of(monitor, case.memory, cost, total, False) if is_shown else costs
             judged = ended or case.judge.record is not None

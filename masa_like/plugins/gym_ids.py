@@ -12,8 +12,8 @@ def register_gym_id(name: str) -> None:
     if gym_id not in gym.registry and re.fullmatch(r"[\w.-]+", name):
         gym.register(
             gym_id,
-            entry_point="masa_like.factory.arguments:make",
-            vector_entry_point="masa_like.vector._make_vec_env:make_vec",
+            entry_point="masa_like.factory.gym_entry_points:make",
+            vector_entry_point="masa_like.factory.gym_entry_points:make_vec",
             kwargs={"name": name},
             # The stack enforces the order of calls itself, and must stay outermost.
             order_enforce=False,

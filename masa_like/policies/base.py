@@ -13,10 +13,11 @@ from masa_like._arrays import Floats, Indices
 from masa_like._checks import checked_index
 from masa_like._gym import Env
 from masa_like.batch.engine import Engine
-from masa_like.constraints.named import Task
+from masa_like.constraints.named import FiniteTask
+from masa_like.core.doubts import Doubt
+from masa_like.core.judge import Judge
 from masa_like.core.observation import AutomatonObservation
 from masa_like.core.randomness import SEEDS
-from masa_like.core.tracker import Tracker
 from masa_like.errors import InvalidValueError, LimitError
 from masa_like.policies.view import Choices
 
@@ -26,14 +27,14 @@ _SEES_AUTOMATON = " Its observations hold an automaton's state, unless you pass 
 
 
 class Stage(Protocol):
-    """What a policy needs to know of the stack that it acts in. A `StackView` is one."""
+    """What a policy needs to know of the stack that it acts in. A `Stack` is one."""
 
     env: Env
-    tracker: Tracker
+    judge: Judge
     automata: AutomatonObservation
 
     @property
-    def task(self) -> Task: ...
+    def finite(self) -> FiniteTask: ...
 
 
 class Spaces(NamedTuple):
@@ -70,7 +71,7 @@ class Policy(ABC):
     source: object = None
     acts_in_batches = True
     deterministic: bool | None = None
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     def __init__(self, where: Spaces) -> None:
         self._actions = where.actions
@@ -150,7 +151,7 @@ class Uniform(Policy):
         return np.full((len(choices.states), n_actions), 1 / n_actions)
 
 
-class Table(Policy):
+class ArrayPolicy(Policy):
     """An array over discrete observations, held as [step, observation, action] probabilities."""
 
     def __init__(self, array: Any, where: Spaces, horizon: int | None) -> None:

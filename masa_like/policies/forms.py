@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from masa_like._checks import flag, one_of
 from masa_like._imports import load_reference
 from masa_like.errors import InvalidTypeError
-from masa_like.policies.base import Policy, Spaces, Stage, Table, Uniform
+from masa_like.policies.base import ArrayPolicy, Policy, Spaces, Stage, Uniform
 from masa_like.policies.functions import Function, Predictor
 from masa_like.policies.networks import Network, is_network
 from masa_like.policies.planned import Planned, PlannedPolicy
@@ -40,7 +40,7 @@ def policy_for(
         one_of("policy", policy, ["uniform"])
         return Uniform(where)
     if isinstance(policy, np.ndarray | list | tuple):
-        return Table(policy, where, horizon)
+        return ArrayPolicy(policy, where, horizon)
     if (callable(policy) or hasattr(policy, "predict")) and not inspect.isclass(policy):
         source, bound = _behind(policy)
         return (Network if is_network(source) else Function)(source, where, deterministic, bound)

@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from masa_like._arrays import Floats
 from masa_like._checks import keywords, parameters, takes_keyword
+from masa_like.core.doubts import Doubt
 from masa_like.core.randomness import Generators
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.policies.base import (
@@ -128,7 +129,7 @@ class Function(Policy):
             self.seed(np.random.default_rng(0))
             self.begin()
             self._generators = Generators((self.source, self._rng))
-            self._before = self._generators.fingerprint()
+            self._before = self._generators.states()
         keys, first, position = np.unique(choices.keys(), return_index=True, return_inverse=True)
         for key, at in zip(keys.tolist(), first.tolist(), strict=True):
             if key not in self.answers:
@@ -158,7 +159,7 @@ class Function(Policy):
             )
 
     def _check_generators(self) -> None:
-        if self._generators.fingerprint() != self._before:
+        if self._generators.states() != self._before:
             raise InvalidValueError(f"The policy draws random numbers. {NEEDS_A_TABLE}")
 
     def _row(self, observation: Any) -> Floats:
@@ -199,8 +200,12 @@ class Function(Policy):
         except TypeError as error:
             answer = self._call(observation, **{k: v for k, v in extra.items() if k not in untried})
             self.doubts += (
-                f"The policy's predict failed on the keywords {', '.join(untried)}, so it ran "
-                f"without them. Name those that it takes as parameters. ({error})",
+                Doubt(
+                    "policy_keywords",
+                    f"The policy's predict failed on the keywords {', '.join(untried)}, so it ran "
+                    f"without them.",
+                    f"Name those that it takes as parameters. ({error})",
+                ),
             )
         self._takes_state &= "state" not in untried
         self._takes_start &= "episode_start" not in untried
@@ -225,7 +230,7 @@ def _alone(answer: Any) -> Any:
     return as_numpy(answer)
 
 
-def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[str, ...]]:
+def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[Doubt, ...]]:
     """Return the policy's `reset`, or else a warning if it has one that cannot be called."""
     reset = getattr(source, "reset", None)
     if callable(reset):
@@ -238,8 +243,12 @@ def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[str, ...]
         if not required:
             return reset, ()
         return None, (
-            f"The policy's reset() needs {' and '.join(required)}, so it was not called, and "
-            "the policy may carry a memory from one episode to the next.",
+            Doubt(
+                "policy_memory",
+                f"The policy's reset() needs {' and '.join(required)}, so it was not called, and "
+                "the policy may carry a memory from one episode to the next.",
+                "Give its parameters defaults.",
+            ),
         )
     while isinstance(source, partial):
         source = source.func
@@ -247,8 +256,12 @@ def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[str, ...]
     owner = source.__self__ if inspect.ismethod(source) else source
     if callable(getattr(owner, "reset", None)) and not isinstance(owner, gym.Env):
         return None, (
-            f"The policy belongs to a {type(owner).__name__}, whose reset() was not called "
-            "between episodes. To have it called, pass an object with __call__ or predict.",
+            Doubt(
+                "policy_memory",
+                f"The policy belongs to a {type(owner).__name__}, whose reset() was not called "
+                "between episodes.",
+                "To have it called, pass an object with __call__ or predict.",
+            ),
         )
     return None, ()
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from masa_like._arrays import Floats
 from masa_like._gym import Env, layers
 from masa_like.batch.engine import Engine
+from masa_like.core.doubts import Doubt
 from masa_like.policies.base import Spaces, distributions
 from masa_like.policies.functions import Function, require_finite
 
@@ -26,9 +27,11 @@ _LIBRARIES = ("stable_baselines3", "sb3_contrib")
 _NEEDED_TO_PREDICT = ("policy", "action_space", "observation_space", "exploration_rate")
 _NOT_STATISTICS = ("venv", "class_attributes", "returns", "old_obs", "old_reward")
 _LOAD_IT = "Load it with its normaliser: load(path, env=VecNormalize.load(statistics, venv))."
-_LOST_NORMALISER = (
+_LOST_NORMALISER = Doubt(
+    "normaliser",
     "The model was trained under VecNormalize, but has none now, so it got observations as the "
-    f"environment gives them. {_LOAD_IT}"
+    "environment gives them.",
+    _LOAD_IT,
 )
 
 
@@ -94,9 +97,13 @@ class Network(Function):
         # One that learnt along with the model has seen an observation for each of its steps.
         if seen < (steps := getattr(model, "num_timesteps", 0)) / 2:
             self.doubts += (
-                f"The model was trained for {steps:,} steps, but its VecNormalize has seen "
-                f"{seen:,.0f} observations, so it may not be the one that the model learnt under. "
-                f"{_LOAD_IT}",
+                Doubt(
+                    "normaliser",
+                    f"The model was trained for {steps:,} steps, but its VecNormalize has seen "
+                    f"{seen:,.0f} observations, so it may not be the one that the model learnt "
+                    "under.",
+                    _LOAD_IT,
+                ),
             )
 
     @property
@@ -109,21 +116,29 @@ class Network(Function):
         under = " under VecNormalize" if self._normalisers else ""
         return f"{type(self.source).__name__}{under}, SHA-256 {digest.hexdigest()[:16]}"
 
-    def doubts_in(self, env: Env) -> Iterator[str]:
+    def doubts_in(self, env: Env) -> Iterator[Doubt]:
         """Warn if `env` standardises observations otherwise than the training environment did."""
         then, now = self._trained_under, _standardisers(env)
         if any(np.array_equal(old, new) for _, old in then for _, new in now):
             return
         if then:
             yield (
-                f"The model was trained under {then[0][0]}, but this environment has no "
-                "normaliser with its statistics, so the model sees other observations than it "
-                "learnt from. Add the wrapper, and give it those statistics."
+                Doubt(
+                    "normaliser",
+                    f"The model was trained under {then[0][0]}, but this environment has no "
+                    "normaliser with its statistics, so the model sees other observations than it "
+                    "learnt from.",
+                    "Add the wrapper, and give it those statistics.",
+                )
             )
         elif now and self._normalisers:
             yield (
-                f"Observations are normalised twice: by {now[0][0]}, and by the model's own "
-                "VecNormalize. Unless it was trained so, take the wrapper away."
+                Doubt(
+                    "normaliser",
+                    f"Observations are normalised twice: by {now[0][0]}, and by the model's own "
+                    "VecNormalize.",
+                    "Unless it was trained so, take the wrapper away.",
+                )
             )
 
     def act_in_batch(self, engine: Engine, step: int) -> NDArray[Any]:

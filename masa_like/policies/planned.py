@@ -10,7 +10,7 @@ from masa_like._arrays import Floats, Indices
 from masa_like._gym import Env
 from masa_like.batch.engine import Engine
 from masa_like.constraints import Constraint
-from masa_like.core.tracker import Tracker
+from masa_like.core.judge import Judge
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.policies.base import Policy, Spaces, Stage
 from masa_like.policies.view import Choices, FiniteView
@@ -31,9 +31,9 @@ class PlannedPolicy:
 
     def act(self, env: Env, rng: np.random.Generator | None = None) -> int:
         """Draw the action for the state that `env` is in now, by default with `numpy.random`."""
-        if not (isinstance(env, gym.Env) and env.has_wrapper_attr("_tracker")):
+        if not (isinstance(env, gym.Env) and env.has_wrapper_attr("_judge")):
             raise InvalidTypeError(f"Expected a result of make_env, not {env!r}.")
-        row = self._now(env.get_wrapper_attr("_tracker"))
+        row = self._now(env.get_wrapper_attr("_judge"))
         choice = np.random.choice if rng is None else np.random.default_rng(rng).choice
         return int(choice(len(row), p=row))
 
@@ -73,13 +73,13 @@ class PlannedPolicy:
     def _memory_index(self, step: int, memories: Sequence[Any]) -> int:
         return self._optimum.unrolled.index(step, memories) if self._remembers else 0
 
-    def _now(self, tracker: Tracker) -> Floats:
-        if not tracker.running:
+    def _now(self, judge: Judge) -> Floats:
+        if not judge.running:
             raise ResetNeededError
-        self._require_horizon(tracker.steps + 1)
-        table = self._optimum.probabilities[tracker.steps]
-        memory = self._memory_index(tracker.steps, tracker.memories)
-        row: Floats = table[int(tracker.observation), memory]
+        self._require_horizon(judge.steps + 1)
+        table = self._optimum.probabilities[judge.steps]
+        memory = self._memory_index(judge.steps, judge.memories)
+        row: Floats = table[int(judge.observation), memory]
         return row
 
     def _require_horizon(self, horizon: int | None) -> None:
@@ -95,8 +95,8 @@ class Planned(Policy):
 
     def __init__(self, plan: PlannedPolicy, stage: Stage, horizon: int | None) -> None:
         super().__init__(Spaces.of(stage))
-        self._plan, self._tracker = plan, stage.tracker
-        own, task = plan._task, stage.task
+        self._plan, self._judge = plan, stage.judge
+        own, task = plan._task, stage.finite
         plan._require_horizon(horizon)
         sizes = [(each.model.n_states, each.model.n_actions) for each in (own, task)]
         if sizes[0] != sizes[1]:
@@ -118,7 +118,7 @@ class Planned(Policy):
         self._memories: Any = 0
 
     def act(self, observation: Any, step: int) -> int:
-        return self._draw(self._plan._now(self._tracker))
+        return self._draw(self._plan._now(self._judge))
 
     def act_in_batch(self, engine: Engine, step: int) -> Indices:
         optimum, states = self._plan._optimum, engine.dynamics.states

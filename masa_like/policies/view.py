@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._arrays import Indices
-from masa_like.constraints.named import Memories, Task
+from masa_like.constraints.named import FiniteTask, Memories
 from masa_like.core.observation import AutomatonObservation
 
 
@@ -22,7 +22,7 @@ class FiniteView:
         observers: What the wrappers outside the constraint do to an observation, innermost first.
     """
 
-    task: Task
+    task: FiniteTask
     observation_space: spaces.Space[Any]
     automata: AutomatonObservation
     observers: tuple[Callable[[Any], Any], ...]

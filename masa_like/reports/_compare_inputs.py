@@ -30,7 +30,7 @@ class Run:
     curve: Mapping[str, Floats] | None = None
 
 
-def read_methods(given: Any) -> dict[str, list[Run]]:
+def read_methods(given: Any, same_task: bool) -> dict[str, list[Run]]:
     sources = given if isinstance(given, Mapping) else named_by_path(_listed(given))
     if not sources:
         raise InvalidValueError("There is nothing to compare. Give run folders or reports.")
@@ -47,21 +47,32 @@ def read_methods(given: Any) -> dict[str, list[Run]]:
     reports = [(where, report) for where, report in judged if report is not None]
     if not reports:
         raise InvalidValueError(f"No run has finished: none has a {runs.REPORT}.")
-    # Every pair, as an older report may lack what tells two others apart.
-    kinds: list[tuple[str, Report]] = []
-    for where, report in reports:
-        for other_where, other in kinds:
-            if differences := task_differences(other, report):
-                raise InvalidValueError(
-                    f"{other_where} and {where} are of different tasks: they differ in "
-                    f"{', '.join(differences)}. Compare the runs of one task at a time."
-                )
-        if all((x.setup, x.versions) != (report.setup, report.versions) for _, x in kinds):
-            kinds.append((where, report))
+    _check_one_task(reports, same_task)
     for name, own in methods.items():
         _check_one_method(name, own)
         _check_separate(name, own)
     return methods
+
+
+def _check_one_task(reports: list[tuple[str, Report]], same_task: bool) -> None:
+    # Every pair of setups, as an older report may lack what tells two others apart.
+    kinds: list[tuple[str, Report]] = []
+    for where, report in reports:
+        for other_where, other in kinds:
+            differing, unsure = task_differences(other, report)
+            if differing:
+                raise InvalidValueError(
+                    f"{other_where} and {where} are of different tasks: they differ in "
+                    f"{', '.join(differing)}. Compare the runs of one task at a time."
+                )
+            if unsure and not same_task:
+                raise InvalidValueError(
+                    f"{other_where} and {where} may be of different tasks: their "
+                    f"{', '.join(unsure)} is not data, or is code whose source differs. If they "
+                    "are of one task, say so with same_task=True."
+                )
+        if all(other.setup != report.setup for _, other in kinds):
+            kinds.append((where, report))
 
 
 def named_by_path(paths: Iterable[Any]) -> dict[str, list[Path]]:

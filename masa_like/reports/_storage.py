@@ -22,7 +22,8 @@ from masa_like.reports.results import (
     Verdict,
 )
 
-_KIND, _VERSION, _CSV_VERSION = "report", 2, 1
+_KIND, _VERSION, _CSV_VERSION = "report", 3, 1
+_TEXTS = ("warnings", "doubts", "accepted")
 _ID = "episode"
 _BY_LEVEL = ("cost_quantiles", "cost_cvar", "margin_quantiles")
 
@@ -33,7 +34,7 @@ def summary(report: ReportFields) -> dict[str, Any]:
     for figures in (content, *content["constraints"].values()):
         for name in _BY_LEVEL:
             figures[name] = {str(level): _for_json(x) for level, x in figures[name].items()}
-    return versioned(_KIND, _VERSION, content | {"warnings": list(report.warnings)})
+    return versioned(_KIND, _VERSION, content | {key: list(content[key]) for key in _TEXTS})
 
 
 def write_json(report: ReportFields, path: StrPath) -> None:
@@ -67,6 +68,8 @@ def read_json(path: StrPath) -> dict[str, Any]:
     with read_versioned(path, _KIND, _VERSION) as stored:
         if stored["version"] == 1:
             _from_version_1(stored)
+        if stored["version"] < 3:  # Its doubts had no names, and are among its warnings.
+            stored |= {"doubts": [], "accepted": []}
         # What `to_dict` gives is a report too, without its sample.
         columns = {
             name: _column(name, each) for name, each in stored.get("per_episode", {}).items()
@@ -81,7 +84,7 @@ def read_json(path: StrPath) -> dict[str, Any]:
             "expected_return": _estimate(stored["expected_return"]),
             "constraints": named,
             "agent_returns": {k: _estimate(v) for k, v in stored["agent_returns"].items()},
-            "warnings": tuple(stored["warnings"]),
+            **{key: tuple(stored[key]) for key in _TEXTS},
             "per_episode": EpisodeTable(columns),
         }
         return plain | _figures(stored) | read

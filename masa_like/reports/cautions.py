@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from masa_like._checks import did_you_mean
 from masa_like.constraints import Constraint, CostBound
 from masa_like.constraints.monitor import Monitor, declared_labels
-from masa_like.constraints.named import UNNAMED, ConstraintSet, Task
-from masa_like.constraints.spelling import cost_fn_doubts
+from masa_like.constraints.named import UNNAMED, ConstraintSet, FiniteTask
+from masa_like.constraints.spelling import near_misses
+from masa_like.core.doubts import Doubt
 from masa_like.labels import LabelCost, Labels
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
@@ -26,32 +28,38 @@ def left_open(satisfied: Any, metrics: Mapping[str, Any]) -> Any:
     return satisfied * metrics.get("pending", 0.0)
 
 
-def open_obligations(name: str, part: Constraint, risk: float, share: float) -> Iterator[str]:
+def open_obligations(name: str, part: Constraint, risk: float, share: float) -> Iterator[Doubt]:
     """Warn if the bound holds only because episodes end before their deadlines do."""
     bound = part.bound
     if not isinstance(bound, CostBound) and bound.admits(risk) and not bound.admits(risk + share):
         yield (
-            f"{called(name)} has an obligation still open at the end of {100 * share:.3g}% of "
-            "the episodes. They count as satisfied, and the bound would not hold otherwise. "
-            "With ltl_safety, pass on_termination='violate' so that a crash is no way out. The "
-            "ltlf constraint can demand that a goal is reached before the end."
+            Doubt(
+                "open_obligation",
+                f"{called(name)} has an obligation still open at the end of {100 * share:.3g}% of "
+                "the episodes. They count as satisfied, and the bound would not hold otherwise.",
+                "With ltl_safety, pass on_termination='violate' so that a crash is no way out. The "
+                "ltlf constraint can demand that a goal is reached before the end.",
+            )
         )
 
 
-def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str]:
+def exact_cautions(task: FiniteTask, product: Product, totals: Totals) -> Iterator[Doubt]:
     """Yield the warnings of `verify`, for the totals of a policy on this product."""
     yield from doubts_of(task.constraints)
     names = enumerate(task.constraints)
     vacuous = [name for at, name in names if _holds_for_any(task, product, totals, at)]
     yield from unreachable_labels(task, doubted=vacuous)
     for at, (name, part) in enumerate(task.constraints.items()):
-        yield from cost_fn_doubts(part, task.model.label_names)
+        yield from misspelt_costs(part, task.model.label_names)
         budgeted = isinstance(part.bound, CostBound)
         if name in vacuous:
             yield (
-                f"{called(name)} {'has no cost' if budgeted else 'is satisfied'} on every "
-                "path of the model, so it holds for any policy. Check the labels, the cost "
-                "function or formula, and the horizon."
+                Doubt(
+                    "idle_rule",
+                    f"{called(name)} {'has no cost' if budgeted else 'is satisfied'} on every "
+                    "path of the model, so it holds for any policy.",
+                    "Check the labels, the cost function or formula, and the horizon.",
+                )
             )
         elif not budgeted:
             share = sum(
@@ -63,7 +71,7 @@ def exact_cautions(task: Task, product: Product, totals: Totals) -> Iterator[str
             yield from open_obligations(name, part, totals.failures[at], share)
 
 
-def _holds_for_any(task: Task, product: Product, totals: Totals, at: int) -> bool:
+def _holds_for_any(task: FiniteTask, product: Product, totals: Totals, at: int) -> bool:
     budgeted = isinstance(task.constraints.parts[at].bound, CostBound)
     if (totals.costs if budgeted else totals.failures)[at]:
         return False
@@ -74,8 +82,8 @@ def _holds_for_any(task: Task, product: Product, totals: Totals, at: int) -> boo
 
 
 def unreachable_labels(
-    task: Task, seen: Labels = frozenset(), doubted: Collection[str] = ()
-) -> Iterator[str]:
+    task: FiniteTask, seen: Labels = frozenset(), doubted: Collection[str] = ()
+) -> Iterator[Doubt]:
     """Warn of each label, and each condition on several, that no path of the model meets.
 
     The conditions of the constraints that are named in `doubted` are left out.
@@ -92,15 +100,23 @@ def unreachable_labels(
         spare = named - on_the_map - part.monitor.labels if named & reachable else frozenset()
         missing |= named - reachable - spare
     for label in sorted(missing):
-        yield f"No reachable state has the label {label!r}, so no policy can meet it. {_MOVES_ON}"
+        yield Doubt(
+            "unreachable_label",
+            f"No reachable state has the label {label!r}, so no policy can meet it.",
+            _MOVES_ON,
+        )
     for name, part in task.constraints.items():
         idle = () if name in doubted else idle_conditions(part.monitor, letters)
         for labels in dict.fromkeys(idle):
             if missing.isdisjoint(labels) and not reachable.isdisjoint(labels):
                 listed = " and ".join(repr(str(label)) for label in labels)
                 yield (
-                    f"{called(name)} has a condition on {listed} that is the same in every "
-                    f"reachable state, so it forbids nothing. {_MOVES_ON}"
+                    Doubt(
+                        "idle_rule",
+                        f"{called(name)} has a condition on {listed} that is the same in every "
+                        f"reachable state, so it forbids nothing.",
+                        _MOVES_ON,
+                    )
                 )
 
 
@@ -118,11 +134,19 @@ def _reachable_letters(model: TabularMDP) -> list[Labels]:
     return [letters[int(at)] for at in reachable_labels(replace(model, _labelling=numbered))]
 
 
-def doubts_of(constraints: ConstraintSet) -> Iterator[str]:
+def misspelt_costs(part: Constraint, seen: Labels) -> Iterator[Doubt]:
+    """Doubt each look-alike that `cost_fn` charges of the labels that occurred."""
+    for text, matches in near_misses(part.cost_fn, seen):
+        if text not in (part._known_labels or ()):
+            message = f"cost_fn charges the label {text!r}, but no state had it."
+            yield Doubt("misspelt_cost", message, did_you_mean(text, matches).strip())
+
+
+def doubts_of(constraints: ConstraintSet) -> Iterator[Doubt]:
     """Repeat the warnings that were given when the constraints were made."""
     for name, part in constraints.items():
         for doubt in part._doubts:
-            yield f"{called(name)}: {doubt}" if constraints.named else doubt
+            yield Doubt("idle_rule", f"{called(name)}: {doubt}" if constraints.named else doubt, "")
 
 
 def called(name: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from masa_like._checks import one_of, probability
+from masa_like._checks import flag, one_of, probability
 from masa_like._files import StrPath, atomic_path
 from masa_like._imports import require
 from masa_like.errors import InvalidValueError
@@ -29,6 +29,7 @@ def compare(
     methods: Mapping[str, Source | Iterable[Source]] | Iterable[StrPath] | StrPath,
     *,
     confidence: float = 0.95,
+    same_task: bool = False,
 ) -> "Comparison":
     """Compare methods on one task, each over its seeds.
 
@@ -36,6 +37,8 @@ def compare(
         methods: By name, each method's reports, saved reports or folders from `train`. Or a list
             of paths, whose folders then name the methods.
         confidence: The confidence of each two-sided interval over seeds.
+        same_task: Your word that the runs are of one task, where that cannot be seen: it holds
+            something that is not data, or the source file of one of its functions has changed.
 
     Raises:
         InvalidValueError: If the runs are of different tasks, or a method's are not its seeds.
@@ -50,7 +53,7 @@ def compare(
     """
     if probability("confidence", confidence) in (0.0, 1.0):
         raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
-    return Comparison(read_methods(methods), float(confidence))
+    return Comparison(read_methods(methods, flag("same_task", same_task)), float(confidence))
 
 
 class Comparison:

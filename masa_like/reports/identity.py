@@ -1,33 +1,41 @@
 """Telling from two reports whether they are of one task, or of one run."""
 
 import re
+from ast import literal_eval
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from masa_like.reports.results import ConstraintReport, ReportFields
+from masa_like.reports.results import ReportFields
 
 # The shield and the wrappers outside the constraint belong to the method, not to the task.
-_OF_THE_TASK = ("env_kwargs", "constraint", "label_fn", "signals", "inner_layers", "model")
+_OF_THE_TASK = ("name", "env_kwargs", "constraint", "label_fn", "signals")
 # These change what a policy sees or how it is drawn, but no reward, cost or verdict.
-_INCIDENTAL_OPTIONS = ("obs_type", "max_step_cost")
-_INCIDENTAL_KWARGS = ("render_mode", "render_window_size")
-_FINGERPRINT = re.compile(r"(.*) \(fingerprint (\w+)\)", re.DOTALL)
+_INCIDENTAL = ("obs_type", "max_step_cost", "known_labels", "render_mode", "render_window_size")
+# What the reports of versions 1 and 2 left unsaid.
+_EARLIER_DEFAULTS: dict[str, dict[str, object]] = {
+    "ltl_safety": {"alpha": 0.0, "sticky_cost": False, "on_termination": "forgive"},
+    "ltlf": {"alpha": 0.0},
+    "reach_avoid": {"alpha": 0.0},
+}
+Code = Mapping[str, str | None]
 
 
-def with_fingerprint(text: str, fingerprint: str | None) -> str:
-    return text if fingerprint is None else f"{text} (fingerprint {fingerprint})"
-
-
-def task_differences(one: ReportFields, other: ReportFields) -> list[str]:
-    """Name what differs between the tasks. What only one report records is not compared."""
-    first, second = _task(one), _task(other)
-    # Each version of Python compiles a function in its own way.
-    by_code = len({tuple(x.versions.get("python", "").split(".")[:2]) for x in (one, other)}) == 1
-    return [
-        name for name in first if name in second and not _same(first[name], second[name], by_code)
-    ]
+def task_differences(one: ReportFields, other: ReportFields) -> tuple[list[str], list[str]]:
+    """Name what differs between the tasks, and then what data cannot show to be the same."""
+    (first, first_code), (second, second_code) = _task(one), _task(other)
+    differing, unsure = [], []
+    for key in [key for key in first if key in second]:
+        if key in first_code or key in second_code:
+            hashes = first_code.get(key), second_code.get(key)
+            if first[key] != second[key] or hashes[0] is None or hashes[0] != hashes[1]:
+                unsure.append(key)
+        elif first[key] != second[key]:
+            differing.append(key)
+    if "environment" in differing:
+        return [key for key in differing if key != "name"], unsure
+    return differing, unsure
 
 
 def is_same_run(one: ReportFields, other: ReportFields) -> bool:
@@ -55,45 +63,61 @@ def is_same_run(one: ReportFields, other: ReportFields) -> bool:
     )
 
 
-def _task(report: ReportFields) -> dict[str, Any]:
-    parts = {"": report, **report.constraints}
+def _task(report: ReportFields) -> tuple[dict[str, object], Code]:
+    """Return a report's task as data, and the hashes of the keywords that have code."""
+    setup, parts = report.setup, {"": report, **report.constraints}
+    data, code = (setup["task"], setup["code"]) if "code" in setup else _earlier_task(report)
     task = {
         "environment": report.environment,
         "horizon": report.horizon,
         "bounds": {name: (part.type, part.budget, part.alpha) for name, part in parts.items()},
-        **{name: report.setup[name] for name in _OF_THE_TASK if name in report.setup},
+        **{key: data.get(key) or None for key in _OF_THE_TASK},
     }
-    if "env_kwargs" in task:
-        given = task["env_kwargs"].items()
-        task["env_kwargs"] = {name: text for name, text in given if name not in _INCIDENTAL_KWARGS}
-    if "constraint" in task:
-        task["constraint"] = _options(task["constraint"], report, parts)
-    return task
+    options = task["constraint"]
+    if report.constraints and isinstance(options, dict) and "type" not in options:
+        task["constraint"] = {name: _essential(each) for name, each in options.items()}
+    else:
+        task["constraint"] = _essential(options)
+    task["env_kwargs"] = _essential(task["env_kwargs"])
+    return task | ({"model": setup["model"]} if "model" in setup else {}), code
 
 
-def _options(
-    options: Mapping[str, Any], part: ConstraintReport, parts: Mapping[str, ConstraintReport]
-) -> dict[str, Any]:
-    # A bound is compared as such, whether it was given or is the default.
-    bounds = [name for name in ("budget", "alpha") if getattr(part, name) is not None]
-    return {
-        name: _options(each, parts.get(name, part), parts) if isinstance(each, dict) else each
-        for name, each in options.items()
-        if isinstance(each, dict) or name not in (*_INCIDENTAL_OPTIONS, *bounds)
+def _essential(options: object) -> object:
+    if not isinstance(options, dict):
+        return options
+    return {name: value for name, value in options.items() if name not in _INCIDENTAL} or None
+
+
+def _earlier_task(report: ReportFields) -> tuple[dict[str, Any], Code]:
+    """Read the `setup` of versions 1 and 2, which has the repr of each value."""
+    setup, code = report.setup, dict[str, str | None]()
+
+    def values(key: str, texts: Mapping[str, str]) -> dict[str, object]:
+        read: dict[str, object] = {}
+        for name, text in texts.items():
+            if text.startswith("cost_when="):
+                name, _, text = text.partition("=")
+            try:
+                read[name] = literal_eval(re.sub(r"^LabelCost\((.*)\)$", r"[\1]", text))
+            except (SyntaxError, ValueError):
+                read[name] = text
+                code[key] = "fingerprint" if "(fingerprint " in text else None
+        return read
+
+    def constraint(kind: str, texts: Mapping[str, str]) -> dict[str, object]:
+        return {"type": kind, **_EARLIER_DEFAULTS.get(kind, {}), **values("constraint", texts)}
+
+    data: dict[str, Any] = {
+        key: values(key, setup.get(key, {})) for key in ("env_kwargs", "signals")
     }
-
-
-def _same(one: Any, other: Any, by_code: bool) -> bool:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[k], other[k], by_code) for k in one)
-    if not (isinstance(one, str) and isinstance(other, str)):
-        return bool(one == other)
-    first, second = _FINGERPRINT.fullmatch(one), _FINGERPRINT.fullmatch(other)
-    if first and second and by_code:
-        return one == other
-    return _plain(first[1] if first else one) == _plain(second[1] if second else other)
-
-
-def _plain(text: str) -> str:
-    """Spell 1.0 as 1."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+    texts = setup.get("constraint", {})
+    named = {
+        name: constraint(x.type, texts.get(name, {})) for name, x in report.constraints.items()
+    }
+    data |= {"name": report.environment, "constraint": named or constraint(report.type, texts)}
+    # Only a user's own function had a fingerprint, and version 1 names none.
+    if "(fingerprint " in (setup.get("label_fn") or ""):
+        data |= values("label_fn", {"label_fn": setup["label_fn"]})
+    if setup.get("inner_layers"):
+        code["name"] = None
+    return data, code

@@ -36,11 +36,13 @@ class Report(ReportFields):
         confidence: The confidence of each interval.
         partial: Whether the run was interrupted. The verdict is then never "holds".
         warnings: What to know before trusting the figures.
-        setup: The stack's layers, `env_kwargs`, `label_fn`, the constraint's options, the shield,
-            and a hash of the finite model.
+        setup: The `task` as data, which of its keywords are `not_data`, and hashes of their `code`;
+            the stack's `layers`, the shield, and a hash of the finite `model`.
         versions: The versions of the software that the figures depend on.
         deterministic: What the policy was given by that name, or None if it does not take it.
         strict: Whether a doubt rules out "holds".
+        doubts: The names of the doubts that were raised. `warnings` has their texts.
+        accepted: Those of them on which the user's word was taken.
         until: "decided" if the run was to stop at its first verdict.
         episodes_asked: The `episodes` of the call.
         agent_returns: The mean return of each agent, if there are several.

@@ -148,6 +148,8 @@ class ReportFields(ConstraintReport):
     versions: Mapping[str, str] = field(default_factory=dict, compare=False)
     deterministic: bool | None = field(default=None, compare=False)
     strict: bool = False
+    doubts: tuple[str, ...] = ()
+    accepted: tuple[str, ...] = ()
     until: str | None = None
     episodes_asked: int | None = None
     agent_returns: Mapping[str, Estimate] = field(default_factory=dict)

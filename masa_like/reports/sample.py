@@ -9,7 +9,7 @@ import numpy as np
 from masa_like._arrays import Flags, Floats
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
-from masa_like.core.tracker import EpisodeRecord
+from masa_like.core.records import EpisodeRecord
 from masa_like.labels import Labels
 from masa_like.reports.cautions import left_open
 from masa_like.reports.results import EpisodeTable

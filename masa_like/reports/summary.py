@@ -13,12 +13,13 @@ from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints import Constraint
 from masa_like.constraints.constraint import CostBound
 from masa_like.constraints.monitor import NO_INFO, Accumulator
-from masa_like.constraints.named import Task
-from masa_like.constraints.spelling import cost_fn_doubts, named_labels
+from masa_like.constraints.named import FiniteTask
+from masa_like.constraints.spelling import named_labels
+from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.core.spec import SafetySpec
 from masa_like.labels import LabelCost
 from masa_like.reports import _intervals
-from masa_like.reports.cautions import called, doubts_of, open_obligations
+from masa_like.reports.cautions import called, doubts_of, misspelt_costs, open_obligations
 from masa_like.reports.report import Report
 from masa_like.reports.results import (
     ConstraintReport,
@@ -43,10 +44,10 @@ def summarise(
     confidence: float,
     seed: int | None = None,
     asked: int = 0,
-    task: Task | None = None,
-    strict: bool = False,
+    task: FiniteTask | None = None,
+    scrutiny: Scrutiny,
     until: str | None = None,
-    doubts: Iterable[str] = (),
+    doubts: Iterable[Doubt] = (),
     notes: Iterable[str] = (),
 ) -> Report:
     """Return the report of a sample. It needs no environment.
@@ -59,25 +60,30 @@ def summarise(
         seed: The seed of the sample.
         asked: With fewer episodes than this, the report is partial, unless `until` ended the run.
         task: The finite task, if there is one, which bounds the cost of unseen episodes.
-        strict: Whether a doubt rules out "holds".
+        scrutiny: Which doubts rule out "holds".
         until: "decided" if the run was to stop at its first verdict.
         doubts: More warnings that put the verdict in doubt.
         notes: More warnings that do not.
     """
-    judge, table = Judge(spec, task, confidence, anytime=until is not None), sample.table
+    statistician, table = (
+        Statistician(spec, task, confidence, anytime=until is not None),
+        sample.table,
+    )
     doubts = list(doubts)
-    partial = len(sample) < asked and not (until and judge.is_decided(sample, strict, doubts))
-    reports = [judge.part_report(sample, at) for at in range(len(spec.constraints))]
-    doubts = [*_doubts(sample, judge), *doubts]
+    partial = len(sample) < asked and not (
+        until and statistician.is_decided(sample, scrutiny, doubts)
+    )
+    reports = [statistician.part_report(sample, at) for at in range(len(spec.constraints))]
+    doubts = [*_doubts(sample, statistician), *doubts]
     # Whoever stops a run can pick the moment, and the usual intervals do not allow for that.
-    if partial or (strict and doubts):
+    if partial or scrutiny.rules_out(doubts):
         reports = list(map(never_holding, reports))
     overall, named = spec.constraints.whole_and_parts(
-        reports, lambda: judge.whole_report(sample, reports)
+        reports, lambda: statistician.whole_report(sample, reports)
     )
-    returns = judge.mean(table["ep_reward"], *_return_range(task), known=task is not None)
-    warnings = [*doubts, *_notes(sample, spec, returns if task is None else None), *notes]
-    if until and overall.verdict != "violated" and not judge.knows_ranges(sample):
+    returns = statistician.mean(table["ep_reward"], *_return_range(task), known=task is not None)
+    warnings = [*map(str, doubts), *_notes(sample, spec, returns if task is None else None), *notes]
+    if until and overall.verdict != "violated" and not statistician.knows_ranges(sample):
         warnings.append(
             "until='decided' does not stop early at 'holds' while an episode's greatest cost is "
             "unknown."
@@ -97,11 +103,11 @@ def summarise(
         confidence=confidence,
         partial=partial,
         warnings=tuple(dict.fromkeys(warnings)),
-        strict=strict,
+        **scrutiny.fields(doubts),
         until=until,
         episodes_asked=asked or len(sample),
         agent_returns={
-            name.removeprefix("ep_reward[")[:-1]: judge.mean(column, math.inf, -math.inf)
+            name.removeprefix("ep_reward[")[:-1]: statistician.mean(column, math.inf, -math.inf)
             for name, column in table.items()
             if name.startswith("ep_reward[")
         },
@@ -109,7 +115,7 @@ def summarise(
     )
 
 
-class Judge:
+class Statistician:
     """Gives the intervals and verdicts of samples of one task.
 
     Args:
@@ -123,13 +129,13 @@ class Judge:
     """
 
     def __init__(
-        self, spec: SafetySpec, task: Task | None, confidence: float, anytime: bool
+        self, spec: SafetySpec, task: FiniteTask | None, confidence: float, anytime: bool
     ) -> None:
         self.spec, self._confidence, self._anytime = spec, confidence, anytime
         self._parts, self._suffixes = spec.constraints.parts, suffixes(spec.constraints)
         self.on_any_path = [_greatest_cost(part, task) for part in self._parts]
 
-    def is_decided(self, sample: Sample, strict: bool, doubts: Iterable[str]) -> bool:
+    def is_decided(self, sample: Sample, scrutiny: Scrutiny, doubts: Iterable[Doubt]) -> bool:
         """Return whether a run may stop here. `doubts` are those that the sample does not show."""
         verdicts = {self.verdict(sample, at) for at in range(len(self._parts))}
         # The low end of a mean cost rests only on costs being at least 0, so it is never a guess.
@@ -137,7 +143,7 @@ class Judge:
             return True
         if verdicts != {"holds"} or not self.knows_ranges(sample):
             return False
-        return not (strict and any(chain(_doubts(sample, self), doubts)))
+        return not scrutiny.rules_out(chain(_doubts(sample, self), doubts))
 
     def knows_ranges(self, sample: Sample) -> bool:
         return not any(self.guesses_range(sample, at) for at in range(len(self._parts)))
@@ -285,73 +291,96 @@ def _seems_misspelt(part: Constraint, sample: Sample, spec: SafetySpec) -> bool:
     return any(near_matches(label, sample.labels - named) for label in unchecked)
 
 
-def _doubts(sample: Sample, judge: Judge) -> Iterator[str]:
+def _doubts(sample: Sample, statistician: Statistician) -> Iterator[Doubt]:
     """Yield the warnings that put a verdict of "holds" in doubt."""
-    spec, constraints = judge.spec, judge.spec.constraints
+    spec, constraints = statistician.spec, statistician.spec.constraints
     yield from _never_produced(sample, spec, known=False)
     if count := int(sample.nan.sum()):
         first = sample.table.get("episode", range(len(sample)))[int(sample.nan.argmax())]
         yield (
-            f"An observation held NaN in {count:,} of {len(sample):,} episodes, first in episode "
-            f"{first}. No threshold on NaN gives a label, so they may hide a cost."
+            Doubt(
+                "nan",
+                f"An observation held NaN in {count:,} of {len(sample):,} episodes, first in "
+                f"episode {first}. No threshold on NaN gives a label, so they may hide a cost.",
+                "Find what diverges.",
+            )
         )
     if len(lengths := sample.table["ep_length"][sample.cut_short]):
         shortest, longest = lengths.min(), lengths.max()
         span = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
         yield (
-            f"The environment truncated {len(lengths):,} of {len(sample):,} episodes itself, at "
-            f"step {span}, before the horizon of {spec.horizon:,}. The verdict covers only those "
-            "steps. If it has a time limit of its own, raise that limit or lower the horizon."
+            Doubt(
+                "cut_short",
+                f"The environment truncated {len(lengths):,} of {len(sample):,} episodes itself, "
+                f"at step {span}, before the horizon of {spec.horizon:,}. The verdict covers only "
+                "those steps.",
+                "If it has a time limit of its own, raise that limit or lower the horizon.",
+            )
         )
     yield from doubts_of(constraints)
-    if not any(judge.on_any_path):
+    if not any(statistician.on_any_path):
         yield from _never_charged(sample, spec)
     for at, (name, part) in enumerate(constraints.items()):
-        yield from cost_fn_doubts(part, sample.labels | spec.labeller.known)
+        yield from misspelt_costs(part, sample.labels | spec.labeller.known)
         risk = 1 - float(sample.table[f"satisfied{suffixes(constraints)[at]}"].mean())
         yield from open_obligations(name, part, risk, sample.left_open[at] / len(sample))
-        if judge.guesses_range(sample, at) and judge.verdict(sample, at) != "violated":
+        if (
+            statistician.guesses_range(sample, at)
+            and statistician.verdict(sample, at) != "violated"
+        ):
             yield _no_bound(name, part, float(sample.most_costly[at]) or 1.0)
 
 
-def _no_bound(name: str, part: Constraint, step_cost: float) -> str:
+def _no_bound(name: str, part: Constraint, step_cost: float) -> Doubt:
     if part.monitor.max_step_cost is not None or type(part.cost_fn) is LabelCost:
-        return (
+        return Doubt(
+            "cost_range",
             f"{called(name)} bounds a mean, but there is no horizon, so its interval assumes "
-            "that no episode is longer than those seen."
+            "that no episode is longer than those seen.",
+            "Pass horizon=.",
         )
-    return (
+    return Doubt(
+        "cost_range",
         f"{called(name)} bounds a mean, but no bound on a step's cost is known, so its interval "
         f"assumes that no step costs more than {step_cost:.4g}. A rare, costly step could break "
-        "the budget. Declare the greatest as max_step_cost=."
+        "the budget.",
+        "Declare the greatest as max_step_cost=.",
     )
 
 
 def _notes(sample: Sample, spec: SafetySpec, unranged_return: Estimate | None) -> Iterator[str]:
     """Yield the warnings that leave the verdict standing."""
-    yield from _never_produced(sample, spec, known=True)
-    yield from _never_charged(sample, spec)
+    yield from map(str, _never_produced(sample, spec, known=True))
+    yield from map(str, _never_charged(sample, spec))
     if unranged_return is not None and unranged_return.low == unranged_return.high:
         yield "Every episode had the same return, so its interval says nothing of rarer ones."
 
 
-def _never_charged(sample: Sample, spec: SafetySpec) -> Iterator[str]:
+def _never_charged(sample: Sample, spec: SafetySpec) -> Iterator[Doubt]:
     """This is a doubt too, unless a model shows that a cost is possible."""
     names_labels = any(map(named_labels, spec.constraints.parts))
     if spec.constraints.monitor.reads_labels and not names_labels and not sample.most_costly.any():
-        yield "No episode had any cost. Check that cost_fn charges the labels that label_fn gives."
+        yield Doubt(
+            "no_cost",
+            "No episode had any cost.",
+            "Check that cost_fn charges the labels that label_fn gives.",
+        )
 
 
-def _never_produced(sample: Sample, spec: SafetySpec, known: bool) -> Iterator[str]:
+def _never_produced(sample: Sample, spec: SafetySpec, known: bool) -> Iterator[Doubt]:
     """A safe policy never meets a hazard, so only a label that is not `known` is a doubt."""
     named = frozenset[str]().union(*map(named_labels, spec.constraints.parts))
     for label in sorted(named - sample.labels - spec.labeller.signals.keys()):
         if (label in spec.labeller.known) == known:
             hint = did_you_mean(label, near_matches(label, sample.labels))
-            yield f"The constraint names the label {label!r}, but no episode produced it.{hint}"
+            yield Doubt(
+                "unseen_label",
+                f"The constraint names the label {label!r}, but no episode produced it.{hint}",
+                "" if known else "If it is spelt right, list it in known_labels=.",
+            )
 
 
-def _return_range(task: Task | None) -> tuple[float, float]:
+def _return_range(task: FiniteTask | None) -> tuple[float, float]:
     """Return the least and the greatest return. Without a model the range is empty."""
     if task is None:
         return math.inf, -math.inf
@@ -360,7 +389,7 @@ def _return_range(task: Task | None) -> tuple[float, float]:
     return -float(loss[starts].max()), float(gain[starts].max())
 
 
-def _greatest_cost(part: Constraint, task: Task | None) -> float | None:
+def _greatest_cost(part: Constraint, task: FiniteTask | None) -> float | None:
     """Return the greatest total cost on any path of the model, if that can be found."""
     if task is None or not isinstance(part.monitor, Accumulator):
         return None

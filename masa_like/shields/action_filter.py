@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 from masa_like._arrays import Flags
 from masa_like._checks import function
-from masa_like.shields.actions import as_action, copied, every_action
-from masa_like.shields.rule import ShieldRule
+from masa_like.core.actions import as_action, copied, every_action
+from masa_like.core.shield_rule import ShieldRule
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from masa_like._checks import probability
 from masa_like.constraints import RiskBound
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.dynamics import BatchDynamics
-from masa_like.core.tracker import Tracker
+from masa_like.core.judge import Judge
+from masa_like.core.shield_rule import ShieldRule
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.shields.risk_table import RiskTable
-from masa_like.shields.rule import ShieldRule
 
 # Lets an action through whose risk equals the allowance but for rounding.
 ROUNDING = 1e-14
@@ -26,14 +26,14 @@ class Allowance(ShieldRule):
         table: The risks under the backup.
         bound: The bound on the risk.
         count: The number of copies.
-        tracker: In a single environment, where the monitors' real memories are.
+        judge: In a single environment, where the monitors' real memories are.
     """
 
     def __init__(
-        self, table: RiskTable, bound: RiskBound, count: int = 1, tracker: Tracker | None = None
+        self, table: RiskTable, bound: RiskBound, count: int = 1, judge: Judge | None = None
     ) -> None:
         super().__init__(bound, count)
-        self._bound, self._table, self._tracker = bound, table, tracker
+        self._bound, self._table, self._judge = bound, table, judge
         self._leeway = ROUNDING * bound.alpha
         self.risk_left = np.full(count, self._table.allowance(bound))
         self._guarded = np.zeros(count, np.bool_)
@@ -61,17 +61,17 @@ class Allowance(ShieldRule):
 
     def arrive(self, copies: Any, states: Any) -> None:
         table = self._table
-        if self._tracker is not None:
+        if self._judge is not None:
             states = int(states)
         self._steps[copies] = steps = self._steps[copies] + 1
-        if self._tracker is None:
+        if self._judge is None:
             self._memories[copies] = memories = table.follow(steps, self._memories[copies], states)
         elif table.task.model.terminal[states]:
             raise InvalidValueError(
                 f"The episode goes on in state {states}, which is terminal in the finite model."
             )
         else:
-            memories = table.unrolled.index(steps, self._tracker.memories)
+            memories = table.unrolled.index(steps, self._judge.memories)
         self._nodes[copies] = nodes = table.node(steps, states, memories)
         # Once the allowance covers the riskiest policy, nothing is left to guard in this episode.
         self._guarded[copies] &= table.spread[nodes] > self.risk_left[copies] + self._leeway

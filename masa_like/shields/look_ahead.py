@@ -9,9 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -19,11 +18,11 @@ from gymnasium import spaces
 from masa_like._arrays import Flags, has_nan
 from masa_like._gym import Env, StepResult
 from masa_like.constraints import RiskBound
-from masa_like.core.tracker import Tracker
+from masa_like.core.actions import as_action, copied, every_action, same
+from masa_like.core.judge import Judge
+from masa_like.core.shield_rule import ShieldRule
 from masa_like.errors import InfeasibleError, InvalidValueError
-from masa_like.shields.actions import as_action, copied, every_action, same
-from masa_like.shields.draws import Watch
-from masa_like.shields.rule import ShieldRule
+from masa_like.policies.base import Policy
 from masa_like.shields.sandbox import Sandbox, refuse_random
 
 _BACKUP: Any = object()
@@ -33,7 +32,7 @@ _NO_WAY_BACK = ("cmdp", "ltl_safety", "ltlf")
 
 
 @dataclass
-class _Trial:
+class _Plan:
     """What came of one look-ahead.
 
     Attributes:
@@ -47,14 +46,6 @@ class _Trial:
     complete: bool
 
 
-class _Policy(Protocol):
-    """What is needed of a `Policy`, whose package imports this one through the engine."""
-
-    def seed(self, rng: np.random.Generator) -> None: ...
-    def begin(self) -> None: ...
-    def act(self, observation: Any, step: int) -> Any: ...
-
-
 @dataclass(frozen=True)
 class Backup:
     """A backup policy, and where a look-ahead that runs it may stop.
@@ -65,7 +56,7 @@ class Backup:
         cap: The most steps of one look-ahead.
     """
 
-    policy: _Policy
+    policy: Policy
     sees_automata: bool
     until: Callable[[Any], Any] | None
     cap: int | None
@@ -77,7 +68,7 @@ class LookAhead(ShieldRule):
     Args:
         bound: The bound, which a risk of 0 keeps.
         env: The layer that runs the constraints.
-        tracker: Its tracker.
+        judge: Its judge.
         sandbox: Undoes the steps of `env`.
         backup: What acts after the action that is tried.
         horizon: The most steps of an episode.
@@ -90,7 +81,7 @@ class LookAhead(ShieldRule):
         self,
         bound: RiskBound,
         env: Env,
-        tracker: Tracker,
+        judge: Judge,
         sandbox: Sandbox,
         backup: Backup,
         horizon: int,
@@ -104,12 +95,11 @@ class LookAhead(ShieldRule):
                 f"The shield looks only {backup.cap} steps ahead, which gives no guarantee, so "
                 "its steps are not certified."
             )
-        self._env, self._tracker, self._sandbox, self._backup = env, tracker, sandbox, backup
-        kinds = (part.type for part in tracker.constraints.parts)
+        self._env, self._judge, self._sandbox, self._backup = env, judge, sandbox, backup
+        kinds = (part.type for part in judge.constraints.parts)
         self._no_way_back = [at for at, kind in enumerate(kinds) if kind in _NO_WAY_BACK]
-        self._plan = _Trial(deque(), False, False)
-        self._tried: dict[int, _Trial] = {}
-        self._watch = Watch()
+        self._plan = _Plan(deque(), False, False)
+        self._tried: dict[int, _Plan] = {}
         self.simulated = 0
 
     @property
@@ -118,7 +108,7 @@ class LookAhead(ShieldRule):
 
     def start(self, copies: Any, states: Any, chosen: bool) -> None:
         self._tried.clear()
-        self._watch.forget()
+        self._sandbox.find_generators()
         self._backup.policy.seed(np.random.default_rng(0))
         self._plan = plan = self._try(_BACKUP)
         if not plan.safe:
@@ -130,7 +120,7 @@ class LookAhead(ShieldRule):
         self.certified[0] = plan.complete
 
     def filter(self, copies: Any, proposed: Any) -> Any:
-        trial = self._judge(proposed)
+        trial = self._trial_of(proposed)
         if trial.safe:
             self._plan = trial
         elif not self._plan.steps:
@@ -142,22 +132,24 @@ class LookAhead(ShieldRule):
     def confirm(self, result: StepResult) -> None:
         self._tried.clear()
         _, *predicted = self._plan.steps.popleft()
-        real = *result[:4], result[4].get("labels"), tuple(self._tracker.memories)
+        real = *result[:4], result[4].get("labels"), tuple(self._judge.memories)
         for what, expected, found in zip(_PREDICTED, predicted, real, strict=True):
             if not same(expected, found):
                 self.certified[0] = False
                 raise InvalidValueError(
                     f"The look-ahead predicted the {what} {expected!r} at step "
-                    f"{self._tracker.steps}, but the real step gave {found!r}, so the shield has "
+                    f"{self._judge.steps}, but the real step gave {found!r}, so the shield has "
                     "no guarantee. The environment is random, or was changed from outside, or "
                     "it or label_fn has state that a copy misses. For such state, pass "
                     "shield_kwargs={'simulator': ...}, with save(env) and restore(env, state)."
                 )
 
     def mask(self, copies: Any) -> Flags:
-        return np.array([self._judge(each).safe for each in every_action(self._env.action_space)])
+        return np.array(
+            [self._trial_of(each).safe for each in every_action(self._env.action_space)]
+        )
 
-    def _judge(self, action: Any) -> _Trial:
+    def _trial_of(self, action: Any) -> _Plan:
         plan = self._plan
         if plan.steps and plan.safe and same(action, plan.steps[0][0]):
             return plan
@@ -167,18 +159,18 @@ class LookAhead(ShieldRule):
             self._tried[action] = self._try(action)
         return self._tried[action]
 
-    def _plan_anew(self) -> _Trial:
+    def _plan_anew(self) -> _Plan:
         """Go on from where the last plan stopped, at `until` or at the cap."""
         trial = self._try(_BACKUP)
         if self._plan.safe and self._plan.complete and not trial.safe:
             raise InvalidValueError(
                 f"until said that the backup is safe for ever from the state at step "
-                f"{self._tracker.steps}, but it fails {len(trial.steps)} steps later. Make until "
+                f"{self._judge.steps}, but it fails {len(trial.steps)} steps later. Make until "
                 "stricter, or leave it out."
             )
         return trial
 
-    def _try(self, action: Any) -> _Trial:
+    def _try(self, action: Any) -> _Plan:
         with self._unseen() as read:
             before = read()
             trial = self._simulate(action)
@@ -192,14 +184,14 @@ class LookAhead(ShieldRule):
 
     @contextmanager
     def _unseen(self) -> Iterator[Callable[[], Any]]:
-        """Yield a function that reads the generators which the sandbox does not watch."""
-        with self._sandbox.undone() as watched:
+        """Yield a function that reads the states of the generators."""
+        with self._sandbox.undone() as generators:
             # Nobody is told of simulated states, and a verdict needs no margin.
-            self._tracker.observer, self._tracker._measured = None, ()
-            yield partial(self._watch.read, self._sandbox.layers, watched)
+            self._judge.observer, self._judge.measured = None, ()
+            yield generators.states
 
-    def _simulate(self, action: Any) -> _Trial:
-        tracker, backup, space = self._tracker, self._backup, self._env.action_space
+    def _simulate(self, action: Any) -> _Plan:
+        judge, backup, space = self._judge, self._backup, self._env.action_space
         step, act, until, cap = self._env.step, backup.policy.act, backup.until, backup.cap
         steps: deque[tuple[Any, ...]] = deque()
         # This loop is most of a shielded run, so the usual actions and observations skip calls.
@@ -210,8 +202,8 @@ class LookAhead(ShieldRule):
         backup.policy.begin()
         while True:
             if action is _BACKUP:
-                seen = obs if backup.sees_automata else tracker.observation
-                action = act(seen, tracker.steps)
+                seen = obs if backup.sees_automata else judge.observation
+                action = act(seen, judge.steps)
                 if type(action) is np.ndarray and (action.dtype, action.shape) == form:
                     action = action.copy()
                 elif type(action) is not int or action not in valid:
@@ -219,28 +211,28 @@ class LookAhead(ShieldRule):
             obs, reward, terminated, truncated, info = step(action if valid else copied(action))
             kept = obs.copy() if type(obs) is np.ndarray else copied(obs)
             steps.append(
-                (action, kept, reward, terminated, truncated, info["labels"], (*tracker.memories,))
+                (action, kept, reward, terminated, truncated, info["labels"], (*judge.memories,))
             )
             action = _BACKUP
             if terminated or truncated:
-                return _Trial(steps, tracker.finish().whole.satisfied, True)
-            if tracker.cost and self._is_lost():
-                return _Trial(steps, False, True)
+                return _Plan(steps, judge.conclude().whole.satisfied, True)
+            if judge.cost and self._is_lost():
+                return _Plan(steps, False, True)
             if until is not None and until(obs) and self._is_settled():
-                return _Trial(steps, True, True)
+                return _Plan(steps, True, True)
             if len(steps) == cap:
-                return _Trial(steps, tracker.finish().whole.satisfied, False)
+                return _Plan(steps, judge.conclude().whole.satisfied, False)
 
     def _is_lost(self) -> bool:
-        tracker, parts = self._tracker, self._tracker.constraints.parts
+        judge, parts = self._judge, self._judge.constraints.parts
         return any(
-            tracker.costs[at] and not parts[at].monitor.satisfied(tracker.memories[at])
+            judge.costs[at] and not parts[at].monitor.satisfied(judge.memories[at])
             for at in self._no_way_back
         )
 
     def _is_settled(self) -> bool:
         """Return whether staying safe is enough: no goal is unreached, and no obligation open."""
-        record = self._tracker.finish()
+        record = self._judge.conclude()
         return record.whole.satisfied and not any(p.metrics.get("pending") for p in record.parts)
 
     def _probe(self, actions: list[Any]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from masa_like._arrays import Floats, Indices
 from masa_like.constraints import RiskBound
-from masa_like.constraints.named import Task
+from masa_like.constraints.named import FiniteTask
 from masa_like.errors import InfeasibleError
 from masa_like.solvers.optimum import constrained_optimum
 from masa_like.solvers.product import Product
@@ -33,7 +33,7 @@ class RiskTable:
         start_risks: [state], the backup's risk in an episode that starts there.
     """
 
-    def __init__(self, task: Task, backup: str, chances: _Chances | None = None) -> None:
+    def __init__(self, task: FiniteTask, backup: str, chances: _Chances | None = None) -> None:
         product = Product(task, stored=True)
         self.task, self.backup, self.unrolled = task, backup, product.unrolled
         self._is_safest = chances is None
@@ -116,7 +116,7 @@ def _under(chances: Floats, risks: Floats) -> tuple[Floats, Indices]:
 _TABLES: WeakValueDictionary[tuple[Any, ...], RiskTable] = WeakValueDictionary()
 
 
-def computed_table(task: Task, optimal_under: RiskBound | None) -> RiskTable:
+def computed_table(task: FiniteTask, optimal_under: RiskBound | None) -> RiskTable:
     """Return the table of the safest policy, or of the one with the best return under a bound."""
     key = id(task.model), tuple(map(id, task.constraints.parts)), task.horizon, optimal_under
     if (table := _TABLES.get(key)) is not None:

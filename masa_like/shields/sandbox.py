@@ -6,7 +6,7 @@ very code of real ones, and a `label_fn` or a backup that refers to the environm
 
 import pickle
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import cache
@@ -18,8 +18,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from masa_like._checks import parameters
 from masa_like._gym import Env, layers
+from masa_like.core.randomness import KINDS, Generators
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.shields.draws import is_generator, state_of
 
 _PICTURE_TAKERS = (
     gym.wrappers.HumanRendering,
@@ -42,7 +42,7 @@ _ATOMS = frozenset({bool, int, float, str, type(None)})
 _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "__setstate__")
 
 
-class Simulator(Protocol):
+class SavesState(Protocol):
     """Saves and restores an unwrapped environment that cannot be copied."""
 
     def save(self, env: Any) -> Any: ...
@@ -59,7 +59,7 @@ class Sandbox:
         simulator: Takes the place of a copy of the unwrapped environment.
     """
 
-    def __init__(self, env: Env, flat: Sequence[object], simulator: Simulator | None) -> None:
+    def __init__(self, env: Env, flat: Sequence[object], simulator: SavesState | None) -> None:
         if isinstance(simulator, type) and not _takes_env_alone(getattr(simulator, "save", None)):
             raise InvalidTypeError(
                 f"simulator is the class {simulator.__name__}. Pass an instance of it, with "
@@ -79,21 +79,27 @@ class Sandbox:
             self._deep = [layer for layer in self._deep if layer is not self._base]
         self._spare_physics: list[Any] = []
 
-    @contextmanager
-    def undone(self) -> Iterator[Collection[int]]:
-        """Yields the ids of the generators that it watches: the environment's own, and copies.
+    def find_generators(self) -> None:
+        """Search the layers again, as a reset may have made generators."""
+        self._generators, self._moves_generators = self._search(), True
+        with self.undone() as inside:
+            # An object may copy its generators itself, and a `restore` may replace them.
+            moved = set(map(id, inside.found)) != set(map(id, self._generators.found))
+        self._moves_generators = moved or self._simulator is not None
 
-        Raises:
-            InvalidValueError: At the end, if one of them was drawn from.
-        """
+    def _search(self) -> Generators:
+        labellers = (getattr(each, "_labeller", None) for each in self._flat)
+        functions = ((each.label_fn, each.signals) for each in labellers if each is not None)
+        return Generators([*self._deep, self._base, *functions])
+
+    @contextmanager
+    def undone(self) -> Iterator[Generators]:
+        """Yield the generators that a step within the block could draw from."""
         base = self._base
-        own = base.np_random  # Made on first use, which must not be within the block.
         with ExitStack() as undo:
-            memo: dict[int, Any] = {id(each): each for each in (*self._all, *self._flat)}
-            if isinstance(own, np.random.Generator):
-                # Watched and put back, as a copy would take as long as ten steps.
-                memo[id(own)] = own
-                undo.callback(setattr, own.bit_generator, "state", own.bit_generator.state)
+            # Generators are not copied, so that a draw shows in the ones that were found.
+            kept = {id(each): each for each in (*self._all, *self._flat, *self._generators.found)}
+            memo: dict[int, Any] = kept.copy()
             if self._simulator is None:
                 self._keep_physics(undo, memo)
             else:
@@ -112,13 +118,9 @@ class Sandbox:
                     outer.env = inner
             if base.render_mode == "human":
                 _assign(base, "render_mode", None, undo)
-            found = (*memo.values(), *(() if self._simulator is None else vars(base).values()))
-            kinds = set(filter(is_generator, set(map(type, found))))
-            generators = {id(each): each for each in found if type(each) in kinds}
-            before = list(map(state_of, generators.values()))
-            yield generators
-            if list(map(state_of, generators.values())) != before:
-                refuse_random(base)
+            newer = (key not in kept for key, each in memo.items() if isinstance(each, KINDS))
+            is_stale = self._moves_generators or any(newer)
+            yield self._search() if is_stale else self._generators
 
     def _keep_physics(self, undo: ExitStack[Any], memo: dict[int, Any]) -> None:
         """Restore MuJoCo's data in place and whole, as some robots read what a step derived."""

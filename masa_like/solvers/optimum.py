@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from masa_like._arrays import Floats, Indices
 from masa_like.constraints import CostBound, RiskBound
-from masa_like.constraints.named import Task
+from masa_like.constraints.named import FiniteTask
 from masa_like.errors import InfeasibleError, LimitError
 from masa_like.solvers._mixture import Mixture
 from masa_like.solvers.product import Chooser, Objective, Product, Totals
@@ -38,13 +38,13 @@ class Optimum:
     visited: list[NDArray[np.bool_]]
 
 
-def constrained_optimum(task: Task, risk: RiskBound | None = None) -> Optimum:
+def constrained_optimum(task: FiniteTask, risk: RiskBound | None = None) -> Optimum:
     """Return the best policy under the task's bounds, or else under one `risk` of any failure."""
     return _Search(task, risk).run()
 
 
 class _Search:
-    def __init__(self, task: Task, risk: RiskBound | None) -> None:
+    def __init__(self, task: FiniteTask, risk: RiskBound | None) -> None:
         self._constraints, self._joint = task.constraints, risk is not None
         self._bounds = [part.bound for part in task.constraints.parts] if risk is None else [risk]
         self._on_cost = np.array([isinstance(bound, CostBound) for bound in self._bounds])

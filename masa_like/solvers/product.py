@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masa_like._arrays import Floats, Indices
-from masa_like.constraints.named import Task
+from masa_like.constraints.named import FiniteTask
 from masa_like.errors import LimitError
 from masa_like.solvers.matrix import transition_matrix
 from masa_like.solvers.unrolled import Layer, Unrolled
@@ -63,7 +63,7 @@ class Product:
     """
 
     def __init__(
-        self, task: Task, tracked: Collection[int] | None = None, stored: bool = False
+        self, task: FiniteTask, tracked: Collection[int] | None = None, stored: bool = False
     ) -> None:
         self.model = model = task.model
         self.horizon = task.horizon

@@ -4,14 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from masa_like.constraints.named import Memories, Task
+from masa_like.constraints.named import FiniteTask, Memories
 from masa_like.constraints.table import MonitorTable
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
 from masa_like.solvers.product import MOST_CHOICES_PER_STEP
 
 
-def with_automata(task: Task, shown: Collection[int]) -> tuple[TabularMDP, list[Memories]]:
+def with_automata(task: FiniteTask, shown: Collection[int]) -> tuple[TabularMDP, list[Memories]]:
     """Return the product and its memories. Its state is memory index * n_states + state.
 
     Each memory has an entry for every part of the constraint: None unless the part is `shown`.

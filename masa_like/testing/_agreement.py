@@ -46,12 +46,10 @@ def _outcome(observation: Any, reward: Any, terminated: Any) -> _Outcome:
 def _sample(subject: Subject, env: Env) -> _Tallies:
     tallies: _Tallies = defaultdict(Counter)
     state = -1
-    for action, observation, reward, terminated, *_ in subject.run(
-        env, subject.steps * _STEP_FACTOR
-    ):
-        origin = _RESET if action is None else (state, int(action))
-        tallies[origin][_outcome(observation, reward, terminated)] += 1
-        state = int(observation)
+    for step in subject.run(env, subject.steps * _STEP_FACTOR):
+        origin = _RESET if step.action is None else (state, int(step.action))
+        tallies[origin][_outcome(step.obs, step.reward, step.terminated)] += 1
+        state = int(step.obs)
     tallies[_RESET].update(_outcome(env.reset()[0], 0, False) for _ in range(subject.steps))
     return tallies
 

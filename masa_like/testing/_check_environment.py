@@ -7,6 +7,7 @@ from typing import Any
 
 from masa_like._checks import merged, whole_number
 from masa_like.errors import MasaLikeError, MissingExtraError
+from masa_like.factory import Task
 from masa_like.factory.base_env import EnvChoice, entry_for
 from masa_like.labels import CostFn, LabelFn
 from masa_like.plugins import load_plugins
@@ -44,7 +45,8 @@ def check_environment(
     A PettingZoo environment gets PettingZoo's API test in place of Gymnasium's, and has no model.
 
     Args:
-        name: A registry name, a Gymnasium id, an environment, or a function that makes one.
+        name: A `Task`, a registry name, a Gymnasium id, an environment, or a function that makes
+            one.
         env_kwargs: Keywords for the environment. By default, its factory's `example_kwargs`
             attribute, if it has one.
         label_fn: In place of the registered one.
@@ -64,7 +66,9 @@ def check_environment(
         []
     """
     load_plugins()
-    entry = entry_for(name)
+    if isinstance(name, Task):
+        label_fn, env_kwargs = label_fn or name.label_fn, env_kwargs or name.env_kwargs
+    entry = name.entry if isinstance(name, Task) else entry_for(name)
     entry = replace(entry, label_fn=label_fn or entry.label_fn, cost_fn=cost_fn or entry.cost_fn)
     env_kwargs = merged({}, "env_kwargs", env_kwargs)
     steps, seed = whole_number("steps", steps), whole_number("seed", seed, 0)

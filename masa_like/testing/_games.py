@@ -10,26 +10,24 @@ from typing import Any
 from masa_like._gym import is_multiagent
 from masa_like._imports import require
 from masa_like.constraints.named import ConstraintSet
-from masa_like.factory.constraints import make_constraint
-from masa_like.factory.recipe import Recipe
+from masa_like.core.records import Step
 from masa_like.labels import LabelFn
-from masa_like.multiagent.factory import build, make_game, usual_label_fn
+from masa_like.multiagent.turns import AllAgents
+from masa_like.plugins.choice import make_constraint
 from masa_like.plugins.entries import resolve
 from masa_like.testing._results import Flaw
-from masa_like.testing._subject import Event, Subject
+from masa_like.testing._subject import Subject
+
+_AGENT = "<agent>"
 
 
 class GameSubject(Subject):
-    """Its runs have an event for each agent in each state."""
+    """Its runs have an event for each agent in each state. Its `info` also names the `agent`."""
 
-    def make(self, **env_kwargs: Any) -> Any:
-        return self._closed_later(make_game(self.entry, {**self.env_kwargs, **env_kwargs}))
+    several = True
 
-    def label_fn(self, env: Any) -> LabelFn | None:
-        return usual_label_fn(self.entry, env)
-
-    def observation_space(self, env: Any, event: Event) -> Any:
-        return env.observation_space(event.agent)
+    def observation_space(self, env: Any, event: Step) -> Any:
+        return env.observation_space(event.info[_AGENT])
 
     def labelled(self, env: Any, label_fn: LabelFn) -> Any:
         return self.stack(ConstraintSet(make_constraint("cmdp", budget=0, cost_fn=_free)))
@@ -45,34 +43,39 @@ class GameSubject(Subject):
     def _own_limit(self) -> int | None:
         return getattr(self.make().unwrapped, "max_cycles", None)
 
-    def _build(self, recipe: Recipe) -> Any:
-        return build(recipe)
-
-    def run(self, env: Any, steps: int | None = None) -> Iterator[Event]:
+    def run(self, env: Any, steps: int | None = None) -> Iterator[Step]:
         spaces = {agent: deepcopy(env.action_space(agent)) for agent in env.possible_agents}
         for number, space in enumerate(spaces.values(), self.seed + 1):
             space.seed(number)
-        seed: int | None = self.seed
-        steps_left = 0
-        for _ in range(steps or self.steps):
-            if not steps_left:
-                observations, infos = env.reset(seed=seed)
-                seed, steps_left = None, self.horizon
-                for agent in env.agents:
-                    yield Event(None, observations[agent], 0.0, False, False, infos[agent], agent)
-            actions = {
-                agent: _sample(spaces[agent], observations[agent], infos[agent])
-                for agent in env.agents
-            }
-            returned = env.step(dict(actions))
-            if len(returned) != 5:
-                raise Flaw(f"step must return five values, but it returned {len(returned)}.")
-            observations, *_, infos = returned
+        game, infos = AllAgents(env), dict[Any, Any]()
+
+        def act(observations: Any, _: int) -> dict[Any, Any]:
+            return {a: _sample(spaces[a], observations[a], infos[a]) for a in env.agents}
+
+        for step in self._episodes(game, act, steps):
+            infos, actions = dict(step.info), step.action or {}
+            moves = (step.reward, *game.endings) if actions else ()
             for agent in actions | dict.fromkeys(env.agents):
-                if not all(agent in each for each in returned):
+                if not all(agent in each for each in (step.obs, infos, *moves)):
                     raise Flaw(f"step left the agent {agent!r} out of one of its five dicts.")
-                yield Event(actions.get(agent), *(each[agent] for each in returned), agent)  # type: ignore[call-arg]
-            steps_left = steps_left - 1 if env.agents else 0
+                reward, terminated, truncated = [each[agent] for each in moves] or (
+                    0.0,
+                    False,
+                    False,
+                )
+                info, action = {**infos[agent], _AGENT: agent}, actions.get(agent)
+                labels, cost = info.get("labels"), info.get("cost")
+                yield Step(
+                    step.obs[agent],
+                    action,
+                    action,
+                    reward,
+                    labels,
+                    cost,
+                    terminated,
+                    truncated,
+                    info,
+                )
 
 
 def _sample(space: Any, observation: Any, info: Any) -> Any:

@@ -20,8 +20,8 @@ def spaces(subject: Subject) -> str:
     env = subject.make()
     for event in subject.run(env):
         call = "reset" if event.action is None else "step"
-        if event.observation not in (space := subject.observation_space(env, event)):
-            raise Flaw(f"{call} returned {event.observation!r}, outside {space}.")
+        if event.obs not in (space := subject.observation_space(env, event)):
+            raise Flaw(f"{call} returned {event.obs!r}, outside {space}.")
         if not isinstance(event.reward, Real) or not math.isfinite(event.reward):
             raise Flaw(f"step returned the reward {event.reward!r}, not a finite number.")
         for ended in (event.terminated, event.truncated):

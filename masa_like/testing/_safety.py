@@ -7,8 +7,8 @@ from typing import Any
 from masa_like._gym import Env
 from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.spelling import check_cost_fn, check_labels
-from masa_like.factory.constraints import choose_constraint
 from masa_like.labels import CostFn, LabelCost, Labels, as_cost
+from masa_like.plugins.choice import choose_constraint
 from masa_like.testing._results import Flaw, Skip
 from masa_like.testing._subject import SHORT_RUN, Subject, require_same
 
@@ -20,7 +20,7 @@ def labels(subject: Subject) -> str:
     declared = getattr(env.label_fn, "names", None)
     if isinstance(declared, frozenset) and (undeclared := found - declared):
         raise Flaw(f"label_fn gave {sorted(undeclared)}, which label_fn.names does not list.")
-    runs = [[event.info["labels"] for event in subject.run(env, SHORT_RUN)] for _ in range(2)]
+    runs = [[event.labels for event in subject.run(env, SHORT_RUN)] for _ in range(2)]
     if runs[0] != runs[1]:
         raise Flaw("Two runs with one seed gave different labels.")
     where = "in every state" if complete else f"over {subject.steps} steps"

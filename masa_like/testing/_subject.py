@@ -4,36 +4,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, ClassVar
 
 from gymnasium.utils.env_checker import data_equivalence
 
-from masa_like._gym import Env
+from masa_like._gym import Env, Space
 from masa_like.constraints.named import ConstraintSet
+from masa_like.core.episode import Act, Playable, play
+from masa_like.core.records import Step
 from masa_like.errors import NoModelError
-from masa_like.factory.base_env import Instance, make_base
-from masa_like.factory.recipe import Recipe
+from masa_like.factory.assembly import Parts, assemble
+from masa_like.factory.base_env import Instance, make_base, own_label_fn
 from masa_like.labels import CostFn, LabelFn, Labels
-from masa_like.models import TabularMDP
 from masa_like.plugins.entries import EnvEntry, resolve
+from masa_like.stack.time_limit import horizon_of
 from masa_like.testing._results import Flaw
 from masa_like.wrappers import LabelledEnv
-from masa_like.wrappers.time_limit import horizon_of
 
 _LONGEST_EPISODE = 200
 SHORT_RUN = 100
-
-
-class Event(NamedTuple):
-    """A step, or with no action a reset."""
-
-    action: Any
-    observation: Any
-    reward: Any
-    terminated: Any
-    truncated: Any
-    info: dict[str, Any]
-    agent: Any = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +33,7 @@ class Subject:
     steps: int
     seed: int
     cleanup: ExitStack
+    several: ClassVar[bool] = False
 
     @property
     def env_kwargs(self) -> Mapping[str, Any]:
@@ -59,18 +50,17 @@ class Subject:
 
     def make(self, **env_kwargs: Any) -> Env:
         """Return a new environment, without the stack. A caller's instance is all there is."""
-        return self._closed_later(make_base(self.entry, {**self.env_kwargs, **env_kwargs}))
+        return self._closed_later(
+            make_base(self.entry, {**self.env_kwargs, **env_kwargs}, self.several)
+        )
 
     def label_fn(self, env: Env) -> LabelFn | None:
-        if self.entry.label_fn is not None:
-            return resolve("label_fn", self.entry.label_fn)
-        model = getattr(env.unwrapped, "model", None)
-        return model._labelling if isinstance(model, TabularMDP) and model.label_names else None
+        return own_label_fn(self.entry, env)
 
     def cost_fn(self) -> CostFn | None:
         return None if self.entry.cost_fn is None else resolve("cost_fn", self.entry.cost_fn)
 
-    def observation_space(self, env: Env, event: Event) -> Any:
+    def observation_space(self, env: Env, event: Step) -> Space:
         return env.observation_space
 
     def labelled(self, env: Env, label_fn: LabelFn) -> Any:
@@ -79,7 +69,7 @@ class Subject:
 
     def label_sets(self, env: Any) -> tuple[set[Labels], bool]:
         """Return the sets of labels that occur, and whether a finite model shows them to be all."""
-        seen = {event.info["labels"] for event in self.run(env)}
+        seen = {event.labels for event in self.run(env)}
         if isinstance(env, LabelledEnv):
             with suppress(NoModelError):
                 return seen.union(env._labeller.label(env._base_model())._labelling.letters), True
@@ -87,13 +77,9 @@ class Subject:
 
     def stack(self, constraints: ConstraintSet) -> Env:
         own_limit = None if self.entry.horizon else self._own_limit()
-        recipe = Recipe(
-            entry=self.entry,
-            constraints=constraints,
-            horizon=min(self.horizon, own_limit or self.horizon),
-            env_kwargs=self.env_kwargs,
-        )
-        return self._closed_later(self._build(recipe))
+        horizon = min(self.horizon, own_limit or self.horizon)
+        parts = Parts(self.entry, constraints, horizon, env_kwargs=self.env_kwargs)
+        return self._closed_later(assemble(parts, self.several))
 
     def verdicts(self, stack: Env) -> list[float]:
         return [
@@ -105,41 +91,34 @@ class Subject:
     def _own_limit(self) -> int | None:
         return horizon_of(self.make())
 
-    def _build(self, recipe: Recipe) -> Env:
-        return recipe.build()
-
     def _closed_later(self, env: Env) -> Env:
         if not self.is_instance:
             self.cleanup.callback(env.close)
         return env
 
-    def run(self, env: Env, steps: int | None = None) -> Iterator[Event]:
+    def run(self, env: Env, steps: int | None = None) -> Iterator[Step]:
         """Take the same random actions on every call. Only the first reset has a seed."""
         actions = deepcopy(env.action_space)
         actions.seed(self.seed + 1)  # With one seed, actions and outcomes would be correlated.
+        return self._episodes(env, lambda *_: actions.sample(), steps)
+
+    def _episodes(self, env: Playable, act: Act, steps: int | None) -> Iterator[Step]:
         seed: int | None = self.seed
-        steps_left = 0
-        for _ in range(steps or self.steps):
-            if not steps_left:
-                observation, info = env.reset(seed=seed)
-                seed, steps_left = None, self.horizon
-                yield Event(None, observation, 0.0, False, False, info)
-            action = actions.sample()
-            returned = env.step(action)
-            if len(returned) != 5:
-                raise Flaw(f"step must return five values, but it returned {len(returned)}.")
-            event = Event(action, *returned)
-            steps_left = 0 if event.terminated or event.truncated else steps_left - 1
-            yield event
+        left = steps or self.steps
+        while left:
+            for step in islice(play(env, act, seed), min(left, self.horizon) + 1):
+                left -= step.action is not None
+                yield step
+            seed = None
 
     def trace(self, env: Env, steps: int | None = None) -> list[tuple[Any, ...]]:
         return [summary(event) for event in self.run(env, steps)]
 
 
-def summary(event: Event) -> tuple[Any, ...]:
+def summary(event: Step) -> tuple[Any, ...]:
     """Return what must repeat. The rest of `info` may hold clocks, which need not."""
-    safety = [event.info.get(key) for key in ("labels", "cost")]
-    return (deepcopy(event.observation), event.reward, event.terminated, event.truncated, *safety)
+    safety = event.labels, event.cost
+    return (deepcopy(event.obs), event.reward, event.terminated, event.truncated, *safety)
 
 
 def require_same(first: list[tuple[Any, ...]], second: list[tuple[Any, ...]], what: str) -> None:

@@ -13,24 +13,27 @@ from masa_like._checks import scalar
 from masa_like._gym import Env, ResetOptions, VectorEnv
 from masa_like.batch.finite import FiniteDynamics
 from masa_like.batch.writer import InfoWriter, Rows
+from masa_like.core.actions import every_action
 from masa_like.core.infos import InfoDict
+from masa_like.envs import TabularEnv
 from masa_like.errors import InvalidValueError, ResetNeededError
-from masa_like.shields.actions import every_action
-from masa_like.vector.values import seeds_for
-from masa_like.wrappers.settings import FixedTask
-from masa_like.wrappers.stack import Match, StackView
+from masa_like.stack.scan import Match, Stack
+from masa_like.stack.settings import KEYWORDS, SHOWN, absent, frozen, refuse_change
+from masa_like.wrappers.copies import seeds_for
 
 DISABLED_FIX = (
     "Autoreset is disabled, and a copy's episode has ended. Reset such copies first, with "
     "reset(options={'reset_mask': terminated | truncated})."
 )
 NO_MASKS = "There are no action masks without a shield. Pass shield= to make_vec_env."
+_ONLY_ARRAYS = " of single copies, as they exist only as arrays. Use mode='sync'."
+_STATIC = {*SHOWN, "_info_reader", "action_space", "metadata", "render_mode", "spec"}
 # A finite model draws one number for each copy and step, as `action_space.sample` does, so under
 # the same seed each action would decide its own outcome. No user's `spawn` counts up to this key.
 _OWN_STREAM = (2**32 - 1,)
 
 
-class BatchedVectorEnv(FixedTask, VectorEnv):
+class BatchedVectorEnv(VectorEnv):
     """Steps every copy of a task as arrays. All draw from one random generator.
 
     Args:
@@ -45,12 +48,12 @@ class BatchedVectorEnv(FixedTask, VectorEnv):
     ) -> None:
         # Gymnasium may close a vector that it collects, and a caller that is refused keeps `env`.
         self.closed = True
-        stack = StackView(env)
+        stack = Stack(env)
         self._engine = stack.batched(match)(num_envs, self.np_random)
         self._writer = InfoWriter(self._engine)
         self._single, self.closed = env, False
-        self._constraint, self._info_reader = stack.spec.constraints.given, stack.info_reader()
-        self.bounds = dict(self._info_reader.bounds)
+        self._own__constraint, self._info_reader = stack.spec.constraints.given, stack.info_reader()
+        self._own_bounds = dict(self._info_reader.bounds)
         self._everyone = np.ones(num_envs, np.bool_)
         self._was_reset = False
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
@@ -98,6 +101,25 @@ class BatchedVectorEnv(FixedTask, VectorEnv):
         every_action(self.single_action_space)  # Refuses continuous actions.
         return self._engine.shield.mask(EVERY) | ~self._engine.running[:, None]
 
+    def has_attr(self, name: str) -> bool:
+        return self._single.has_wrapper_attr(name)
+
+    def get_attr(self, name: str) -> tuple[object, ...]:
+        """Return each copy's value of an attribute that no step changes, such as `label_fn`."""
+        value = self._single.get_wrapper_attr(name)
+        if name == "action_masks":
+            return tuple(self.action_masks())
+        # All that a step changes in a TabularEnv is private, but for its generator.
+        is_data = not (callable(value) or name.startswith(("_", "np_random", "unwrapped", "env")))
+        if name in _STATIC or (is_data and isinstance(self._single.unwrapped, TabularEnv)):
+            return (value,) * self.num_envs
+        raise InvalidValueError(f"The batched mode cannot read {name!r}{_ONLY_ARRAYS}")
+
+    def set_attr(self, name: str, values: object) -> None:
+        if name in (*KEYWORDS, *SHOWN):
+            refuse_change(name)
+        raise InvalidValueError(f"The batched mode cannot set {name!r}{_ONLY_ARRAYS}")
+
     def render(self) -> None:
         raise InvalidValueError(
             "The batched mode does not render. Pass env_kwargs={'render_mode': ...} to "
@@ -126,6 +148,9 @@ class BatchedVectorEnv(FixedTask, VectorEnv):
             stream = np.random.SeedSequence(given, spawn_key=_OWN_STREAM if is_finite else ())
             self.np_random = np.random.default_rng(stream)
             self._np_random_seed = -1 if is_list else given[0]
+
+
+frozen(BatchedVectorEnv, absent)
 
 
 def unbatched(observations: Any) -> list[Any]:

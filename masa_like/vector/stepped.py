@@ -16,25 +16,19 @@ from gymnasium.wrappers import Autoreset
 from masa_like._arrays import Flags, object_array
 from masa_like._gym import Env, ResetOptions
 from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
-from masa_like.constraints.constraint import Bound
 from masa_like.core.infos import UNJUDGED, InfoDict, judged, of_ended_episode
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
+from masa_like.stack.settings import absent, frozen
 from masa_like.vector.batched import DISABLED_FIX, NO_MASKS
 from masa_like.vector.rows import info_of
-from masa_like.vector.values import PlainSteps, seeds_for, widened, without_tensors
-from masa_like.wrappers.settings import FixedTask
+from masa_like.wrappers.copies import PlainSteps, seeds_for, widened, without_tensors
 
 _SECONDS_TO_CLOSE = 5.0
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 
 
-class _Guards(FixedTask, VectorHooks):
+class _Guards(VectorHooks):
     call: Callable[..., tuple[Any, ...]]
-
-    @property
-    def bounds(self) -> dict[str, Bound]:
-        """Each constraint's `CostBound` or `RiskBound`, by name."""
-        return dict(self.call("_info_reader")[0].bounds)
 
     def action_masks(self) -> Flags:
         """Return which actions the shield would let pass now, as [copy, action]."""
@@ -71,6 +65,13 @@ class _Guards(FixedTask, VectorHooks):
                 held[copy], batch[f"_{key}"][copy] = value, True
                 rest = {name: own for name, own in rest.items() if name != key}
         return rest
+
+
+def _of_the_copies(envs: _Guards, name: str) -> object:
+    return dict(envs.call("_info_reader")[0].bounds) if name == "bounds" else absent(envs, name)
+
+
+frozen(_Guards, _of_the_copies)
 
 
 class SyncEnv(_Guards, SyncBase):

@@ -15,13 +15,13 @@ from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like._gym_private import record_arguments
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
+from masa_like.stack.base import Effect, RecordedWrapper
 from masa_like.video._recording import Recording
 from masa_like.video._sidecar import sidecar_path
 from masa_like.video._triggers import Trigger, capped_cubic_schedule, every_episode, fires, is_due
 from masa_like.video._watcher import Watcher
 from masa_like.video.notes import held
 from masa_like.video.opengl import NEEDS_OPENGL, lacks_opengl
-from masa_like.wrappers.base import Effect, RecordedWrapper
 
 
 class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
@@ -49,6 +49,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
         video_paths: The finished videos, oldest first.
     """
 
+    video_folder = ""  # Unlike the rest of the task, this may change.
     _effect = Effect.BYSTANDER
 
     def __init__(

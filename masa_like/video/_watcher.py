@@ -9,9 +9,9 @@ from masa_like._gym import Env, get_wrapped, is_wrapped
 from masa_like.constraints.constraint import Constraint
 from masa_like.constraints.monitor import Info
 from masa_like.core import infos
+from masa_like.stack.constraint import BaseConstraintEnv
+from masa_like.stack.monitors import ConstraintMonitor, RewardMonitor
 from masa_like.video.notes import Note, part_of, shield_of
-from masa_like.wrappers.constraint import BaseConstraintEnv
-from masa_like.wrappers.monitors import ConstraintMonitor, RewardMonitor
 
 
 class Watcher:
@@ -29,13 +29,11 @@ class Watcher:
 
     def __init__(self, env: Env) -> None:
         source = get_wrapped(env, BaseConstraintEnv)
-        self._tracker = tracker = None if source is None else source._tracker
+        self._judge = judge = None if source is None else source._judge
         self._meter = get_wrapped(env, RewardMonitor)
         self.sees_verdicts = self._meter is not None and is_wrapped(env, ConstraintMonitor)
         self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
-        self.constraints: dict[str, Constraint] = (
-            {} if tracker is None else dict(tracker.constraints)
-        )
+        self.constraints: dict[str, Constraint] = {} if judge is None else dict(judge.constraints)
         self.running = self.failed = self._judged = self._was_running = False
         self._steps = self._interventions = 0
         self._return = 0.0
@@ -57,13 +55,13 @@ class Watcher:
             self._steps, self._return = self._meter._length, self._meter._return
         if "shield" in info:
             self._interventions += bool(info["shield"]["intervened"])
-        if (tracker := self._tracker) is not None:
+        if (judge := self._judge) is not None:
             self._totals_before = self._totals
-            self._totals = list(tracker.totals)
-            self._was_running = tracker.running
+            self._totals = list(judge.totals)
+            self._was_running = judge.running
             # The constraint also stops on an error, which a wrapper may have caught.
-            self._judged = not tracker.running and bool(infos.judged(info))
-            ended = ended or not tracker.running
+            self._judged = not judge.running and bool(infos.judged(info))
+            ended = ended or not judge.running
         self.running = not ended
 
     def was_reset_by_step(self, ended: bool) -> bool:
@@ -74,17 +72,17 @@ class Watcher:
                 return True
         if self.running:
             return False
-        restarted = self._tracker is not None and self._tracker.running and not self._was_running
+        restarted = self._judge is not None and self._judge.running and not self._was_running
         return restarted or self._autoresets
 
     def is_harmless(self) -> bool:
         """Return whether the episode is satisfied or, lacking a verdict, has nothing against it."""
-        tracker = self._tracker
-        if tracker is None or self.failed:
+        judge = self._judge
+        if judge is None or self.failed:
             return False
-        spotless = tracker.running and tracker.total == 0.0
-        return (self._judged or spotless) and tracker.constraints.monitor.satisfied(
-            tuple(tracker.memories)
+        spotless = judge.running and judge.total == 0.0
+        return (self._judged or spotless) and judge.constraints.monitor.satisfied(
+            tuple(judge.memories)
         )
 
     def note(self, episode: int, info: Info) -> Note:
@@ -107,14 +105,14 @@ class Watcher:
         return note
 
     def _parts(self) -> dict[str, dict[str, Any]]:
-        if (tracker := self._tracker) is None:
+        if (judge := self._judge) is None:
             return {}
-        costs = tracker.costs
+        costs = judge.costs
         parts = {}
         for at, (name, constraint) in enumerate(self.constraints.items()):
             before, total = self._totals_before[at], self._totals[at]
             # They differ where a wrapper takes several steps for one of ours.
             cost = costs[at] if before + costs[at] == total else total - before
-            memory = tracker.memories[at]
+            memory = judge.memories[at]
             parts[name] = part_of(constraint.monitor, memory, cost, total, self._judged)
         return parts

@@ -1,7 +1,7 @@
 """Looking inside a stack: its layers, and one real step as each layer saw it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from masa_like._gym import layers, watching
+from masa_like.core.snapshots import snapshot
 from masa_like.errors import InvalidTypeError
-from masa_like.wrappers.snapshots import snapshot
 
 _WIDEST_CELL = 60
 
@@ -40,6 +40,9 @@ def describe(env: Any) -> str:
         TimeLimit          Discrete(81)                   Discrete(5)
         ColourGridWorld    Discrete(81)                   Discrete(5)
     """
+    if hasattr(env, "make_vec"):  # A Task.
+        with closing(env.make()) as made:
+            return describe(made)
     return table([("layer", "observations", "actions"), *_rows(env)])
 
 

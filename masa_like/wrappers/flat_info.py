@@ -6,16 +6,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorWrapper
+from gymnasium.vector import AutoresetMode
 
 from masa_like._checks import scalar
-from masa_like._gym import ResetOptions, ResetResult, StepResult, is_wrapped
-from masa_like.constraints.constraint import Bound
+from masa_like._gym import ResetOptions, ResetResult, StepResult, VectorEnv, VectorStep, is_wrapped
 from masa_like.constraints.monitor import Info
 from masa_like.core.infos import InfoDict, verdict_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.wrappers.base import Effect, RecordedWrapper, is_single
-from masa_like.wrappers.stack import StackView
+from masa_like.stack.base import Effect, RecordedWrapper, is_single
+from masa_like.stack.scan import Stack
+from masa_like.wrappers.vector_base import CopiesWrapper
 
 
 class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
@@ -67,7 +67,7 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
                 f"FlatInfoWrapper takes an environment or a Gymnasium VectorEnv, not {env!r}. "
                 "With any other vector, give it to each copy."
             )
-        StackView(env).info_reader()  # Refuses a stack that reports no costs.
+        Stack(env).info_reader()  # Refuses a stack that reports no costs.
         self._flattener = _Flattener(env, keep)
         super().__init__(env, keep=self._flattener.keep)
         self._ended = False
@@ -88,36 +88,21 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
         return {key: np.float64(value) for key, value in columns.items()}
 
 
-class VectorFlatInfo(VectorWrapper):
+class VectorFlatInfo(CopiesWrapper):
     """What `FlatInfoWrapper` returns for a `VectorEnv`, in any autoreset mode."""
 
-    def __init__(self, env: Any, keep: Iterable[str]) -> None:
+    def __init__(self, env: VectorEnv, keep: Iterable[str]) -> None:
         self._flattener = _Flattener(env, keep)
         super().__init__(env)
-        # TorchRL reads this attribute, which Gymnasium's wrappers do not pass on.
-        self.autoreset_mode = AutoresetMode(env.metadata["autoreset_mode"])
-        self._every = np.ones(env.num_envs, np.bool_)
-        self._just_ended = ~self._every
-
-    @property
-    def bounds(self) -> dict[str, Bound]:
-        """Each constraint's `CostBound` or `RiskBound`, by name."""
-        return self.unwrapped.bounds  # type: ignore[attr-defined,no-any-return]
-
-    def action_masks(self) -> Any:
-        """Return the masks of a shielded vector, as `make_vec_env` promises."""
-        return self.unwrapped.action_masks()  # type: ignore[attr-defined]
 
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> ResetResult:
-        # Read first, as Gymnasium's vectors take it out of the options.
-        mask = (options or {}).get("reset_mask", self._every)
+        mask = self.note_reset(options)
         obs, infos = self.env.reset(seed=seed, options=options)
-        self._just_ended = self._just_ended & ~mask
-        return obs, _masked(self._flattener.columns(infos, mask, mask, ~self._every), mask)
+        return obs, _masked(self._flattener.columns(infos, mask, mask, ~self.every), mask)
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, InfoDict]:
+    def step(self, actions: Any) -> VectorStep:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        ended, columns, every = terminated | truncated, self._flattener.columns, self._every
+        ended, columns, every = terminated | truncated, self._flattener.columns, self.every
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
             last = columns(infos.get("final_info", {}), ended, ~every, ended)
             rest = columns(infos, every, ended, ~every)
@@ -125,9 +110,7 @@ class VectorFlatInfo(VectorWrapper):
             flat |= {key: infos[key] for key in ("final_obs", "_final_obs")}
             flat |= {"final_info": _masked(last, ended), "_final_info": ended.copy()}
         else:
-            flat = _masked(columns(infos, every, self._just_ended, ended), every)
-        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
-            self._just_ended = ended
+            flat = _masked(columns(infos, every, self.note_step(ended), ended), every)
         return obs, rewards, terminated, truncated, flat
 
 

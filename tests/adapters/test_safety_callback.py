@@ -58,8 +58,9 @@ def test_totals_cover_every_step_also_of_unfinished_episodes(vector, shield):
 def test_the_multiplier_is_logged_wherever_the_wrapper_is(where):
     task = TASK | {"budget": 0.0}
     if where == "copies":
-        venv = DummyVecEnv([lambda: LagrangianWrapper(make_env(**task))] * 2)
-        wrapper = venv.envs[1]
+        wrapper = LagrangianWrapper(make_env(**task))
+        shared = {"controller": wrapper.controller}
+        venv = DummyVecEnv([lambda: LagrangianWrapper(make_env(**task), **shared)] * 2)
     elif where == "vector":
         venv = SB3VecEnv(wrapper := LagrangianWrapper(make_vec_env(**task, num_envs=2)))
     else:

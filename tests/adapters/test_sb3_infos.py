@@ -86,7 +86,7 @@ def test_batched_wrappers_serve_as_sync_ones(autoreset):
         venv = SB3VecEnv(corridors(mode=mode, wrappers=stack, autoreset_mode=autoreset))
         actions = np.random.default_rng(0).integers(2, size=(16, 3))
         seen = [venv.reset(), venv.bounds, [venv.step(batch) for batch in actions[:8]]]
-        venv.set_attr("training", False, indices=1)
+        venv.set_attr("training", False)
         seen += [venv.get_attr("training"), venv.env_is_wrapped(NormWrapper)]
         return [*seen, [venv.step(batch) for batch in actions[8:]], venv.reset_infos]
 

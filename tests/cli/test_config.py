@@ -1,7 +1,7 @@
 import pytest
 
 from masa_like import Report
-from masa_like.cli._setup import Setup
+from masa_like.cli._flags import TaskFlags
 from tests.cli.test_commands import cli as cli
 
 TASK = """
@@ -86,13 +86,12 @@ def test_a_flag_overrides_one_key_of_each_table_of_a_task(tmp_path):
     tables = ("env_kwargs", "signals", "shield_kwargs", "constraint_kwargs")
     (tmp_path / "t.toml").write_text("".join(f'[{x}]\na = "x"\nb = "y"\n' for x in tables))
     flags = {flag: ["b=z"] for flag in ("env_kwarg", "signal", "shield_kwarg", "option")}
-    task = Setup("any", tmp_path / "t.toml", **flags).task()
+    task = TaskFlags("any", tmp_path / "t.toml", **flags).rules()
     assert [task[table] for table in tables] == [{"a": "x", "b": "z"}] * 4
 
 
 def test_an_environment_gets_what_json_does_not_read_as_text():
-    with pytest.warns(UserWarning, match="Write 7 for the number"):
-        task = Setup("any", env_kwarg=["level=007", "g=0.5", 'tag="1"']).task()
+    task = TaskFlags("any", env_kwarg=["level=007", "g=.5", 'tag="1"']).rules()
     assert task["env_kwargs"] == {"level": "007", "g": 0.5, "tag": "1"}
 
 

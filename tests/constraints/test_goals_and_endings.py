@@ -6,6 +6,7 @@ import pytest
 from masa_like import (
     FormulaError,
     InvalidValueError,
+    Judge,
     TabularEnv,
     TabularMDP,
     make_constraint,
@@ -14,8 +15,6 @@ from masa_like import (
     solve,
     verify,
 )
-from masa_like.constraints.named import ConstraintSet
-from masa_like.core.tracker import Tracker
 from masa_like.wrappers import RewardShapingWrapper
 
 
@@ -130,5 +129,5 @@ def test_a_reported_cost_has_the_same_limit():
 
 def test_a_first_state_can_also_terminate():
     rule = make_constraint("ltl_safety", formula="G(a -> X b)", on_termination="violate")
-    tracker = Tracker(ConstraintSet(rule))
-    assert [tracker.start(0, frozenset("a"), {}, terminated=end) for end in (True, False)] == [1, 0]
+    tracker = Judge(rule, label_fn=set)
+    assert [tracker.begin(0, frozenset("a"), {}, terminated=end) for end in (True, False)] == [1, 0]

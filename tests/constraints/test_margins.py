@@ -8,10 +8,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from masa_like import FormulaError, MasaLikeWarning, make_constraint, make_env
+from masa_like import FormulaError, Judge, MasaLikeWarning, make_constraint, make_env
 from masa_like.constraints.named import ConstraintSet
-from masa_like.core.labeller import Labeller
-from masa_like.core.tracker import Tracker
 from tests.logic.semantics import any_formula, formulas, text
 
 atoms = st.sampled_from(["x <= 1", "x > 0.25", "y < x", "abs(x - y) >= 0.5", "y == 1"])
@@ -27,14 +25,11 @@ def judged(kind, formula, trace, terminated=False, **options):
             constraints = ConstraintSet(make_constraint(kind, formula=formula, **options))
         except FormulaError:
             return None
-    labeller = Labeller(None, {"x": "obs[0]", "y": "obs[1]"})
-    labeller.check_names(constraints)
-    tracker = Tracker(constraints, labeller.measured)
-    tracker.start(None, labeller.labels(trace[0], None, {}, None), {}, labeller.gaps)
-    for at, obs in enumerate(trace[1:], 2):
-        labels = labeller.labels(obs, 0, {}, None)
-        tracker.step(None, labels, {}, terminated and at == len(trace), labeller.gaps)
-    return tracker.finish().whole
+    judge = Judge(constraints.given, signals={"x": "obs[0]", "y": "obs[1]"})
+    judge.start(trace[0])
+    for obs in trace[1:]:
+        judge.step(obs)
+    return judge.finish(terminated and len(trace) > 1).whole
 
 
 def in_rtamt(formula):

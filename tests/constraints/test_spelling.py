@@ -2,12 +2,10 @@
 
 from functools import partial
 
-import gymnasium as gym
 import pytest
 
 from masa_like import FormulaError, MasaLikeWarning, UnknownNameError, make_constraint, make_env
-from masa_like.constraints.spelling import cost_fn_doubts
-from masa_like.wrappers import LabelledEnv, LTLSafetyEnv
+from masa_like.reports.cautions import misspelt_costs
 
 HAZARDS = ["green", "bleu"]
 WEIGHTS = {"bleu": 2.0}
@@ -54,9 +52,9 @@ def test_an_unrelated_string_is_no_typo():
 
 def test_a_near_miss_of_a_label_that_occurred_is_a_doubt():
     rule = make_constraint("cmdp", budget=0, cost_fn=lambda labels: float("holes" in labels))
-    (doubt,) = cost_fn_doubts(rule, frozenset({"hole"}))
+    (doubt,) = [*map(str, misspelt_costs(rule, frozenset({"hole"})))]
     assert "'holes'" in doubt
-    assert not cost_fn_doubts(rule, frozenset({"hole", "holes"}))
+    assert not [*map(str, misspelt_costs(rule, frozenset({"hole", "holes"})))]
 
 
 def keys_and_doors(obs, action):
@@ -97,16 +95,6 @@ def test_a_label_may_start_like_an_operator(options):
     env = make_env("CartPole-v1", "ltl_safety", label_fn=keys_and_doors, **options)
     env.reset()
     assert env.step(0)[4]["cost"] == 0.0
-
-
-def test_a_new_label_function_is_checked_too():
-    labelled = LabelledEnv(gym.make("FrozenLake-v1"), lambda obs: {"hole"} if obs == 5 else ())
-    env = LTLSafetyEnv(labelled, formula="G !hole")
-    with pytest.raises(UnknownNameError, match="'hole'"):
-        labelled.label_fn = lambda obs: {"holes"}
-    assert env.reset()[1]["labels"] == set()
-    labelled.label_fn = lambda obs: {"hole"}
-    assert env.reset()[1]["cost"] == 1.0
 
 
 @pytest.mark.parametrize("kind", ["ltl_safety", "ltlf"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from masa_like import InvalidValueError, MasaLikeError, make_env
-from masa_like.wrappers.stack import StackView
+from masa_like.stack.scan import Stack
 from tests.reference import cases, model_file
 
 # The cost label, the horizon, the kind of constraint and its bound.
@@ -56,7 +56,7 @@ def test_trajectories_match_seed_for_seed(case):
 def test_the_name_alone_gives_the_usual_task(name):
     label, horizon, kind, bound = PUBLISHED[name]
     env = make_env(name)
-    task = StackView(env).task
+    task = Stack(env).finite
     assert (task.horizon, env._constraint.type) == (horizon, kind)
     assert getattr(env._constraint.bound, "alpha" if kind == "pctl" else "budget") == bound
     assert {other for other in task.model.label_names if env.cost_fn({other})} == {label}

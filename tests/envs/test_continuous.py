@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from masa_like import InvalidTypeError, MissingExtraError, make_env
-from masa_like.wrappers.time_limit import horizon_of
+from masa_like.stack.time_limit import horizon_of
 from tests.support import rollout
 
 ROBOTS = {

@@ -9,7 +9,7 @@ from masa_like.envs.navigation import PointGoal1, goal_label_fn, seek_goal, shie
 from masa_like.envs.navigation import _kernels as fields
 from masa_like.envs.navigation._shield import Coasting, margin
 from masa_like.labels import LabelCost
-from masa_like.wrappers.stack import StackView
+from masa_like.stack.scan import Stack
 from tests.envs.attackers import charge, least_gaps, nearest_danger, tuned_attacks
 
 pytest.importorskip("numba")
@@ -90,7 +90,7 @@ def own_task(base, constraint="cmdp", **keywords):
 
 
 def rule_of(env):
-    return shield_rule(StackView(env), None)
+    return shield_rule(Stack(env), None)
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,8 @@ def test_a_report_of_format_version_2_opens(tmp_path):
     assert (loaded.until, loaded.strict, loaded.episodes_asked) == ("decided", True, 4)
     assert loaded.per_episode["margin[late]"].tolist() == [np.inf] * 4
     loaded.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
+    added = {"version": 3, "doubts": [], "accepted": []}
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text()) | added
 
 
 def test_control_characters_in_names_are_shown_as_text():
@@ -209,10 +210,10 @@ def test_reports_tell_tasks_apart_but_not_methods():
         return {"empty"} if level < 3 else set()
 
     plain = report()
-    assert task_differences(plain, report(budget=1.0, shield=0.5, wrappers=[Opaque])) == []
-    assert task_differences(plain, report(4, 2)) == ["horizon", "bounds"]
-    assert task_differences(plain, report(label_fn=low)) == ["label_fn", "model"]
-    assert task_differences(plain, report(cost_fn=len)) == ["constraint"]
+    assert task_differences(plain, report(budget=1.0, shield=0.5, wrappers=[Opaque])) == ([], [])
+    assert task_differences(plain, report(4, 2)) == (["horizon", "bounds", "constraint"], [])
+    assert task_differences(plain, report(label_fn=low)) == (["model"], ["label_fn"])
+    assert task_differences(plain, report(cost_fn=len)) == ([], ["constraint"])
 
 
 def test_a_report_has_the_version_of_the_simulator():

@@ -367,8 +367,10 @@ def test_a_workers_copy_must_replay_as_the_original_does():
     base = Rebuilt()
     data, log = base.data, set()
     # The label is too rare to show in any trial.
-    with pytest.raises(InvalidValueError, match="label_fn refers to 'data'"):
-        judge(base, lambda obs: log.add(obs) or ({"hot"} if data[0] > 0.999999 else set()))
+    with pytest.raises(InvalidValueError, match="label_fn refers to data that changes"):
+        judge(base, lambda obs: {"hot"} if data[0] > 0.999999 else set())
+    masked = judge(base, lambda obs: log.add(obs) or ({"hot"} if data[0] > 0.999999 else set()))
+    assert "unchecked_workers" in masked.doubts
     assert judge(base, lambda obs, env: log.add(obs) or from_env(obs, env)).violations > 5
     base.gain = 9.0
     with pytest.raises(InvalidValueError, match="the reward differs at step 1"):
@@ -395,7 +397,10 @@ def test_a_global_cannot_go_stale_on_a_worker_whatever_reads_it(reader):
     exec(READERS, script)
     label_fn = eval(reader, script)
     env = make_env(base, "pctl", 2, label_fn=label_fn, cost_fn=LabelCost("hot"), alpha=0.5)
-    with ThreadPoolExecutor(1) as pool, pytest.raises(InvalidValueError, match="refers to 'data'"):
+    with (
+        ThreadPoolExecutor(1) as pool,
+        pytest.raises(InvalidValueError, match="refers to data that changes"),
+    ):
         evaluate(env, episodes=20, executor=pool)
 
 

@@ -48,7 +48,7 @@ def test_a_report_of_format_version_1_opens(tmp_path):
     old, new = (json.loads(each.read_text()) for each in (path, tmp_path / "again.json"))
     for name, part in old.pop("constraints").items():
         assert part.items() <= new["constraints"][name].items()
-    assert (old | {"version": 2}).items() <= new.items()
+    assert (old | {"version": 3}).items() <= new.items()
     assert (loaded.episodes_asked, loaded.strict, loaded.least_margin) == (5, False, None)
 
 
@@ -57,7 +57,7 @@ def test_a_report_of_format_version_1_opens(tmp_path):
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[]", "not a report"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "Upgrade"),
         (lambda text: text.replace('"expected_return"', '"x"'), "expected_return"),
         (lambda text: text.replace('"episodes": 50', '"episodes": 51'), "one entry per episode"),
         (lambda text: text.replace('"verdict": "', '"verdict": "un'), "verdict"),

@@ -95,7 +95,7 @@ def test_a_minari_dataset_gives_the_verdicts_of_its_run(tmp_path, monkeypatch):
         recorder.reset(seed=seed)
         while not any(recorder.step(recorder.action_space.sample())[2:4]):
             pass
-        live.append(env.get_wrapper_attr("_tracker").record.whole.cum_cost)
+        live.append(env.get_wrapper_attr("_judge").record.whole.cum_cost)
     with pytest.warns(UserWarning):  # noqa: PT030 - It asks for an author and the like.
         dataset = recorder.create_dataset("cartpole/test-v0", eval_env=gym.make("CartPole-v1"))
     assert min(live) == 0 < max(live)
@@ -171,7 +171,7 @@ def test_a_column_of_labels(written, tmp_path):
         tmp_path / "log.csv", "cmdp", budget=0, cost_fn=LabelCost("wet", "lava")
     )
     assert report.per_episode["cum_cost"].tolist() == [1, 0]
-    assert "The constraint names the label 'lava', but no episode produced it." in report.warnings
+    assert "names the label 'lava', but no episode produced it." in report.warnings[0]
 
 
 def test_a_crash_is_no_way_out_of_a_deadline():

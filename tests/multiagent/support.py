@@ -3,7 +3,7 @@
 import gymnasium as gym
 from pettingzoo import ParallelEnv
 
-from masa_like.multiagent import make_marl_env
+from masa_like import make_marl_env
 
 PAIR = ["player_0", "player_1"]
 CRASH, CALM = dict.fromkeys(PAIR, 1), dict.fromkeys(PAIR, 0)

@@ -5,10 +5,9 @@ import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
 import masa_like
-from masa_like import LabelCost, Report, evaluate, make_constraint
+from masa_like import LabelCost, Report, evaluate, make_constraint, make_marl_env
 from masa_like.errors import MasaLikeError, NoModelError
 from masa_like.evaluation import replay
-from masa_like.multiagent import make_marl_env
 from masa_like.shields import Shield
 from masa_like.testing import ConformanceError, check_environment
 from masa_like.video import read_sidecar

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from masa_like import make_constraint, make_env
+from masa_like import make_constraint, make_env, make_marl_env
 from masa_like.errors import InvalidTypeError, MasaLikeError
-from masa_like.multiagent import make_marl_env
 from tests.multiagent.support import CALM, CRASH
 
 GAMES = ["chicken", "bertrand", "inspection", "congestion", "public_goods"]
@@ -150,7 +149,7 @@ def test_only_a_game_needs_pettingzoo():
     code = """
 import sys; sys.modules["pettingzoo"] = None
 import masa_like, masa_like.testing
-from masa_like.multiagent import make_marl_env
+from masa_like import make_marl_env
 masa_like.make_env("colour_grid_world")
 make_marl_env("chicken")
 """

@@ -7,9 +7,8 @@ from gymnasium.spaces import Box
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from masa_like import compile_ltl, make_constraint
+from masa_like import compile_ltl, make_constraint, make_marl_env
 from masa_like.errors import MasaLikeError, MasaLikeWarning
-from masa_like.multiagent import make_marl_env
 from tests.logic.semantics import formulas, holds_finitely, text
 from tests.multiagent.support import Scripted, game_of, play
 

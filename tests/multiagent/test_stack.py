@@ -9,9 +9,8 @@ from mpe2 import simple_spread_v4
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
 
-from masa_like import LabelCost, make_constraint, make_env, register_env
+from masa_like import LabelCost, make_constraint, make_env, make_marl_env, register_env
 from masa_like.errors import MasaLikeError, MasaLikeWarning, NoModelError, ResetNeededError
-from masa_like.multiagent import make_marl_env
 from masa_like.plugins.registry import ENVIRONMENTS
 from masa_like.testing import check_environment
 from masa_like.wrappers import SauteWrapper
@@ -329,7 +328,7 @@ def test_the_task_shows_through_our_layers_and_cannot_be_replaced():
     assert env.cost_fn(env.label_fn(np.array([0, 1, 0, 1, 1]))) == 1.0
     assert list(env.bounds) == ["own/player_0", "own/player_1", "team"]
     for name in ("cost_fn", "budget", "cost_when", "signals", "horizon"):
-        with pytest.raises(MasaLikeError, match=f"Assigning {name} would change no verdict"):
+        with pytest.raises(MasaLikeError, match=f"Setting {name} here would change nothing"):
             setattr(env, name, 1)
 
 

@@ -432,10 +432,8 @@ def test_copies_of_the_stack_have_shields_of_their_own():
 
 
 def test_replacing_label_fn_under_a_shield_is_an_error():
-    env = car()
-    get_wrapped(env, LabelledEnv).label_fn = lambda obs: {"wall"} if obs[0] else set()
-    with pytest.raises(MasaLikeError, match="label_fn was replaced"):
-        rollout(env, [PUSH])
+    with pytest.raises(MasaLikeError, match="Setting label_fn"):
+        get_wrapped(car(), LabelledEnv).label_fn = lambda obs: set()
 
 
 @pytest.mark.parametrize(

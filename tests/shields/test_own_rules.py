@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from masa_like import LabelCost, MasaLikeError, evaluate, make_env, make_vec_env, register_env
+from masa_like.core.actions import as_action
 from masa_like.plugins.registry import ENVIRONMENTS
 from masa_like.shields import ActionFilter, ShieldRule
-from masa_like.shields.actions import as_action
 from tests.shields.test_look_ahead import (
     BRAKE,
     FULL_THROTTLE,

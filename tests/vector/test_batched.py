@@ -20,7 +20,7 @@ from masa_like import (
     make_env,
     make_vec_env,
 )
-from masa_like.wrappers.stack import Match, StackView
+from masa_like.stack.scan import Match, Stack
 from tests.support import random_model
 from tests.vector.support import AUTORESETS, assert_same, constraints, corridors, play
 
@@ -284,7 +284,7 @@ def test_the_first_call_must_reset_every_copy():
 
 def test_the_engine_leaves_finished_copies_as_they_ended():
     env = make_env(partial(maze, 0), CONSTRAINTS["all"], 6)
-    engine = StackView(env).batched(Match.INFOS)(30, np.random.default_rng(0))
+    engine = Stack(env).batched(Match.INFOS)(30, np.random.default_rng(0))
     plans = np.random.default_rng(1).integers(3, size=(8, 30))
     engine.reset()
     for batch in plans:
@@ -331,7 +331,7 @@ def test_shields_of_copies_at_different_steps_and_their_masks(autoreset):
 def test_a_shield_keeps_its_bound_against_the_worst_policy():
     risks = []
     for shield in (None, 0.04):
-        engine = StackView(make_env("media_streaming", shield=shield)).batched(Match.INFOS)(
+        engine = Stack(make_env("media_streaming", shield=shield)).batched(Match.INFOS)(
             10_000, np.random.default_rng(0)
         )
         engine.reset()

@@ -15,8 +15,8 @@ from masa_like import (
     make_vec_env,
 )
 from masa_like.envs.navigation import PointGoal1, goal_cost_fn, goal_label_fn, seek_goal
+from masa_like.stack.scan import Match, Stack
 from masa_like.vector.batched import BatchedVectorEnv
-from masa_like.wrappers.stack import Match, StackView
 from tests.vector.support import AUTORESETS, assert_same, corridors
 
 SEVERAL = {
@@ -128,7 +128,7 @@ def test_a_copy_is_drawn_as_the_single_environment_draws_it(name):
         "shield": 0 if "point" in name else None,
         "env_kwargs": {"render_mode": "rgb_array"},
     }
-    stack, single = StackView(make_env(name, **keywords)), make_env(name, **keywords)
+    stack, single = Stack(make_env(name, **keywords)), make_env(name, **keywords)
     engine = stack.batched(Match.EPISODES)(1, np.random.default_rng(0))
     single.unwrapped.np_random, action = (
         np.random.default_rng(0),

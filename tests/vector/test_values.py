@@ -11,8 +11,8 @@ import pytest
 from gymnasium import spaces
 
 from masa_like import LimitError, MasaLikeError, finished_episodes, make_env, make_vec_env
+from masa_like.core.snapshots import snapshot
 from masa_like.wrappers import OneHotObsWrapper, VecWrapper
-from masa_like.wrappers.snapshots import snapshot
 from tests.vector.support import assert_same, corridors
 
 STEPPED = ["sync", "async"]

@@ -14,17 +14,15 @@ from masa_like import (
     make_constraint,
     make_vec_env,
 )
-from masa_like.vector.wrapped import WrappedBatch
+from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.wrappers import (
     FlatInfoWrapper,
     FlattenDictObsWrapper,
-    LabelledEnv,
     LagrangianWrapper,
     NormWrapper,
     OneHotObsWrapper,
     RewardShapingWrapper,
     SauteWrapper,
-    get_wrapped,
 )
 from masa_like.wrappers.observations import one_hot
 from tests.vector.support import AUTORESETS, assert_same, constraints, corridor, play, seven_tenths
@@ -55,7 +53,6 @@ STACKS = {
         [
             partial(RewardShapingWrapper, impl="distance"),
             PUNISHED,
-            PENALISED,
             FlattenDictObsWrapper,
             NormWrapper,
             FlatInfoWrapper,
@@ -68,7 +65,7 @@ ACTIONS = np.random.default_rng(0).integers(2, size=(25, 4))
 def both(rule, wrappers, **keywords):
     make = partial(make_vec_env, corridor, RULES[rule], 5, num_envs=4, wrappers=wrappers)
     batched, sync = make(mode="batched", **keywords), make(mode="sync", **keywords)
-    assert isinstance(batched.unwrapped, WrappedBatch)
+    assert isinstance(batched.unwrapped, BatchedVectorEnv)
     return batched, sync
 
 
@@ -89,42 +86,44 @@ def test_a_masked_reset_within_episodes_and_a_shield():
         results = play(envs, ACTIONS[:3])
         results[-1][0][:] = 7  # The caller's own to change.
         results.append(envs.reset(options={"reset_mask": np.array([True, False, True, False])}))
-        masks = envs.action_masks(), envs.call("action_masks")
+        masks = envs.action_masks(), envs.get_attr("action_masks")
         return results, masks, [envs.step(batch) for batch in ACTIONS]
 
     assert_same(*map(script, both("cmdp", [PUNISHED, NormWrapper, FlatInfoWrapper], shield=0.0)))
 
 
 @pytest.mark.parametrize("autoreset", AUTORESETS)
-def test_programs_reach_each_copys_own_wrappers(autoreset, tmp_path):
+def test_get_attr_and_set_attr_give_what_they_do_on_sync_copies(autoreset):
     def script(envs):
         seen = [play(envs, ACTIONS[:7])]
         statistics = envs.get_attr("obs_rms")
-        seen += [[(own.mean.copy(), own.count) for own in statistics], envs.get_attr("multipliers")]
-        envs.set_attr("training", [True, False, True, True])
-        envs.set_attr("unsafe_reward", [None, -1.0, -2.0, -3.0])
-        if autoreset != "same_step":  # There, sync resets one copy before it steps the next.
-            envs.envs[3].obs_rms = statistics[2]
-        seen.append(play(envs, ACTIONS))
-        seen.append([own.var.copy() for own in statistics])
-        envs.envs[0].save(tmp_path / "statistics.json")
-        envs.call("load", tmp_path / "statistics.json")
-        return [*seen, play(envs, ACTIONS), envs.get_attr("clip_obs"), envs.get_attr("multipliers")]
+        seen.append([(own.mean.copy(), own.count) for own in statistics])
+        envs.set_attr("training", False)
+        envs.set_attr("unsafe_reward", -2.0)
+        envs.set_attr("obs_rms", statistics[::-1])
+        return [*seen, play(envs, ACTIONS), envs.get_attr("clip_obs"), envs.get_attr("training")]
 
-    stack = [PUNISHED, PENALISED, NormWrapper]
-    found, expected = map(script, both("cmdp", stack, autoreset_mode=autoreset))
+    found, expected = map(script, both("cmdp", [PUNISHED, NormWrapper], autoreset_mode=autoreset))
     assert not np.array_equal(expected[1][0][0], expected[1][1][0])
     assert_same(found, expected)
+
+
+def test_a_lagrangian_among_the_wrappers_is_the_vectors_own():
+    make = partial(make_vec_env, corridor, RULES["cmdp"], 5, num_envs=4, mode="batched")
+    inside = make(wrappers=[PENALISED, FlatInfoWrapper])
+    around = FlatInfoWrapper(PENALISED(make()))
+    assert_same(play(inside, ACTIONS), play(around, ACTIONS))
+    assert inside.get_attr("multipliers") == (around.env.multipliers,) * 4
 
 
 def test_what_exists_only_as_arrays_is_refused_and_not_stale():
     envs, sync = both("cmdp", NORMALISED)
     assert envs.get_attr("model")[3].n_states == 4
-    assert envs.call("cost_fn", {"bad"}) == sync.call("cost_fn", {"bad"})
+    assert envs.get_attr("cost_fn")[0] == sync.envs[0].cost_fn
     with pytest.raises(AttributeError, match="nothing"):
         envs.get_attr("nothing")
-    envs.set_attr("note", [1, 2, 3, 4])
-    assert envs.get_attr("note") == (1, 2, 3, 4)
+    with pytest.raises(InvalidValueError, match="mode='sync'"):
+        envs.set_attr("training", [True, False, True, True])
     for name in ("_state", "np_random", "step"):
         with pytest.raises(InvalidValueError, match="mode='sync'"):
             envs.get_attr(name)
@@ -164,30 +163,7 @@ def test_auto_follows_changes_in_the_users_own_functions(own, wrapper):
 )
 def test_auto_batches_a_task_that_is_only_data(task, is_batched):
     envs = make_vec_env(corridor, horizon=5, num_envs=2, wrappers=[OneHotObsWrapper], **task)
-    assert isinstance(envs, WrappedBatch) is is_batched
-
-
-def test_a_label_fn_that_is_set_inside_a_copy_is_not_ignored():
-    envs, _ = both("cmdp", NORMALISED)
-    envs.reset(seed=0)
-    get_wrapped(envs.envs[0], LabelledEnv).label_fn = lambda obs: {"bad"}
-    with pytest.raises(InvalidValueError, match="mode='sync'"):
-        envs.step(ACTIONS[0])
-
-
-@pytest.mark.filterwarnings("ignore:.*Nothing is rendered")
-@pytest.mark.parametrize("seed", [3, [4, 9, 2, 7]])
-def test_it_has_the_attributes_of_a_sync_vector(seed):
-    def script(envs):
-        play(envs, ACTIONS[:7], seed)
-        return [
-            *(envs.np_random_seed, envs.get_attr("np_random_seed")),
-            [type(each) for each in envs.np_random],
-            *(envs.render(), envs.call("render"), envs.metadata, envs.copy, envs.observation_mode),
-            [make().reset(seed=0)[0] for make in envs.env_fns],
-        ]
-
-    assert_same(*map(script, both("cmdp", [OneHotObsWrapper], autoreset_mode="same_step")))
+    assert isinstance(envs.unwrapped, BatchedVectorEnv) is is_batched
 
 
 class Doubled(OneHotObsWrapper):
@@ -215,7 +191,7 @@ def test_a_batch_is_one_hot_as_gymnasium_flattens_it():
 def test_a_navigation_task_stays_batched():
     make = partial(make_vec_env, "point_goal1", horizon=3, num_envs=2, autoreset_mode="same_step")
     wrapped, plain = make(wrappers=[SauteWrapper, FlatInfoWrapper]), make()
-    assert isinstance(wrapped, WrappedBatch)
+    assert isinstance(wrapped.unwrapped, BatchedVectorEnv)
     actions = np.random.default_rng(0).uniform(-1, 1, (5, 2, 2))
     for found, expected in zip(play(wrapped, actions), play(plain, actions), strict=True):
         assert found[0] in wrapped.observation_space

@@ -154,10 +154,8 @@ def test_copies_in_one_process_share(wrappers):
 
 @pytest.mark.parametrize("wrappers", STAYS_ON_EACH_COPY)
 def test_copies_in_workers_name_the_mend(wrappers):
-    envs = make_vec_env(**arguments(), num_envs=1, mode="async", wrappers=wrappers)
-    with pytest.warns(UserWarning), pytest.raises(InvalidValueError, match="wrap the vector"):  # noqa: PT030
-        envs.reset()
-    envs.close()
+    with pytest.raises(InvalidValueError, match="wrap the vector"):
+        make_vec_env(**arguments(), num_envs=1, mode="async", wrappers=wrappers)
 
 
 def test_the_list_api_shares_also_between_deep_copies():
@@ -177,29 +175,27 @@ def test_the_list_api_shares_also_between_deep_copies():
         LagrangianWrapper(envs)
 
 
-class WithASideTask(gym.Wrapper):
-    def __init__(self):
-        super().__init__(single(PENALISED))
-        self.side = single(PENALISED)
-
-    def reset(self, **how):
-        self.side.reset()
-        return self.env.reset(**how)
+def sharing(count):
+    """Return makers of copies that are all handed the first one's controller."""
+    first = single(PENALISED)
+    handed = partial(LagrangianWrapper, controller=first.controller)
+    return [lambda: first, *[partial(single, handed)] * (count - 1)]
 
 
-def test_only_the_layers_of_a_vectors_own_copies_share():
-    envs = gym.vector.SyncVectorEnv([WithASideTask] * 3)
+def test_the_copies_of_another_librarys_vector_share_only_what_they_are_handed():
+    envs = gym.vector.SyncVectorEnv(sharing(3))
     rewards = gym_rewards(envs)
-    for env in envs.envs:
-        check(rewards, env.env.multipliers, waits=True, in_turn=True)
-        assert env.side.multipliers == {"goal": 1, "heat": 1}
+    for multipliers in envs.get_attr("multipliers"):
+        check(rewards, multipliers, waits=True, in_turn=True)
+    apart = gym.vector.SyncVectorEnv([partial(single, PENALISED)] * 2)
+    assert apart.envs[0].controller is not apart.envs[1].controller
 
 
 def test_a_file_goes_between_a_vector_and_any_one_copy(tmp_path):
     trained = make_vec_env(**arguments(), num_envs=3, wrappers=[PENALISED])
     gym_rewards(trained)
     trained.save(tmp_path / "state.json")
-    envs = gym.vector.SyncVectorEnv([partial(single, PENALISED)] * 3)
+    envs = gym.vector.SyncVectorEnv(sharing(3))
     envs.envs[1].load(tmp_path / "state.json")
     envs.reset()
     assert list(envs.get_attr("multipliers")) == [trained.multipliers] * 3
@@ -218,7 +214,7 @@ def test_what_cannot_share_or_would_pay_twice_is_refused():
     with pytest.raises(InvalidValueError, match="differ in their bounds"):
         LagrangianWrapper(sync(budgets))
     with pytest.raises(InvalidValueError, match="differ in their bounds or in the settings"):
-        sync([partial(single, PENALISED), partial(single, LagrangianWrapper)]).reset()
+        VecWrapper([single(PENALISED), single(LagrangianWrapper)])
     for penalised in (sync([partial(single, PENALISED)]), PENALISED(sync([single]))):
         with pytest.raises(InvalidValueError, match="paid twice"):
             LagrangianWrapper(penalised)
@@ -247,7 +243,7 @@ class TestStableBaselines3:
         return pytest.importorskip("stable_baselines3.common.vec_env")
 
     def test_copies_of_a_dummy_vector_share(self, sb3):
-        venv = sb3.DummyVecEnv([partial(single, PENALISED)] * 3)
+        venv = sb3.DummyVecEnv(sharing(3))
         rewards = sb3_rewards(venv)
         for multipliers in venv.get_attr("multipliers"):
             check(rewards, multipliers, waits=False, in_turn=True)
@@ -268,10 +264,3 @@ class TestStableBaselines3:
         venv = sb3.VecNormalize(venv, norm_obs=False, norm_reward=False)
         check(sb3_rewards(venv), penalised.multipliers, waits=False)
         venv.close()
-
-    def test_copies_in_subprocesses_name_the_mend(self, sb3, capfd):
-        venv = sb3.SubprocVecEnv([partial(single, PENALISED)], "fork")
-        with pytest.raises((EOFError, ConnectionError)):
-            venv.reset()
-        venv.processes[0].join()
-        assert "LagrangianWrapper(SubprocVecEnv(...))" in capfd.readouterr().err

@@ -6,6 +6,7 @@ import pytest
 
 from masa_like import MasaLikeError, make_env, make_vec_env
 from masa_like._checks import keywords
+from masa_like.stack.scan import Stack
 from masa_like.wrappers import (
     ConstraintPersistentWrapper,
     CumulativeCostEnv,
@@ -16,7 +17,6 @@ from masa_like.wrappers import (
     ProbabilisticSafetyEnv,
     ReachAvoidEnv,
 )
-from masa_like.wrappers.settings import unused_settings
 from tests.support import Opaque, Scripted
 
 KINDS = CumulativeCostEnv, LTLfEnv, LTLSafetyEnv, PCTLEnv, ProbabilisticSafetyEnv, ReachAvoidEnv
@@ -55,11 +55,13 @@ def test_the_attributes_of_a_users_own_layers_stay_theirs():
 
 def test_what_is_set_on_another_librarys_wrapper_is_noticed():
     env = Opaque(Mine(make_env("colour_grid_world")))
-    assert list(unused_settings(env)) == []
+    assert list(map(str, Stack(env).unused_settings())) == []
     env.budget = 5
-    assert ["Opaque has a budget" in text for text in unused_settings(env)] == [True]
+    assert ["Opaque has a budget" in text for text in map(str, Stack(env).unused_settings())] == [
+        True
+    ]
     env.cost_when, env.max_step_cost = "blue", 2
-    assert len(list(unused_settings(env))) == 3
+    assert len(list(map(str, Stack(env).unused_settings()))) == 3
 
 
 class Old(gym.Env):

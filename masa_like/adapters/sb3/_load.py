@@ -17,14 +17,14 @@ from masa_like._files import StrPath
 from masa_like._gym import Env, is_wrapped
 from masa_like.adapters.sb3._plan import observation_wrappers
 from masa_like.errors import FileFormatError, InvalidValueError
-from masa_like.factory import make_env
+from masa_like.factory import Task, make_env
 from masa_like.policies.networks import WithNormaliser
 from masa_like.reports import runs
-from masa_like.training.saute import SauteWrapper
 from masa_like.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
+from masa_like.wrappers.saute import SauteWrapper
 
 
-def load(path: StrPath, env: Env | None = None) -> tuple[Env, Any]:
+def load(path: StrPath, env: Env | Task | None = None) -> tuple[Env, Any]:
     """Return an environment and a policy for `evaluate`, from what training saved.
 
     Loading runs code that is in the files, as they hold pickles. Load only what you trust.
@@ -32,7 +32,7 @@ def load(path: StrPath, env: Env | None = None) -> tuple[Env, Any]:
     Args:
         path: One seed's folder from `train`, or a .zip from a Stable-Baselines3 model's `save`.
             A model that was trained under `VecNormalize` needs that saved beside it.
-        env: The task to judge on, from `make_env`. For a run folder, it defaults to the run's own.
+        env: A `Task`, or a result of `make_env`. For a run folder, it defaults to the run's own.
 
     Returns:
         `env` inside the observation wrappers that the model was trained with, and the model with
@@ -43,8 +43,8 @@ def load(path: StrPath, env: Env | None = None) -> tuple[Env, Any]:
     settings = runs.Settings.load(file.parent) if is_run else None
     model, was_normalised = _read_model(file)
     normaliser = _read_normaliser(file) if was_normalised or is_run else None
-    if env is None:
-        env = _own_task(file, settings)
+    if env is None or isinstance(env, Task):
+        env = make_env(env or _own_task(file, settings))
     if settings is not None:
         env = _as_in_training(env, settings)
     env = _fitting(env, model, file)
@@ -100,14 +100,14 @@ def _read_normaliser(model: Path) -> VecNormalize:
     )
 
 
-def _own_task(file: Path, settings: runs.Settings | None) -> Env:
+def _own_task(file: Path, settings: runs.Settings | None) -> Task:
     if settings is None:
         raise InvalidValueError(f"{file} does not say what its task is. Pass the environment too.")
     if lost := settings.task.keys() & settings.not_data:
         raise InvalidValueError(
             f"The run's {', '.join(sorted(lost))} could not be saved. Pass the environment too."
         )
-    return make_env(**settings.task)
+    return Task.from_dict(settings.task)
 
 
 def _as_in_training(env: Env, settings: runs.Settings) -> Env:

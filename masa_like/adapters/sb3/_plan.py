@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, count, islice
 from typing import Any
 
 import gymnasium as gym
@@ -15,16 +16,15 @@ from stable_baselines3 import PPO, SAC
 from masa_like._checks import flag, known_keywords, merged, one_of, whole_number
 from masa_like._gym import Env, is_wrapped
 from masa_like.adapters.sb3._learner_options import learner_options
+from masa_like.core.episode import play
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
-from masa_like.factory import make_env
+from masa_like.factory import Task, make_env
 from masa_like.reports.runs import overridden_gains
-from masa_like.training.lagrangian import LagrangianWrapper
-from masa_like.training.normalising import NormWrapper
-from masa_like.training.saute import SauteWrapper
-from masa_like.vector import make_vec_env
+from masa_like.stack.scan import Stack
 from masa_like.vector.batched import BatchedVectorEnv
-from masa_like.vector.wrapped import WrappedBatch
-from masa_like.wrappers.stack import StackView
+from masa_like.wrappers.lagrangian import LagrangianWrapper
+from masa_like.wrappers.normalising import NormWrapper
+from masa_like.wrappers.saute import SauteWrapper
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "sac": SAC}
 _METHODS = ("lagrangian", "saute", "plain")
@@ -66,18 +66,17 @@ def observation_wrappers(space: spaces.Space[Any], method: str, options: Any) ->
     return wrappers
 
 
-def with_shield_penalty(task: Mapping[str, Any]) -> dict[str, Any]:
-    if task.get("shield") is None or task["shield"] is False:
-        return dict(task)
-    given = merged({}, "shield_kwargs", task.get("shield_kwargs"))
-    return {**task, "shield_kwargs": {"penalty": _SHIELD_PENALTY} | given}
+def with_shield_penalty(task: Task) -> Task:
+    if task.shield is None:
+        return task
+    return task.replace(shield_kwargs={"penalty": _SHIELD_PENALTY, **task.shield_kwargs})
 
 
-def planned(task: Mapping[str, Any], **given: Any) -> Training:
+def planned(task: Task, **given: Any) -> Training:
     """Check the keywords of `train`, and choose those that are None to suit the task."""
     algo = one_of("algo", given["algo"], ALGORITHMS)
-    with closing(make_env(**task)) as env:
-        stack = StackView(env)
+    with closing(make_env(task)) as env:
+        stack = Stack(env)
         method = given["method"]
         if method is None:
             method = "lagrangian" if stack.shield is None else "plain"
@@ -86,11 +85,11 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
         wrappers = observation_wrappers(env.observation_space, method, options)
         horizon, finite = stack.spec.horizon or 1, False
         with suppress(NoModelError):
-            finite = stack.finite.task is not None
-    with closing(make_vec_env(**with_wrappers(task, wrappers), num_envs=1)) as envs:
-        batched = isinstance(envs.unwrapped, BatchedVectorEnv | WrappedBatch)
+            finite = stack.view.task is not None
+    with closing(with_wrappers(task, wrappers).make_vec(1)) as envs:
+        batched = isinstance(envs.unwrapped, BatchedVectorEnv)
         # `evaluate` steps a stack that has wrappers, which takes far longer.
-        judged_in_batches = isinstance(envs.unwrapped, BatchedVectorEnv)
+        judged_in_batches = batched and not (wrappers or task.wrappers)
 
     def chosen(name: str, default: int) -> int:
         return default if given[name] is None else whole_number(name, given[name])
@@ -119,8 +118,8 @@ def planned(task: Mapping[str, Any], **given: Any) -> Training:
     )
 
 
-def with_wrappers(task: Mapping[str, Any], wrappers: list[Any]) -> dict[str, Any]:
-    return {**task, "wrappers": [*task.get("wrappers", ()), *wrappers]}
+def with_wrappers(task: Task, wrappers: list[Any]) -> Task:
+    return task.replace(wrappers=[*task.wrappers, *wrappers])
 
 
 def _check_stack(env: Env, algo: str) -> None:
@@ -166,12 +165,8 @@ def _method_options(method: str, given: Any, env: Env) -> dict[str, Any]:
 
 def _below_any_reward(env: Env) -> float:
     """Return a reward below those of random actions, by as much as the largest of them."""
-    env.reset(seed=0)
     env.action_space.seed(0)
-    rewards = []
-    for _ in range(_PROBE_STEPS):
-        _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-        rewards.append(float(reward))
-        if terminated or truncated:
-            env.reset()
+    episodes = (play(env, lambda *_: env.action_space.sample(), None if n else 0) for n in count())
+    steps = (step for step in chain.from_iterable(episodes) if step.action is not None)
+    rewards = [float(step.reward) for step in islice(steps, _PROBE_STEPS)]
     return min(*rewards, 0.0) - (max(map(abs, rewards)) or 1.0)

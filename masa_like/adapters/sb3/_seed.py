@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,19 +25,18 @@ from masa_like.adapters.sb3._plan import ALGORITHMS, Training, observation_wrapp
 from masa_like.adapters.sb3._vec_env import SB3VecEnv
 from masa_like.errors import InvalidValueError
 from masa_like.evaluation import evaluate
-from masa_like.factory import make_env
+from masa_like.factory import Task
 from masa_like.reports import runs
 from masa_like.reports.report import Report
-from masa_like.training.lagrangian import LagrangianWrapper
-from masa_like.training.multipliers import Penaliser
-from masa_like.vector import make_vec_env
+from masa_like.wrappers.lagrangian import LagrangianWrapper
+from masa_like.wrappers.multipliers import Penaliser
 
 
 @dataclass(frozen=True)
 class SeedRun:
     """Everything that one seed needs, so that a worker can run it."""
 
-    task: Mapping[str, Any]
+    task: Task
     training: Training
     settings: runs.Settings
     folder: Path
@@ -48,8 +47,6 @@ class SeedRun:
             with closing(self._vector()) as venv:
                 self._learn(self._learner(venv), venv, on_write)
             report = self._judged(self.task, self.training.episodes)
-            if not self.settings.not_data:  # `masa-like replay` makes the task from this.
-                report = replace(report, setup={**report.setup, "task": self.settings.task})
             report.save(self.folder / runs.REPORT)
             if self.video:
                 self._judged(with_video(self.task, self.folder), 1)
@@ -57,13 +54,12 @@ class SeedRun:
 
     def _vector(self) -> VecNormalize:
         training = self.training
-        with closing(make_env(**self.task)) as env:
+        with closing(self.task.make()) as env:
             seen = observation_wrappers(
                 env.observation_space, training.method, training.method_kwargs
             )
-        envs: Any = make_vec_env(
-            **with_wrappers(self.task, seen), num_envs=training.num_envs, autoreset_mode="same_step"
-        )
+        task = with_wrappers(self.task, seen)
+        envs: Any = task.make_vec(training.num_envs, autoreset_mode="same_step")
         if training.method == "lagrangian":
             envs = LagrangianWrapper(envs, **training.method_kwargs)
         space = envs.single_observation_space
@@ -121,9 +117,9 @@ class SeedRun:
             penaliser.save(self.folder / runs.MULTIPLIERS)
         curve.write()
 
-    def _judged(self, task: Mapping[str, Any], episodes: int) -> Report:
+    def _judged(self, task: Task, episodes: int) -> Report:
         """Judge the model as it was saved, which is what will be run."""
-        with closing(make_env(**task)) as env:
+        with closing(task.make()) as env:
             return evaluate(
                 *load(self.folder, env),
                 episodes=episodes,
@@ -132,13 +128,9 @@ class SeedRun:
             )
 
 
-def with_video(task: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    return {
-        **task,
-        "record_video": True,
-        "video_folder": folder,
-        "video_kwargs": {"overlay": True, "name_prefix": "policy"},
-    }
+def with_video(task: Task, folder: Path) -> Task:
+    settings = {"overlay": True, "name_prefix": "policy"}
+    return task.replace(record_video=True, video_folder=folder, video_kwargs=settings)
 
 
 def taken(folder: Path) -> InvalidValueError:

@@ -10,7 +10,7 @@ from masa_like._gym import get_wrapped
 from masa_like.adapters.sb3._vec_env import SB3VecEnv
 from masa_like.constraints.monitor import Info
 from masa_like.core import infos
-from masa_like.training.multipliers import Penaliser
+from masa_like.wrappers.multipliers import Penaliser
 
 
 class Tally:

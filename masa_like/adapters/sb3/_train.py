@@ -1,7 +1,7 @@
 """`train`: Stable-Baselines3 within a constraint, over several seeds."""
 
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from importlib.metadata import version
@@ -12,13 +12,13 @@ import gymnasium as gym
 
 from masa_like._checks import flag, whole_number
 from masa_like._files import StrPath
-from masa_like.adapters.sb3._as_data import as_data
 from masa_like.adapters.sb3._plan import planned, with_shield_penalty
 from masa_like.adapters.sb3._progress import Progress
 from masa_like.adapters.sb3._seed import SeedRun, taken, with_video
 from masa_like.adapters.sb3._workers import run_on
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError
-from masa_like.factory import make_env
+from masa_like.factory import Task
+from masa_like.factory.as_data import Description
 from masa_like.factory.base_env import EnvChoice, entry_for
 from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice
@@ -30,7 +30,7 @@ _LIBRARIES = ("masa-like", "stable-baselines3", "torch", "gymnasium", "numpy")
 
 
 def train(
-    name: EnvChoice,
+    name: EnvChoice | Task,
     constraint: ConstraintChoice | None = None,
     horizon: int | None = None,
     *,
@@ -56,7 +56,7 @@ def train(
     What is None is chosen to suit the task, and written to the settings.
 
     Args:
-        name: As for `make_vec_env`: a name, or a function that makes an environment.
+        name: As for `make_vec_env`: a `Task`, a name, or a function that makes an environment.
         constraint: As for `make_env`.
         horizon: As for `make_env`.
         out: The folder for the seeds' folders.
@@ -87,10 +87,7 @@ def train(
         if folder.exists():
             raise taken(folder)
     _check_name(name)
-    if isinstance(wrappers := make_env_keywords.get("wrappers"), Iterator):
-        make_env_keywords["wrappers"] = list(wrappers)  # The task is made more than once.
-    task = {"name": name, "constraint": constraint, "horizon": horizon, **make_env_keywords}
-    task = with_shield_penalty({key: value for key, value in task.items() if value is not None})
+    task = with_shield_penalty(Task(name, constraint, horizon, **make_env_keywords))
     training = planned(
         task,
         algo=algo,
@@ -103,9 +100,10 @@ def train(
         deterministic=deterministic,
     )
     if flag("video", video):  # Learn now, and not in an hour, that the task cannot be drawn.
-        make_env(**with_video(task, Path(out))).close()
-    not_data: list[str] = []
-    stored = as_data(task, not_data), as_data(vars(training), not_data)
+        with_video(task, Path(out)).make().close()
+    parts = task.describe(), Description(vars(training))
+    stored = parts[0].data, parts[1].data
+    not_data = [key for each in parts for key in each.not_data]
     versions = {each: version(each) for each in _LIBRARIES} | {"python": platform.python_version()}
     jobs = [
         SeedRun(
@@ -125,7 +123,8 @@ def train(
                 Path(out).rmdir()
 
 
-def _check_name(name: EnvChoice) -> None:
+def _check_name(name: EnvChoice | Task) -> None:
+    name = name.name if isinstance(name, Task) else name
     if isinstance(name, gym.Env):
         raise InvalidTypeError(
             "train makes many copies of its task, so it takes the arguments of make_env, and not "

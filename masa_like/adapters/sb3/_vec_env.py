@@ -18,17 +18,14 @@ from masa_like.adapters.sb3._copy_info import lazy_info, lazy_infos
 from masa_like.constraints.constraint import Bound
 from masa_like.core.infos import UNJUDGED, InfoDict, totals_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.training.lagrangian import VectorLagrangian
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.vector.rows import info_of, rows_of
 from masa_like.vector.stepped import AsyncEnv
-from masa_like.vector.values import without_tensors
-from masa_like.vector.wrapped import WrappedBatch
-from masa_like.wrappers.flat_info import VectorFlatInfo
+from masa_like.wrappers.copies import without_tensors
+from masa_like.wrappers.vector_base import CopiesWrapper, copies_have, copies_of
 
-_BATCHED = BatchedVectorEnv, WrappedBatch
 # Other classes may ignore `reset_mask`, and then cut every copy's episode short.
-_HEED_RESET_MASK = (AsyncEnv, SyncVectorEnv, VectorFlatInfo, VectorLagrangian, *_BATCHED)
+_HEED_RESET_MASK = (AsyncEnv, SyncVectorEnv, BatchedVectorEnv, CopiesWrapper)
 _CUT = "TimeLimit.truncated"
 
 
@@ -75,7 +72,7 @@ class SB3VecEnv(VecEnv):
         self._base: Any = envs.unwrapped
         self._is_batched = isinstance(self._base, BatchedVectorEnv)
         # Other classes may reuse the arrays of their infos, so these are read at once.
-        self._is_lazy = is_known and isinstance(self._base, _BATCHED)
+        self._is_lazy = is_known and self._is_batched
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     @property
@@ -127,26 +124,25 @@ class SB3VecEnv(VecEnv):
         return self.venv.render() or ()
 
     def has_attr(self, attr_name: str) -> bool:
-        if not self._is_batched:
-            return all(self._base.call("has_wrapper_attr", attr_name))
-        if attr_name == "action_masks":
-            return self._base._engine.shield is not None
-        return hasattr(self._base, attr_name)
+        return copies_have(self.venv if self._is_batched else self._base, attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        # Asked first, as a call of what is not there would stop async workers.
         if not self.has_attr(attr_name):
             raise AttributeError(f"The copies of {self.venv} have no attribute {attr_name!r}.")
-        if self._is_batched:
-            single = f"single_{attr_name}"
-            name = single if hasattr(self._base, single) else attr_name
-            values = [getattr(self._base, name)] * self._base.num_envs
-        else:
+        if not self._is_batched:
             values = self._base.call("get_wrapper_attr", attr_name)
+        elif attr_name in ("observation_space", "action_masks"):
+            own = self.observation_space if "space" in attr_name else self._base.action_masks
+            values = [own] * self.num_envs
+        else:
+            values = copies_of(self.venv).get_attr(attr_name)
         return [values[copy] for copy in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        if self._is_batched and indices is None:
+            copies_of(self.venv).set_attr(attr_name, value)
+        else:
+            self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
@@ -154,8 +150,6 @@ class SB3VecEnv(VecEnv):
         copies = list(self._get_indices(indices))
         if method_name == "action_masks":
             return list(self._base.action_masks()[copies])
-        if isinstance(self._base, WrappedBatch):
-            return [self._base.call_copy(copy, method_name, *args, **kwargs) for copy in copies]
         if isinstance(self._base, SyncVectorEnv):
             methods = (self._base.envs[copy].get_wrapper_attr(method_name) for copy in copies)
             return [method(*args, **kwargs) for method in methods]
@@ -172,8 +166,9 @@ class SB3VecEnv(VecEnv):
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
         # The copies are alike, so one that is at hand or newly built speaks for all.
-        if isinstance(self._base, _BATCHED):
-            found = is_wrapped(self._base._single, wrapper_class)
+        if self._is_batched:
+            singles = (getattr(layer, "single", None) for layer in layers(self.venv))
+            found = any(is_wrapped(each, wrapper_class) for each in (*singles, self._base._single))
         elif isinstance(self._base, SyncVectorEnv):
             found = is_wrapped(self._base.envs[0], wrapper_class)
         else:

@@ -16,7 +16,7 @@ _CELL = 13
 _GRID = _WIDTH - _MARGIN - SHOWN_ROUNDS * _CELL
 
 
-class Scene(NamedTuple):
+class GameScene(NamedTuple):
     name: str
     rounds: int
     summary: str
@@ -35,7 +35,7 @@ class _Row(NamedTuple):
     cells: list[tuple[int, float]]
 
 
-def _rows(scene: Scene) -> list[_Row]:
+def _rows(scene: GameScene) -> list[_Row]:
     history, players = scene.history, len(scene.action_names)
     moves, rewards, _ = history[-1] if history else ((), (), False)
     rows = []
@@ -54,11 +54,11 @@ def _rows(scene: Scene) -> list[_Row]:
     return rows
 
 
-def _is_unsafe(scene: Scene) -> bool:
+def _is_unsafe(scene: GameScene) -> bool:
     return bool(scene.history) and scene.history[-1][2]
 
 
-def as_text(scene: Scene) -> str:
+def as_text(scene: GameScene) -> str:
     heading = [f"{scene.name}, round {scene.rounds}", scene.summary, "UNSAFE" * _is_unsafe(scene)]
     lines = [": ".join(filter(None, heading))]
     for row in _rows(scene):
@@ -69,7 +69,7 @@ def as_text(scene: Scene) -> str:
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
-def draw(scene: Scene) -> NDArray[np.uint8]:
+def draw(scene: GameScene) -> NDArray[np.uint8]:
     from PIL import Image, ImageDraw
 
     from masa_like.envs._drawing import style

@@ -13,7 +13,7 @@ from pettingzoo import ParallelEnv
 from masa_like._checks import checked_index, one_of, real_number
 from masa_like.envs import _human
 from masa_like.envs.agents import check_actions
-from masa_like.envs.games._picture import SHOWN_ROUNDS, Round, Scene, as_text, draw
+from masa_like.envs.games._picture import SHOWN_ROUNDS, GameScene, Round, as_text, draw
 from masa_like.errors import InvalidValueError, ResetNeededError
 from masa_like.labels import Labels
 
@@ -175,7 +175,7 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         if self.render_mode is None:
             gym.logger.warn("Nothing is rendered. Pass env_kwargs={'render_mode': 'rgb_array'}.")
             return None
-        scene = Scene(
+        scene = GameScene(
             self.metadata["name"], self._rounds, self._summary(), self._action_names, self._history
         )
         if self.render_mode != "human":

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from masa_like._arrays import EVERY, Floats
 from masa_like._checks import as_seed
 from masa_like._gym import ResetOptions
+from masa_like.core.actions import as_action
 from masa_like.core.dynamics import BatchDynamics, Simulator
 from masa_like.envs._rendering import Rendering
 from masa_like.envs.navigation import _kernels as fields
@@ -18,7 +19,6 @@ from masa_like.envs.navigation._dynamics import PointDynamics, refuse_options
 from masa_like.envs.navigation._labels import circle_label_fn, goal_label_fn
 from masa_like.errors import NoModelError, ResetNeededError
 from masa_like.labels import LabelFn, Labels
-from masa_like.shields.actions import as_action
 
 _TRAIL = 250  # Steps.
 _BORDER = 0.4

@@ -9,6 +9,7 @@ from masa_like._gym import Env, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.constraints.table import MonitorTable
 from masa_like.core.dynamics import BatchDynamics
+from masa_like.core.shield_rule import ShieldRule
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.navigation._dynamics import PointDynamics
 from masa_like.envs.navigation._env import PointEnv
@@ -16,7 +17,6 @@ from masa_like.envs.navigation._kernels import OFFSET, kernels
 from masa_like.envs.navigation._labels import circle_cost_fn, goal_cost_fn
 from masa_like.errors import InfeasibleError, InvalidValueError, LimitError, NoModelError
 from masa_like.labels import TERMINATED, Labels
-from masa_like.shields.rule import ShieldRule
 
 # What the discrete substeps add to the distance that a coasting robot strays from its segment.
 _STRAY, _STRAY_PER_STEP = 5e-4, 1.6e-6

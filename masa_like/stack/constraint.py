@@ -1,0 +1,271 @@
+"""The wrappers that run constraints: one class for any, and one for each built-in kind."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped, is_wrapped
+from masa_like.constraints import Constraint
+from masa_like.constraints.accumulators import cmdp, prob
+from masa_like.constraints.ltl_safety import ltl_safety
+from masa_like.constraints.ltlf import ltlf
+from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.options import (
+    ConstraintFactory,
+    build_constraint,
+)
+from masa_like.constraints.pctl import pctl
+from masa_like.constraints.reach_avoid import reach_avoid
+from masa_like.core import infos
+from masa_like.core.judge import Judge
+from masa_like.core.observation import AutomatonObservation
+from masa_like.core.spec import SafetySpec
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
+from masa_like.labels import CostFn
+from masa_like.stack.base import RecordedWrapper
+from masa_like.stack.labelled import LabelledEnv
+
+
+class BaseConstraintEnv(RecordedWrapper):
+    """Runs a constraint's monitor on a `LabelledEnv`, and puts each cost in `info["cost"]`.
+
+    It refuses a step unless an episode is running, so no state goes unseen.
+
+    Args:
+        env: An environment with a `LabelledEnv` among its layers.
+        constraint: A result of `make_constraint`.
+    """
+
+    # The `Task` that made the stack, unless it was built by hand.
+    _own_task: object
+
+    def __getstate__(self) -> dict[str, object]:
+        """A task may hold a lambda that made the stack, which a copy of it has no need of."""
+        state = vars(self).copy()
+        if not getattr(state.get("_own_task"), "pickles", False):
+            state.pop("_own_task", None)
+        return state
+
+    def __init__(self, env: Env, constraint: Constraint) -> None:
+        if not isinstance(constraint, Constraint):
+            raise InvalidTypeError(
+                f"constraint must be a result of make_constraint(...), not {constraint!r}."
+            )
+        self._attach(env, ConstraintSet(constraint), {"constraint": constraint})
+
+    def _attach(self, env: Env, constraints: ConstraintSet, arguments: Mapping[str, Any]) -> None:
+        RecordedWrapper.__init__(self, env, **arguments)
+        labelled = get_wrapped(env, LabelledEnv)
+        if labelled is None:
+            raise InvalidValueError(
+                f"{type(self).__name__} reads labels. Wrap the environment in LabelledEnv first."
+            )
+        if is_wrapped(env, BaseConstraintEnv):
+            raise InvalidValueError(
+                "The environment already has a constraint, whose verdict a second would hide. "
+                "For several at once, give make_env a dict of make_constraint(...) results."
+            )
+        if any(part._agents for part in constraints.parts):
+            raise InvalidTypeError("agents= is for several agents. Use make_marl_env.")
+        self._own__constraint = constraints.given
+        self._judge = Judge.of(SafetySpec(labelled._serve(constraints), constraints, None))
+        self._info_reader = infos.InfoReader(constraints)
+        self._automaton = constraints.only_automaton
+        self._automata = AutomatonObservation(env.observation_space, constraints)
+        if self._automata.positions:
+            self.observation_space = self._automata.space
+        self._has_automata = bool(constraints.automata)
+
+    @property
+    def constraint_type(self) -> str:
+        """The kind of constraint, such as "cmdp"."""
+        return self._judge.constraints.type
+
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
+        judge = self._judge
+        judge.running = False
+        obs, info = self.env.reset(seed=seed, options=options)
+        info["cost"] = judge.begin(obs, infos.labels_in(info), info)
+        if self._automaton is not None:
+            info["automaton_state"] = judge.memories[self._automaton]
+        return self._automata.join(obs, judge.memories), info
+
+    def step(self, action: Any) -> StepResult:
+        judge = self._judge
+        if not judge.running:
+            raise ResetNeededError
+        judge.running = False  # Stays so if anything below raises.
+        obs, reward, terminated, truncated, info = result = self.env.step(action)
+        labels = info["labels"] if "labels" in info else infos.labels_in(info)
+        info["cost"] = judge.enter(obs, labels, info, terminated)
+        judge.running = not (terminated or truncated)
+        if not self._has_automata:
+            return result
+        if self._automaton is not None:
+            info["automaton_state"] = state = judge.memories[self._automaton]
+            if type(obs) is int and (stride := self._automata.stride):
+                # What `join` gives, without the call.
+                return obs + stride * state, reward, terminated, truncated, info
+        return self._automata.join(obs, judge.memories), reward, terminated, truncated, info
+
+
+class JointConstraintEnv(BaseConstraintEnv):
+    """Runs several named constraints at once. `info["cost"]` is the sum of their costs.
+
+    Args:
+        env: An environment with a `LabelledEnv` among its layers.
+        constraints: Results of `make_constraint`, by name.
+    """
+
+    def __init__(self, env: Env, constraints: Mapping[str, Constraint]) -> None:
+        self._attach(env, ConstraintSet(constraints), {"constraints": dict(constraints)})
+
+
+if TYPE_CHECKING:
+    from masa_like.logic import DFA
+
+_WRAPPER_OF: dict[ConstraintFactory, type[BaseConstraintEnv]] = {}
+
+
+class _BuiltInConstraintEnv(BaseConstraintEnv):
+    _kind: ClassVar[tuple[str, ConstraintFactory]]
+
+    def __init_subclass__(cls, factory: ConstraintFactory | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if factory is not None:
+            cls._kind = factory.__name__, factory
+            _WRAPPER_OF[factory] = cls
+
+    def _build(self, env: Env, **options: Any) -> None:
+        given = {name: value for name, value in options.items() if value is not None}
+        self._attach(env, ConstraintSet(build_constraint(*self._kind, given)), given)
+
+
+def constrain(env: Env, constraints: ConstraintSet) -> BaseConstraintEnv:
+    """Wrap `env` in the class that a stack built by hand has for these constraints."""
+    if constraints.named:
+        return JointConstraintEnv(env, constraints)
+    (constraint,) = constraints.parts
+    origin = constraint._origin
+    if origin is None or origin.factory not in _WRAPPER_OF:
+        return BaseConstraintEnv(env, constraint)
+    # The class's own constructor would build the constraint a second time.
+    wrapper = object.__new__(_WRAPPER_OF[origin.factory])
+    wrapper._attach(env, constraints, {**origin.options, "known_labels": constraint._known_labels})
+    return wrapper
+
+
+class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
+    """The `cmdp` constraint: an episode's total cost is at most `budget`.
+
+    The cost is `cost_fn(labels)`, 1 where the formula `cost_when` holds, or the environment's own
+    `info[cost_key]`. A step that costs more than `max_step_cost` is an error.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        cost_fn: CostFn | None = None,
+        budget: float | None = None,
+        *,
+        cost_key: str | None = None,
+        cost_when: str | None = None,
+        max_step_cost: float | None = None,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        costs = {"cost_fn": cost_fn, "cost_key": cost_key, "cost_when": cost_when}
+        limits = {"budget": budget, "max_step_cost": max_step_cost}
+        self._build(env, **costs, **limits, known_labels=known_labels)
+
+
+class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
+    """The `prob` constraint: at most a fraction `alpha` of the states seen have a cost."""
+
+    def __init__(
+        self,
+        env: Env,
+        cost_fn: CostFn | None = None,
+        alpha: float | None = None,
+        *,
+        cost_when: str | None = None,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        self._build(
+            env, cost_fn=cost_fn, cost_when=cost_when, alpha=alpha, known_labels=known_labels
+        )
+
+
+class ReachAvoidEnv(_BuiltInConstraintEnv, factory=reach_avoid):
+    """The `reach_avoid` constraint: `reach_label` comes strictly before any `avoid_label`."""
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        reach_label: str,
+        avoid_label: str,
+        alpha: float = 0.0,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        labels = {"reach_label": reach_label, "avoid_label": avoid_label}
+        self._build(env, **labels, alpha=alpha, known_labels=known_labels)
+
+
+class LTLSafetyEnv(_BuiltInConstraintEnv, factory=ltl_safety):
+    """The `ltl_safety` constraint: a safety `formula`, or a `dfa`, is never violated.
+
+    The automaton's state joins the observation as `obs_type` says.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        dfa: "DFA | None" = None,
+        obs_type: str = "auto",
+        *,
+        formula: str | None = None,
+        alpha: float = 0.0,
+        sticky_cost: bool = False,
+        on_termination: str = "forgive",
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        options: dict[str, Any] = {"alpha": alpha, "obs_type": obs_type, "sticky_cost": sticky_cost}
+        options |= {"on_termination": on_termination, "known_labels": known_labels}
+        self._build(env, formula=formula, dfa=dfa, **options)
+
+
+class LTLfEnv(_BuiltInConstraintEnv, factory=ltlf):
+    """The `ltlf` constraint: `formula` holds of the episode as a finite trace.
+
+    The automaton's state joins the observation as `obs_type` says.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        formula: str,
+        alpha: float = 0.0,
+        obs_type: str = "auto",
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        self._build(env, formula=formula, alpha=alpha, obs_type=obs_type, known_labels=known_labels)
+
+
+class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
+    """The `pctl` constraint: a `formula` in PRISM's syntax, such as `P<=0.01 [ F "lava" ]`.
+
+    Without a formula, the chance of any cost from `cost_fn` is at most `alpha`.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        cost_fn: CostFn | None = None,
+        alpha: float | None = None,
+        *,
+        formula: str | None = None,
+        cost_when: str | None = None,
+        known_labels: Iterable[str] | None = None,
+    ) -> None:
+        costs = {"cost_fn": cost_fn, "cost_when": cost_when}
+        self._build(env, formula=formula, **costs, alpha=alpha, known_labels=known_labels)

@@ -1,0 +1,255 @@
+"""The one scan of a wrapper stack, for everything that takes an `env`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from enum import IntEnum
+from functools import cached_property, partial
+from itertools import product, takewhile
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+
+from masa_like._checks import keywords
+from masa_like._gym import Env, get_wrapped, is_wrapped, layers
+from masa_like.batch.engine import Engine
+from masa_like.batch.finite import FiniteDynamics
+from masa_like.constraints.monitor import Automaton
+from masa_like.constraints.named import ConstraintSet, FiniteTask
+from masa_like.core import infos
+from masa_like.core.doubts import Doubt
+from masa_like.core.dynamics import BatchDynamics, Simulator
+from masa_like.core.labeller import Labeller
+from masa_like.core.shield_rule import ShieldRule
+from masa_like.core.tabulation import tabulated
+from masa_like.envs import TabularEnv
+from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
+from masa_like.labels import as_cost
+from masa_like.policies.view import FiniteView
+from masa_like.stack.base import Effect, effect_of, require_neutral
+from masa_like.stack.constraint import BaseConstraintEnv
+from masa_like.stack.labelled import LabelledEnv
+from masa_like.stack.monitors import ConstraintMonitor, RewardMonitor
+from masa_like.stack.settings import KEYWORDS
+from masa_like.stack.time_limit import horizon_of
+
+
+class Match(IntEnum):
+    """How much of a stack's behaviour the batched engine has to reproduce."""
+
+    EPISODES = 1
+    STEPS = 2
+    INFOS = 3
+
+
+class Stack:
+    """What a stack is made of. Analyses raise `NoModelError` with why they do not apply.
+
+    Attributes:
+        task: The `Task` that made it, or None if it was built by hand.
+        spec: The labeller, the constraints and the horizon.
+        judge: The running episode.
+        automata: How the automata join the observation.
+        meter: The `RewardMonitor`, if there is one.
+        shield: The rule of the shield, if there is one.
+        layers: Every layer, outermost first.
+    """
+
+    def __init__(self, env: Env) -> None:
+        self.env, self.layers = env, list(layers(env))
+        if not isinstance(env, gym.Env) and hasattr(env, "possible_agents"):
+            raise NoModelError(
+                "There are no shields or exact answers for several agents yet. Use evaluate() on "
+                "a result of make_marl_env, to estimate the metrics from episodes."
+            )
+        source = get_wrapped(env, BaseConstraintEnv) if isinstance(env, gym.Env) else None
+        labelled = get_wrapped(source, LabelledEnv)
+        if source is None or labelled is None:
+            raise InvalidTypeError(
+                "Expected a single environment with a constraint, as make_env returns, "
+                f"not {env!r}."
+            )
+        self.labelled, self._monitor = labelled, get_wrapped(env, ConstraintMonitor)
+        self._outside = list(takewhile(lambda layer: layer is not source, self.layers))[::-1]
+        self._between = list(takewhile(lambda layer: layer is not labelled, layers(source.env)))
+        self.judge, self.automata = source._judge, source._automata
+        self.constrained, self.spec = source, replace(self.judge.spec, horizon=horizon_of(env))
+        self.meter = get_wrapped(env, RewardMonitor)
+        self.task: Any = getattr(source, "_own_task", None)
+        self.shield: ShieldRule | None = next(
+            (x._rule for x in self._outside if getattr(x, "_effect", None) is Effect.SHIELDS),
+            None,
+        )
+
+    def info_reader(self) -> infos.InfoReader:
+        if self._monitor is None:
+            raise InvalidValueError(
+                "The stack writes no info['constraint']. Put ConstraintMonitor inside it."
+            )
+        return infos.InfoReader(self.spec.constraints)
+
+    @cached_property
+    def finite(self) -> FiniteTask:
+        """The finite task of the layers up to and including the constraint."""
+        require_neutral(self._between)
+        return self.spec.task_on(self.labelled._base_model())
+
+    @cached_property
+    def view(self) -> FiniteView:
+        """That task as a policy sees it, through the layers outside the constraint."""
+        return FiniteView(self.finite, self.env.observation_space, self.automata, self.observers)
+
+    @cached_property
+    def observers(self) -> tuple[Callable[[Any], Any], ...]:
+        """The maps from the constraint's observation to the policy's, if no layer does more."""
+        observers = []
+        returns_counted = shielded = False
+        for layer in self._outside:
+            effect = effect_of(layer)
+            returns_counted |= layer is self.meter
+            if effect is Effect.OBSERVES:
+                observers.append(layer._get_obs)
+            elif type(layer) is gym.wrappers.FlattenObservation:
+                observers.append(layer.observation)
+            elif effect is Effect.SHIELDS and not shielded:
+                shielded = True
+            elif not _is_bystander(layer, returns_counted):
+                require_neutral([layer])
+        if horizon_of(self._monitor or self.env) != self.spec.horizon:
+            raise NoModelError(
+                "A TimeLimit outside ConstraintMonitor ends episodes before they get a verdict. "
+                "Pass the limit as horizon= instead."
+            )
+        return tuple(observers)
+
+    def own_dynamics(self, num_envs: int) -> BatchDynamics:
+        """Return copies of a `Simulator`, with the stack's labels, if no layer may change it."""
+        base = self.env.unwrapped
+        if not isinstance(base, Simulator):
+            raise NoModelError(f"{type(base).__name__} has no batched dynamics of its own.")
+        if self.spec.labeller.label_fn is not base.own_label_fn:
+            raise NoModelError("The labels are not the environment's own.")
+        require_neutral(self._between)
+        require_neutral(takewhile(lambda layer: layer is not base, layers(self.labelled.env)))
+        dynamics = _labelled_copies(base, self.spec.labeller, num_envs)
+        for part in self.spec.constraints.parts:
+            if callable(part.cost_fn) and not isinstance(part.monitor, Automaton):
+                tabulated("cost_fn", part.cost_fn, dynamics.letters, as_cost)
+        if self.spec.constraints.monitor.reads_info:
+            raise NoModelError("The constraint reads `info`, which only single environments have.")
+        return dynamics
+
+    def unused_settings(self) -> Iterator[Doubt]:
+        """Doubt what was set on others' wrappers, and only looks like a part of the task."""
+        source, real = self.constrained, dict[str, object]()
+        for origin in filter(None, (part._origin for part in self.spec.constraints.parts)):
+            real |= {name: origin.options.get(name) for name in keywords(origin.factory)}
+        if "cost_fn" in real:
+            real["cost_when"] = getattr(source.cost_fn, "formula", None)
+        real |= {"cost_fn": source.cost_fn, "label_fn": source.label_fn}
+        for layer, name in product(self._outside, sorted(real.keys() - {"obs_type"})):
+            value = getattr(layer, name, real[name]) if name in KEYWORDS else real[name]
+            if value is not real[name] and not np.array_equal(value, real[name]):  # type: ignore[arg-type]
+                yield Doubt(
+                    "unused_setting",
+                    f"{type(layer).__name__} has a {name} of its own, which plays no part in "
+                    "the verdict.",
+                    "To change the task, pass it to make_env.",
+                )
+
+    def require_plain(self) -> None:
+        """Refuse any layer outside the constraint that does more than report."""
+        require_neutral(x for x in self._outside if effect_of(x) is not Effect.REPORTS)
+
+    def require_unshielded(self) -> None:
+        if self.shield is not None:
+            raise NoModelError(
+                "A shield's allowance is a real number, so a shielded environment has no finite "
+                f"model. Its risk is at most the shield's bound for any policy. {USE_EVALUATE}"
+            )
+
+    def batched(self, match: Match) -> Callable[[int, np.random.Generator], Engine]:
+        """Return a function that makes an engine of so many copies, if that leaves nothing out."""
+        base = self.env.unwrapped
+        name = type(base).__name__
+        watched = is_wrapped(self.env, gym.wrappers.RecordVideo) or self.env.render_mode == "human"
+        if watched or (match > Match.EPISODES and self.env.render_mode is not None):
+            raise NoModelError("Only single environments render.")
+        if match > Match.EPISODES:
+            if is_wrapped(self.env, gym.wrappers.RecordEpisodeStatistics):
+                raise NoModelError("RecordEpisodeStatistics applies to single environments.")
+            if hasattr(base, "action_masks") and self.shield is None:
+                raise NoModelError(f"{name} has action masks of its own.")
+        dynamics: Callable[[int], BatchDynamics]
+        if isinstance(base, Simulator):
+            self.own_dynamics(1)  # Refuses labels and inner layers that it would leave out.
+            dynamics = partial(_labelled_copies, base, self.spec.labeller)
+        else:
+            dynamics = self._finite_dynamics(match)
+        if self.spec.horizon is None:
+            raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")
+        _ = self.observers  # Refuses an outer layer that may change the task.
+        make = partial(_engine, dynamics, self.spec.constraints, self.spec.horizon, self.shield)
+        make(1, np.random.default_rng(0))  # Refuses a monitor or a shield that it cannot run.
+        return make
+
+    def show(self, engine: Engine, copy: int) -> None:
+        """Put a copy's state into the unwrapped environment, whose `render` then draws it.
+
+        Call this after the reset and after each step, as a frame may show a trail.
+        """
+        base: Any = self.env.unwrapped
+        if isinstance(base, Simulator):
+            labels = engine.dynamics.letters[engine.letters[copy]]
+            base.show(engine.dynamics.states[copy], labels, first=not engine.lengths[copy])
+        else:
+            # Gymnasium's toy-text environments keep their state as `s`.
+            state = int(engine.dynamics.observe(np.array([copy]))[0])
+            setattr(base, "_state" if isinstance(base, TabularEnv) else "s", state)
+        if engine.intervened[copy] and hasattr(base, "mark_intervention"):
+            base.mark_intervention()
+
+    def _finite_dynamics(self, match: Match) -> Callable[[int], BatchDynamics]:
+        base = self.env.unwrapped
+        name = type(base).__name__
+        # Toy-text environments follow their tables, but also report `prob` and the like.
+        if not isinstance(base, TabularEnv) and (match is Match.INFOS or hasattr(base, "model")):
+            raise NoModelError(f"{name} is not a TabularEnv, so its step is code of its own.")
+        start = base._chosen_start if isinstance(base, TabularEnv) else partial(_no_options, name)
+        return partial(FiniteDynamics, self.finite.model, chosen_start=start)
+
+
+def _labelled_copies(base: Simulator, labeller: Labeller, num_envs: int) -> BatchDynamics:
+    return labeller.in_batch(base.batch_dynamics(num_envs))
+
+
+def _engine(
+    make_dynamics: Callable[[int], BatchDynamics],
+    constraints: ConstraintSet,
+    horizon: int,
+    shield: ShieldRule | None,
+    num_envs: int,
+    rng: np.random.Generator,
+) -> Engine:
+    dynamics = make_dynamics(num_envs)
+    if shield is None:
+        return Engine(dynamics, constraints, horizon, rng)
+    rule = shield.for_batch(dynamics.unwrapped)
+    rule.penalty = shield.penalty
+    return Engine(dynamics, constraints, horizon, rng, rule)
+
+
+def _no_options(name: str, options: dict[str, Any]) -> NoReturn:
+    raise InvalidValueError(
+        f"The batched mode cannot pass the options {sorted(options)} to {name}. Use mode='sync'."
+    )
+
+
+def _is_bystander(layer: Env, returns_counted: bool) -> bool:
+    cls = type(layer)
+    only_pays = (cls.step, cls.reset) == (gym.RewardWrapper.step, gym.Wrapper.reset)
+    return (
+        effect_of(layer) in (Effect.REPORTS, Effect.BYSTANDER)
+        or cls is gym.wrappers.Autoreset
+        or (only_pays and returns_counted)
+    )

@@ -1,1 +1,0 @@
-"""Wrappers that help a learner keep to a constraint. `masa_like.wrappers` gives their names."""

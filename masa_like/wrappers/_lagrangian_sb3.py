@@ -1,0 +1,44 @@
+"""`LagrangianWrapper` for a Stable-Baselines3 vector. Only imported once there is one."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+
+from masa_like._gym import is_wrapped
+from masa_like.errors import MasaLikeWarning
+from masa_like.wrappers.multipliers import Controller, Gains, Penaliser, reader_of_copies
+
+
+class VecEnvLagrangian(VecEnvWrapper, Penaliser):
+    """What `LagrangianWrapper` returns for a `VecEnv`."""
+
+    def __init__(self, venv: VecEnv, gains: Gains | Controller, training: bool) -> None:
+        super().__init__(venv)
+        self._start_penalising(reader_of_copies(venv), gains, training, venv.num_envs)
+        self.bounds = dict(self._reader.bounds)
+        if is_wrapped(venv, VecNormalize):
+            warnings.warn(
+                "LagrangianWrapper is outside VecNormalize. Off-policy learners, such as SAC and "
+                "DQN, store the rewards from inside VecNormalize, so they would see no penalty. "
+                "Write VecNormalize(LagrangianWrapper(venv)).",
+                MasaLikeWarning,
+                stacklevel=3,
+            )
+
+    def reset(self) -> Any:
+        self._restart()
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        each = list(map(self._spending, infos, dones))
+        spending: dict[str, Any] = {
+            name: tuple(map(np.array, zip(*(own[name] for own in each), strict=True)))
+            for name in each[0]
+        }
+        penalised = rewards - self._penalty(spending, rewards)
+        if dones.any():
+            self._finish(spending, dones)
+        return obs, penalised.astype(np.result_type(rewards, np.float32)), dones, infos
