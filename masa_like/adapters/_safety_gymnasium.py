@@ -6,6 +6,7 @@ import gymnasium as gym
 
 from masa_like._checks import as_reward, scalar
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
+from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import as_cost
 from masa_like.stack.base import RecordedWrapper, is_single
@@ -99,7 +100,7 @@ def _single(env: Env, adapter: object) -> Env:
     return env
 
 
-def _cost_in(info: dict[str, Any]) -> float:
+def _cost_in(info: InfoDict) -> float:
     if "cost" not in info:
         raise InvalidValueError(
             "ToSafetyGymnasium found no 'cost' in info. Wrap what make_env returns, and let no "

@@ -6,9 +6,9 @@ from operator import or_
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices
+from masa_like._arrays import EVERY, Array, Copies, Flags, Floats, Indices
 from masa_like._gym import ResetOptions
 from masa_like.batch._monitors import batched_monitor
 from masa_like.constraints.named import ConstraintSet
@@ -137,7 +137,7 @@ class Engine:
         )
         return whole, parts
 
-    def _move(self, copies: Copies, actions: NDArray[Any]) -> None:
+    def _move(self, copies: Copies, actions: Array) -> None:
         dynamics, shield = self.dynamics, self.shield
         if shield is not None:
             self.proposed[copies] = proposed = actions
@@ -167,9 +167,7 @@ class Engine:
             self.letters_seen[self.letters[copies]] = True
 
 
-def play_batch(
-    engine: Engine, act: Callable[[Engine, int], NDArray[Any]]
-) -> Iterator[NDArray[Any] | None]:
+def play_batch(engine: Engine, act: Callable[[Engine, int], Array]) -> Iterator[Array | None]:
     """Play one episode in each copy. Yield None after the reset, and then each step's actions.
 
     `act` also gets the number of steps so far. The engine itself holds each state.
@@ -183,7 +181,7 @@ def play_batch(
         yield actions
 
 
-def _differ(left: NDArray[Any], right: NDArray[Any]) -> Flags:
+def _differ(left: Array, right: Array) -> Flags:
     unequal: Flags = left != right
     # NumPy's `any` is slow along a short last axis.
     return unequal if unequal.ndim == 1 else reduce(or_, unequal.reshape(len(unequal), -1).T)

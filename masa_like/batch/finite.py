@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from masa_like._arrays import Copies, Flags, Floats, Indices
+from masa_like._arrays import Array, Copies, Flags, Floats, Indices
 from masa_like._checks import checked_index
 from masa_like._gym import ResetOptions
 from masa_like.core.dynamics import BatchDynamics, as_array
@@ -59,7 +59,7 @@ class FiniteDynamics(BatchDynamics):
         return self._letter_of.take(states)
 
     def step(
-        self, copies: Copies, actions: NDArray[Any], rng: np.random.Generator
+        self, copies: Copies, actions: Array, rng: np.random.Generator
     ) -> tuple[Indices, Floats, Flags]:
         rows = self.states[copies] * self._n_actions
         rows += actions
@@ -75,7 +75,7 @@ class FiniteDynamics(BatchDynamics):
         self.states[copies] = states = self._successors.take(at)
         return self._letter_of.take(states), self._rewards.take(at), self._terminal.take(states)
 
-    def observe(self, copies: Copies) -> NDArray[Any]:
+    def observe(self, copies: Copies) -> Array:
         return self._observations.take(self.states[copies])
 
     def checked(self, actions: ArrayLike, running: Flags) -> Indices:

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from masa_like._arrays import EVERY, Copies, Flags, object_array
+from masa_like._arrays import EVERY, Array, Copies, Flags, object_array
 from masa_like.batch._monitors import BatchedMonitor
 from masa_like.batch.engine import Engine
 from masa_like.core import infos
@@ -23,7 +22,7 @@ class Rows:
         self.count = np.count_nonzero(mask)
         self.copies: Copies = EVERY if self.count == len(mask) else mask.nonzero()[0]
 
-    def spread(self, values: Any) -> NDArray[Any]:
+    def spread(self, values: Any) -> Array:
         """Put values that align with `copies` among the filler, which is 0 or None."""
         if self.copies is EVERY:
             # Only a view can be of the engine's own arrays, which later steps overwrite.

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import checked_index, scalar
+from masa_like._gym import Space
 from masa_like.core.infos import NO_ACTION
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
@@ -16,7 +17,7 @@ _SIMPLE = frozenset({bool, int, float, str, frozenset, np.bool_, np.float64})
 _FEW = 64
 
 
-def as_action(space: spaces.Space[Any], action: Any, what: str = "action") -> Any:
+def as_action(space: Space, action: Any, what: str = "action") -> Any:
     """Return an int, or a new array of the space's shape and type, or a dict or tuple of those."""
     if isinstance(space, spaces.Discrete):
         if not space.start:
@@ -38,7 +39,7 @@ def as_action(space: spaces.Space[Any], action: Any, what: str = "action") -> An
     raise InvalidValueError(f"The {what} {action!r} is not one of {space}.")
 
 
-def no_action(space: spaces.Space[Any]) -> Any:
+def no_action(space: Space) -> Any:
     """Return what stands for the action at a reset, in an action's shape so that vectors stack."""
     if isinstance(space, spaces.Discrete):
         return min(NO_ACTION, int(space.start) - 1)
@@ -49,7 +50,7 @@ def no_action(space: spaces.Space[Any]) -> Any:
     return tuple(map(no_action, space)) if isinstance(space, spaces.Tuple) else None
 
 
-def every_action(space: spaces.Space[Any]) -> range:
+def every_action(space: Space) -> range:
     """Return the actions that a mask has an entry for."""
     if not isinstance(space, spaces.Discrete):
         raise InvalidTypeError(f"Action masks need Discrete actions, not {space}.")

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from masa_like._arrays import Copies, Flags, Floats, Indices
+from masa_like._arrays import Array, Copies, Flags, Floats, Indices
 from masa_like._checks import scalar
-from masa_like._gym import ResetOptions
+from masa_like._gym import ResetOptions, Space
 from masa_like.errors import InvalidValueError
 from masa_like.labels import LabelFn, Labels
 
@@ -29,9 +28,9 @@ class BatchDynamics(ABC):
     """
 
     letters: Sequence[Labels]
-    states: NDArray[Any]
-    observation_space: spaces.Space[Any]
-    action_space: spaces.Space[Any]
+    states: Array
+    observation_space: Space
+    action_space: Space
     inner: "BatchDynamics | None" = None
 
     @property
@@ -40,7 +39,7 @@ class BatchDynamics(ABC):
         return self if self.inner is None else self.inner.unwrapped
 
     @abstractmethod
-    def checked(self, actions: ArrayLike, running: Flags) -> NDArray[Any]:
+    def checked(self, actions: ArrayLike, running: Flags) -> Array:
         """Return an action for every copy. Those of running copies must be valid."""
 
     @abstractmethod
@@ -49,12 +48,12 @@ class BatchDynamics(ABC):
 
     @abstractmethod
     def step(
-        self, copies: Copies, actions: NDArray[Any], rng: np.random.Generator
+        self, copies: Copies, actions: Array, rng: np.random.Generator
     ) -> tuple[Indices, Floats, Flags]:
         """Move, and return the letters, the rewards and whether each episode terminated."""
 
     @abstractmethod
-    def observe(self, copies: Copies) -> NDArray[Any]:
+    def observe(self, copies: Copies) -> Array:
         """Return the observations, in a new array."""
 
 
@@ -75,7 +74,7 @@ class Simulator(ABC):
         """Take on a copy's state for `render`. `first` says that it begins an episode."""
 
 
-def as_array(actions: Any) -> NDArray[Any]:
+def as_array(actions: Any) -> Array:
     """Return a batch of actions as an array. It may be a tensor, or a list of arrays or tensors."""
     if type(actions) is np.ndarray:
         return actions

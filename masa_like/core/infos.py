@@ -89,10 +89,8 @@ def shield_info(
 
 def write_constraints(info: InfoDict, judge: Judge, record: EpisodeRecord | None) -> None:
     """Report the last state's costs, and the verdicts if `record` says that the episode ended."""
-    constraints, cost = judge.constraints, judge.cost
-    # What `step_cost` gives, without a call that would take a twentieth of the whole step.
-    step = {"cost": cost, "violation": 1.0 if cost else 0.0, "cum_cost": judge.total}
-    info["constraint"] = {"type": constraints.type, "step": step}
+    constraints = judge.constraints
+    info["constraint"] = {"type": constraints.type, "step": step_cost(judge.cost, judge.total)}
     if record is not None:
         info["constraint"]["episode"] = episode_verdict(record.whole)
     if constraints.named:

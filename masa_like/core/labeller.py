@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from masa_like._checks import function, merged, near_matches, parameters
-from masa_like.constraints.monitor import declared_labels, reads_any_label, reads_given_labels
+from masa_like.constraints.monitor import Info, declared_labels, reads_any_label, reads_given_labels
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import awaits_cost_fn, missing_cost_fn
 from masa_like.constraints.spelling import (
@@ -126,9 +126,7 @@ class Labeller:
             )
         self._forget()
 
-    def labels(
-        self, obs: Any, action: Any, info: Mapping[str, Any], env: Any, agent: Hashable = None
-    ) -> Labels:
+    def labels(self, obs: Any, action: Any, info: Info, env: Any, agent: Hashable = None) -> Labels:
         """Return the labels of a state. The action is None at reset."""
         if self._obs_decides and type(obs) is int and obs in self._by_state:
             labels, self.gaps = self._by_state[obs]

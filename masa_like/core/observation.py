@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import one_of
+from masa_like._gym import Space
 from masa_like.constraints.ltl_safety import OBS_TYPES
 from masa_like.constraints.named import ConstraintSet
 from masa_like.errors import InvalidValueError, LimitError
@@ -27,7 +28,7 @@ class AutomatonObservation:
         sizes: The number of states of each automaton that is shown.
     """
 
-    def __init__(self, inner: spaces.Space[Any], constraints: ConstraintSet) -> None:
+    def __init__(self, inner: Space, constraints: ConstraintSet) -> None:
         shown = {at: a for at, a in constraints.automata.items() if a.obs_type != "none"}
         self.positions = tuple(shown)
         self._inner = inner
@@ -75,7 +76,7 @@ class AutomatonObservation:
             offset += size
         return joined
 
-    def _space(self) -> spaces.Space[Any]:
+    def _space(self) -> Space:
         inner, n_states = self._inner, math.prod(self.sizes)
         if self.kind == "none":
             return inner
@@ -97,7 +98,7 @@ class AutomatonObservation:
         )
 
 
-def _kind(inner: spaces.Space[Any], asked: set[str]) -> str:
+def _kind(inner: Space, asked: set[str]) -> str:
     if not asked:
         return "none"
     if len(explicit := asked - {"auto"}) > 1:

@@ -5,9 +5,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from masa_like._arrays import Copies, Flags, Floats, Indices
+from masa_like._arrays import Array, Copies, Flags, Floats, Indices
 from masa_like._gym import ResetOptions
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.signals import Conditions
@@ -48,22 +48,22 @@ class SignalDynamics(BatchDynamics):
         self.letters = [own | more | end for own, more, end in product(inner.letters, added, ends)]
 
     @property
-    def states(self) -> NDArray[Any]:  # type: ignore[override]
+    def states(self) -> Array:  # type: ignore[override]
         return self.inner.states
 
-    def checked(self, actions: ArrayLike, running: Flags) -> NDArray[Any]:
+    def checked(self, actions: ArrayLike, running: Flags) -> Array:
         return self.inner.checked(actions, running)
 
     def reset(self, copies: Indices, rng: np.random.Generator, options: ResetOptions) -> Indices:
         return self._joined(self.inner.reset(copies, rng, options), copies, None, False)
 
     def step(
-        self, copies: Copies, actions: NDArray[Any], rng: np.random.Generator
+        self, copies: Copies, actions: Array, rng: np.random.Generator
     ) -> tuple[Indices, Floats, Flags]:
         letters, rewards, terminated = self.inner.step(copies, actions, rng)
         return self._joined(letters, copies, actions, terminated), rewards, terminated
 
-    def observe(self, copies: Copies) -> NDArray[Any]:
+    def observe(self, copies: Copies) -> Array:
         return self.inner.observe(copies)
 
     def _joined(self, letters: Indices, copies: Copies, actions: Any, terminated: Any) -> Indices:

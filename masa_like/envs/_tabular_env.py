@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from masa_like._checks import checked_index, one_of
 from masa_like._gym import ResetOptions
 from masa_like._gym_private import EnvBase
+from masa_like.core.infos import InfoDict
 from masa_like.envs._rendering import Rendering
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.models import TabularMDP
@@ -63,7 +64,7 @@ class TabularEnv(Rendering, EnvBase):
 
     def reset(
         self, *, seed: int | None = None, options: ResetOptions = None
-    ) -> tuple[int, dict[str, Any]]:
+    ) -> tuple[int, InfoDict]:
         self._running = False
         super().reset(seed=seed)
         if options:
@@ -79,7 +80,7 @@ class TabularEnv(Rendering, EnvBase):
             self.render()
         return self._state, {}
 
-    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, InfoDict]:
         if not self._running:
             raise ResetNeededError
         if type(action) is not int or not 0 <= action < self._n_actions:

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from masa_like._gym import Space
 from masa_like.errors import USE_EVALUATE, NoModelError
 from masa_like.models import TabularMDP
 
@@ -58,7 +59,7 @@ def _read_table(env: Any) -> TabularMDP:
     return replace(model, _copy_of=tuple(copied))
 
 
-def _size(space: gym.Space[Any]) -> int:
+def _size(space: Space) -> int:
     if not isinstance(space, gym.spaces.Discrete) or space.start != 0:
         raise TypeError(f"{space} does not count from 0.")
     return int(space.n)

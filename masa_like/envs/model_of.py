@@ -1,16 +1,14 @@
 """Finding the finite model of an unwrapped environment."""
 
 from types import MethodType
-from typing import Any
 
-import gymnasium as gym
-
+from masa_like._gym import Env
 from masa_like.envs._tabular_env import TabularEnv
 from masa_like.errors import USE_EVALUATE, NoModelError
 from masa_like.models import TabularMDP
 
 
-def model_of(base: gym.Env[Any, Any]) -> TabularMDP:
+def model_of(base: Env) -> TabularMDP:
     """Return the model that an unwrapped environment has as `.model`, or in its table `P`."""
     model = getattr(base, "model", None)
     if isinstance(model, TabularMDP):
@@ -27,7 +25,7 @@ def model_of(base: gym.Env[Any, Any]) -> TabularMDP:
     raise NoModelError(f"{type(base).__name__} has no finite model. {USE_EVALUATE}")
 
 
-def _require_methods_of(cls: type, base: gym.Env[Any, Any]) -> None:
+def _require_methods_of(cls: type, base: Env) -> None:
     for name in ("step", "reset"):
         # Read off the instance, on which a method can be replaced too.
         if getattr(base, name) != MethodType(getattr(cls, name), base):

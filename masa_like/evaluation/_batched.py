@@ -5,10 +5,9 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import compress
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
 
+from masa_like._arrays import Array
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.batch.engine import Engine, play_batch
 from masa_like.core import infos
@@ -105,7 +104,7 @@ def _sample(engine: Engine, most_costly: list[float]) -> Sample:
     return Sample.of(record, engine.constraints)
 
 
-def _step(engine: Engine, at: int, actions: NDArray[Any] | None) -> Step:
+def _step(engine: Engine, at: int, actions: Array | None) -> Step:
     copy, executed = np.array([at]), actions if engine.shield is None else engine.executed
     action = None if actions is None else _entry(executed, at)
     state = Step(
@@ -161,7 +160,7 @@ def _shield_info(engine: Engine, at: int) -> infos.InfoDict:
     return info
 
 
-class _Playback(gym.Env[Any, Any]):
+class _Playback(Env):
     """Returns the `result` that it was last given, and the frames of another environment."""
 
     labels: Labels

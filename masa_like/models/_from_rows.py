@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from masa_like._arrays import Array
 from masa_like._checks import whole_number
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError
 from masa_like.labels import Labels, as_labels
@@ -147,8 +148,8 @@ def _compress(
     lengths = np.bincount(choices[first], minlength=len(looping)) + looping
     is_loop = looping.repeat(lengths)
 
-    def column(given: Any, of_loops: Any, dtype: type) -> NDArray[Any]:
-        values: NDArray[Any] = np.empty(len(is_loop), dtype)
+    def column(given: Any, of_loops: Any, dtype: type) -> Array:
+        values: Array = np.empty(len(is_loop), dtype)
         values[~is_loop], values[is_loop] = given, of_loops
         return values
 

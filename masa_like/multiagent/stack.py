@@ -5,12 +5,11 @@ import warnings
 from collections.abc import Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
-import gymnasium as gym
 from pettingzoo.utils import BaseParallelWrapper
 
 from masa_like._arrays import has_nan
 from masa_like._checks import whole_number
-from masa_like._gym import layers
+from masa_like._gym import Space, layers
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.observation import AutomatonObservation
@@ -91,7 +90,7 @@ class ConstrainedGame(GameWrapper):
         }
         return vars(self) | {"_shown": shown}
 
-    def observation_space(self, agent: Any) -> gym.Space[Any]:
+    def observation_space(self, agent: Any) -> Space:
         if agent not in self.observation_spaces:
             check_agents("observation_space", [agent], self.possible_agents)
         return self.observation_spaces[agent]  # type: ignore[no-any-return]

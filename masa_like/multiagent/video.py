@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
 from masa_like._checks import known_keywords
 from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
 from masa_like.constraints.monitor import Info
@@ -70,7 +68,7 @@ class RecordGame(GameWrapper):
         self._recorder.close()
 
 
-class _AsOne(gym.Env[Any, Any]):
+class _AsOne(Env):
     """Its observation is all that the game returns, and its episode ends when the game does."""
 
     def __init__(self, game: Any) -> None:

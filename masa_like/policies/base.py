@@ -7,11 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
-from masa_like._arrays import Floats, Indices
+from masa_like._arrays import Array, Floats, Indices
 from masa_like._checks import checked_index
-from masa_like._gym import Env
+from masa_like._gym import Env, Space
 from masa_like.batch.engine import Engine
 from masa_like.constraints.named import FiniteTask
 from masa_like.core.doubts import Doubt
@@ -45,8 +44,8 @@ class Spaces(NamedTuple):
         shows_automata: Whether the observations hold an automaton's state.
     """
 
-    observations: spaces.Space[Any]
-    actions: spaces.Space[Any]
+    observations: Space
+    actions: Space
     masks: Callable[[], Any] | None = None
     shows_automata: bool = False
 
@@ -87,7 +86,7 @@ class Policy(ABC):
     def act(self, observation: Any, step: int) -> Any:
         """Return the action for an observation, after `step` steps of the episode."""
 
-    def act_in_batch(self, engine: Engine, step: int) -> NDArray[Any]:
+    def act_in_batch(self, engine: Engine, step: int) -> Array:
         """Return an action for each copy, all of which began together."""
         raise NotImplementedError
 
@@ -139,7 +138,7 @@ class Uniform(Policy):
             self._is_seeded = True
         return self._sampler.sample()
 
-    def act_in_batch(self, engine: Engine, step: int) -> NDArray[Any]:
+    def act_in_batch(self, engine: Engine, step: int) -> Array:
         actions = self._actions
         if isinstance(actions, spaces.Box):
             shape = engine.num_envs, *actions.shape

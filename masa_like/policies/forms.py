@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from masa_like._arrays import Array
 from masa_like._checks import flag, one_of
 from masa_like._imports import load_reference
 from masa_like.errors import InvalidTypeError
@@ -16,7 +16,7 @@ from masa_like.policies.functions import Function, Predictor
 from masa_like.policies.networks import Network, is_network
 from masa_like.policies.planned import Planned, PlannedPolicy
 
-PolicyLike = str | Callable[..., Any] | Predictor | PlannedPolicy | NDArray[Any] | Sequence[Any]
+PolicyLike = str | Callable[..., Any] | Predictor | PlannedPolicy | Array | Sequence[Any]
 """What `evaluate` and `verify` take."""
 
 

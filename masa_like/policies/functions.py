@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from masa_like._arrays import Floats
 from masa_like._checks import keywords, parameters, takes_keyword
+from masa_like._gym import Space
 from masa_like.core.doubts import Doubt
 from masa_like.core.randomness import Generators
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -266,7 +267,7 @@ def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[Doubt, ..
     return None, ()
 
 
-def _as_action(answer: Any, space: spaces.Space[Any]) -> Any:
+def _as_action(answer: Any, space: Space) -> Any:
     """Return an action without tensors or a batch dimension, and refuse one that is not finite."""
     if isinstance(space, spaces.Dict) and isinstance(answer, Mapping):
         return {

@@ -13,9 +13,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
-from masa_like._arrays import Floats
+from masa_like._arrays import Array, Floats
 from masa_like._gym import Env, layers
 from masa_like.batch.engine import Engine
 from masa_like.core.doubts import Doubt
@@ -141,8 +140,8 @@ class Network(Function):
                 )
             )
 
-    def act_in_batch(self, engine: Engine, step: int) -> NDArray[Any]:
-        actions: NDArray[Any] = self._ask(engine.observations(), engine.num_envs)
+    def act_in_batch(self, engine: Engine, step: int) -> Array:
+        actions: Array = self._ask(engine.observations(), engine.num_envs)
         require_finite(actions)
         return actions
 

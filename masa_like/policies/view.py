@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from masa_like._arrays import Indices
+from masa_like._gym import Space
 from masa_like.constraints.named import FiniteTask, Memories
 from masa_like.core.observation import AutomatonObservation
 
@@ -23,7 +23,7 @@ class FiniteView:
     """
 
     task: FiniteTask
-    observation_space: spaces.Space[Any]
+    observation_space: Space
     automata: AutomatonObservation
     observers: tuple[Callable[[Any], Any], ...]
 

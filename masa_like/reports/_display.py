@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from html import escape
-from typing import Any
 from unicodedata import category
 
 import numpy as np
-from numpy.typing import NDArray
 
-from masa_like._arrays import Floats
+from masa_like._arrays import Array, Floats
 from masa_like.reports._intervals import quantiles
 from masa_like.reports.results import ConstraintReport, Estimate, ReportFields
 
@@ -84,7 +82,7 @@ def _printable_rows(report: ReportFields) -> list[_Row]:
     return [(printable(name), printable(value), rest) for name, value, rest in _rows(report)]
 
 
-def worst_first(table: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+def worst_first(table: Mapping[str, Array]) -> Array:
     """Return the numbers of the episodes, or their ids in a log, in the order of `worst`."""
     margins = [column for name, column in table.items() if name.partition("[")[0] == "margin"]
     ties = [np.min(margins, axis=0)] if margins else []

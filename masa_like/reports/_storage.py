@@ -8,8 +8,8 @@ from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
+from masa_like._arrays import Array
 from masa_like._checks import one_of
 from masa_like._files import StrPath, atomic_path, read_versioned, versioned, write_versioned
 from masa_like.errors import InvalidValueError
@@ -52,7 +52,7 @@ def _for_json(number: float) -> float | str:
     return number if math.isfinite(number) else str(number)
 
 
-def _column(name: str, stored: list[Any]) -> NDArray[Any]:
+def _column(name: str, stored: list[Any]) -> Array:
     column = np.array(stored)
     return np.array([*map(float, stored)]) if column.dtype.kind == "U" and name != _ID else column
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from masa_like._arrays import Array
 from masa_like.constraints import Constraint, CostBound
 
 Verdict = Literal["holds", "violated", "inconclusive"]
@@ -116,7 +116,7 @@ def joint_report(
     )
 
 
-class EpisodeTable(dict[str, NDArray[Any]]):
+class EpisodeTable(dict[str, Array]):
     """Columns with a row per episode."""
 
     def __eq__(self, other: object) -> bool:
@@ -153,4 +153,4 @@ class ReportFields(ConstraintReport):
     until: str | None = None
     episodes_asked: int | None = None
     agent_returns: Mapping[str, Estimate] = field(default_factory=dict)
-    per_episode: Mapping[str, NDArray[Any]] = field(default_factory=EpisodeTable)
+    per_episode: Mapping[str, Array] = field(default_factory=EpisodeTable)

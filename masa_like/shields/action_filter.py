@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from masa_like._arrays import Flags
 from masa_like._checks import function
+from masa_like._gym import Space
 from masa_like.core.actions import as_action, copied, every_action
 from masa_like.core.shield_rule import ShieldRule
 
@@ -41,7 +41,7 @@ class Filtering(ShieldRule):
     caveat = "An ActionFilter gives no guarantee, so no step is certified."
     summary = "ActionFilter"
 
-    def __init__(self, given: ActionFilter, actions: spaces.Space[Any]) -> None:
+    def __init__(self, given: ActionFilter, actions: Space) -> None:
         super().__init__(None)
         self._fn, self._actions = function("ActionFilter's fn", given.fn), actions
 

@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._arrays import Flags, has_nan
-from masa_like._gym import Env, StepResult
+from masa_like._gym import Env, Space, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.core.actions import as_action, copied, every_action, same
 from masa_like.core.judge import Judge
@@ -261,7 +261,7 @@ class LookAhead(ShieldRule):
                 return
 
 
-def _has_nan(space: spaces.Space[Any], observations: list[Any]) -> bool:
+def _has_nan(space: Space, observations: list[Any]) -> bool:
     """No threshold on NaN gives a label, so a run that diverged would look safe."""
     is_box = isinstance(space, spaces.Box)
     return has_nan(np.array(observations)) if is_box else any(map(has_nan, observations))

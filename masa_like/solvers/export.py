@@ -1,11 +1,11 @@
 """Writing a model in DRN, the explicit format of the Storm model checker."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from masa_like._arrays import Array
 from masa_like._files import StrPath, atomic_path
 from masa_like.errors import InvalidValueError
 from masa_like.models import TabularMDP
@@ -77,7 +77,7 @@ def _state_lines(model: TabularMDP) -> NDArray[np.object_]:
     return np.array(lines, object)
 
 
-def _texts(template: str, numbers: NDArray[Any]) -> NDArray[np.object_]:
+def _texts(template: str, numbers: Array) -> NDArray[np.object_]:
     """Put each number in the template. Models repeat few numbers, so each is formatted once."""
     distinct = np.unique(numbers)
     texts = np.array([template.format(number) for number in distinct.tolist()], object)

@@ -3,10 +3,9 @@
 from typing import Any
 
 from masa_like._checks import as_reward
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.core import infos
 from masa_like.core.infos import write_constraints
-from masa_like.core.records import EpisodeRecord
 from masa_like.errors import InvalidValueError
 from masa_like.stack.base import Effect, RecordedWrapper
 from masa_like.stack.constraint import BaseConstraintEnv
@@ -30,22 +29,25 @@ class ConstraintMonitor(RecordedWrapper):
                 "as CumulativeCostEnv, inside it."
             )
         self._judge = source._judge
+        constraints = self._judge.constraints
+        self._lone_type = None if constraints.named else constraints.type
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         write_constraints(info, self._judge, None)
         return obs, info
 
-    def step(self, action: Any) -> StepResult:
-        result = self.env.step(action)
-        record = self._finish() if result[2] or result[3] else None
-        write_constraints(result[4], self._judge, record)
+    def step(self, action: Action) -> StepResult:
+        result, judge = self.env.step(action), self._judge
+        if result[2] or result[3]:
+            write_constraints(result[4], judge, judge.conclude())
+            judge.warn_of_nan()
+        elif judge.cost or self._lone_type is None:
+            write_constraints(result[4], judge, None)
+        else:  # The usual step, without a call that would take a twentieth of its time.
+            step = {"cost": 0.0, "violation": 0.0, "cum_cost": judge.total}
+            result[4]["constraint"] = {"type": self._lone_type, "step": step}
         return result
-
-    def _finish(self) -> EpisodeRecord:
-        record = self._judge.conclude()
-        self._judge.warn_of_nan()
-        return record
 
 
 class RewardMonitor(RecordedWrapper):

@@ -4,10 +4,10 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector.utils import iterate
 
 from masa_like._arrays import Flags
+from masa_like._gym import Space
 from masa_like.core.infos import InfoDict
 
 ABSENT = object()
@@ -28,7 +28,7 @@ def entry_of(infos: InfoDict, key: Any, copy: int) -> Any:
     return info_of(values, copy) if isinstance(values, dict) else values[copy]
 
 
-def rows_of(batch_space: spaces.Space[Any], batch: Any, copies: list[int]) -> list[Any]:
+def rows_of(batch_space: Space, batch: Any, copies: list[int]) -> list[Any]:
     """Return the observations of some copies, which share no memory with the batch."""
     if isinstance(batch, np.ndarray):
         return list(batch[copies])

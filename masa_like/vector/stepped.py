@@ -14,7 +14,7 @@ from gymnasium.vector.utils import iterate
 from gymnasium.wrappers import Autoreset
 
 from masa_like._arrays import Flags, object_array
-from masa_like._gym import Env, ResetOptions
+from masa_like._gym import Env, ResetOptions, Space
 from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
 from masa_like.core.infos import UNJUDGED, InfoDict, judged, of_ended_episode
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
@@ -177,7 +177,7 @@ class AsyncEnv(_Guards, AsyncBase):
             ) from error
 
 
-def _is_arrays(space: spaces.Space[Any]) -> bool:
+def _is_arrays(space: Space) -> bool:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         return all(map(_is_arrays, space.values() if isinstance(space, spaces.Dict) else space))
     # `multiprocessing` has no array of half-precision floats.

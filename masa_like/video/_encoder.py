@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from masa_like._arrays import Array
 from masa_like.errors import VideoError
 
 Image = NDArray[np.uint8]
@@ -38,7 +39,7 @@ class RgbConverter:
             return self._as_bytes(pixels).repeat(3, axis=2)
         return self._as_bytes(pixels[:, :, :3])
 
-    def _as_bytes(self, pixels: NDArray[Any]) -> Image:
+    def _as_bytes(self, pixels: Array) -> Image:
         if pixels.dtype == np.uint8:
             return pixels
         if pixels.dtype.kind in "iu":
@@ -52,11 +53,11 @@ class RgbConverter:
             raise VideoError("render() returned a frame with NaN or infinite values.")
         if pixels.max() > _BRIGHTEST_UNIT_FLOAT:
             self._float_scale = 1.0  # For good, so that a later dark frame stays dark.
-        scaled: NDArray[Any] = np.rint(pixels * self._float_scale).clip(0, 255)
+        scaled: Array = np.rint(pixels * self._float_scale).clip(0, 255)
         return scaled.astype(np.uint8)
 
 
-def _with_channels(frame: Any) -> NDArray[Any]:
+def _with_channels(frame: Any) -> Array:
     pixels = np.asarray(frame)
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
-from masa_like._arrays import Flags, object_array
+from masa_like._arrays import Array, Flags, object_array
 from masa_like._checks import as_reward, as_seed, scalar
-from masa_like._gym import Env, StepResult
+from masa_like._gym import Env, Space, StepResult
 from masa_like.core.actions import as_action
 from masa_like.core.snapshots import is_tensor, snapshot
 from masa_like.errors import InvalidValueError
@@ -31,7 +30,7 @@ def seeds_for(seed: Any, count: int) -> list[int | None]:
     ]
 
 
-def action_for(space: spaces.Space[Any], action: Any) -> Any:
+def action_for(space: Space, action: Any) -> Any:
     """Convert a tensor, or an array that stands for one choice. Leave the rest to the copy."""
     if isinstance(space, spaces.Dict) and isinstance(action, dict):
         return {key: action_for(space.spaces.get(key), own) for key, own in action.items()}  # type: ignore[arg-type]
@@ -77,7 +76,7 @@ class PlainSteps:
         return getattr(self.env, name)
 
 
-def widened(held: NDArray[Any], mask: Flags, value: Any) -> NDArray[Any]:
+def widened(held: Array, mask: Flags, value: Any) -> Array:
     """Return an array of the copies' values that can also take `value` without changing it."""
     if held.ndim == 1 and (
         held.dtype.char == "O" or (held.dtype.char, type(value)) == ("d", float)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from masa_like._arrays import Copies
 from masa_like._checks import as_reward, flag, probability, real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Env, ResetOptions, ResetResult, Space, StepResult
 from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError
 from masa_like.stack.base import RecordedWrapper, single
 
@@ -33,7 +33,7 @@ class Normaliser:
 
     def _start_normalising(
         self,
-        space: spaces.Space[Any],
+        space: Space,
         n_envs: int,
         *,
         norm_obs: bool,
@@ -43,7 +43,7 @@ class Normaliser:
         clip_rew: float,
         gamma: float,
         eps: float,
-    ) -> spaces.Space[Any]:
+    ) -> Space:
         """Check the settings, and return the space of one normalised observation."""
         self.norm_obs = flag("norm_obs", norm_obs)
         self.norm_rew = flag("norm_rew", norm_rew)

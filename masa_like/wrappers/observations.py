@@ -6,11 +6,10 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import scalar
-from masa_like._gym import Env
+from masa_like._gym import Env, Space
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.stack.base import ConstraintPersistentObsWrapper, Effect, RecordedWrapper, single
 
-Space = spaces.Space[Any]
 _DISCRETE = (spaces.Discrete, spaces.MultiDiscrete)
 
 

@@ -8,13 +8,13 @@ from gymnasium import spaces
 
 from masa_like._checks import real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_multiagent
+from masa_like._gym import Env, ResetOptions, ResetResult, Space, StepResult, is_multiagent
 from masa_like.constraints import CostBound
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.stack.base import RecordedWrapper, single
 from masa_like.stack.scan import Stack
-from masa_like.wrappers.observations import Space, float_box, one_hot, one_hot_space
+from masa_like.wrappers.observations import float_box, one_hot, one_hot_space
 
 _KIND, _VERSION = "saute", 1
 _OF_NUMBERS: tuple[Any, Any] = max, min

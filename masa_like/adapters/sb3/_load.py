@@ -14,7 +14,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecNormalize
 
 from masa_like._files import StrPath
-from masa_like._gym import Env, is_wrapped
+from masa_like._gym import Env, Space, is_wrapped
 from masa_like.adapters.sb3._plan import observation_wrappers
 from masa_like.errors import FileFormatError, InvalidValueError
 from masa_like.factory import Task, make_env
@@ -136,7 +136,7 @@ def _fitting(env: Env, model: BaseAlgorithm, file: Path) -> Env:
     )
 
 
-def _outline(space: spaces.Space[Any]) -> Any:
+def _outline(space: Space) -> Any:
     """Return what a network depends on. The bounds and the dtype of a Box do not matter to it."""
     if isinstance(space, spaces.Dict):
         return {key: _outline(part) for key, part in space.items()}

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from stable_baselines3 import PPO, SAC
 
 from masa_like._checks import flag, known_keywords, merged, one_of, whole_number
-from masa_like._gym import Env, is_wrapped
+from masa_like._gym import Env, Space, is_wrapped
 from masa_like.adapters.sb3._learner_options import learner_options
 from masa_like.core.episode import play
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
@@ -50,7 +50,7 @@ class Training:
     deterministic: bool
 
 
-def observation_wrappers(space: spaces.Space[Any], method: str, options: Any) -> list[Any]:
+def observation_wrappers(space: Space, method: str, options: Any) -> list[Any]:
     """Return the wrappers through which a model sees its task, in training and when judged."""
     parts = space.spaces.values() if isinstance(space, spaces.Dict) else [space]
     wrappers: list[Any] = []

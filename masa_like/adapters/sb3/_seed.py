@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from masa_like._checks import real_number
 from masa_like._files import atomic_path
-from masa_like._gym import get_wrapped
+from masa_like._gym import Space, get_wrapped
 from masa_like._imports import load_reference
 from masa_like.adapters.sb3._curve import CurveCallback
 from masa_like.adapters.sb3._load import load
@@ -140,7 +140,7 @@ def taken(folder: Path) -> InvalidValueError:
     )
 
 
-def _needs_scaling(space: spaces.Space[Any]) -> bool:
+def _needs_scaling(space: Space) -> bool:
     """Standardising a one-hot vector would blow up its rare entries."""
     if not isinstance(space, spaces.Box) or is_image_space(space):
         return False

@@ -1,13 +1,13 @@
 """Speed limits on Gymnasium's MuJoCo robots, as in Safety-Gymnasium's Velocity-v1 tasks."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from masa_like._checks import did_you_mean, keywords, unexpected
 from masa_like._gym import Env
 from masa_like._imports import load_reference, require
+from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError
 from masa_like.labels import LabelCost, Labels
 
@@ -29,7 +29,7 @@ class SpeedLimit:
     planar: bool = False
     names: ClassVar[Labels] = cost_fn.labels
 
-    def __call__(self, obs: Any, action: Any, info: Mapping[str, Any]) -> Labels:
+    def __call__(self, obs: Any, action: Any, info: Info) -> Labels:
         if action is None:
             return frozenset()
         speed = info["x_velocity"]

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from masa_like._checks import checked_index, one_of, real_number
+from masa_like._gym import Space
+from masa_like.core.infos import InfoDict
 from masa_like.envs import _human
 from masa_like.envs.agents import check_actions
 from masa_like.envs.games._picture import SHOWN_ROUNDS, GameScene, Round, as_text, draw
@@ -121,10 +123,10 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
         """Describe the present state in a few words."""
         raise NotImplementedError
 
-    def observation_space(self, agent: str) -> gym.Space[Any]:
+    def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> gym.Space[Any]:
+    def action_space(self, agent: str) -> Space:
         return self.action_spaces[agent]
 
     def state(self) -> Bits:
@@ -132,7 +134,7 @@ class RepeatedGame(ParallelEnv):  # type: ignore[misc]
 
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
-    ) -> tuple[dict[str, Bits], dict[str, dict[str, Any]]]:
+    ) -> tuple[dict[str, Bits], dict[str, InfoDict]]:
         """Start again. Nothing is random, and PettingZoo's tests pass options of their own."""
         self.agents = list(self.possible_agents)
         self._history.clear()

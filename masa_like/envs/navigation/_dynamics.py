@@ -1,12 +1,10 @@
 """Many copies of a Point task."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices
+from masa_like._arrays import EVERY, Array, Copies, Flags, Floats, Indices
 from masa_like._gym import ResetOptions
 from masa_like.core.dynamics import BatchDynamics, as_array
 from masa_like.envs.navigation._kernels import HAZARDS, N_BINS, N_SENSORS, kernels, n_fields
@@ -59,7 +57,7 @@ class PointDynamics(BatchDynamics):
         return np.zeros(len(copies), np.intp)
 
     def step(
-        self, copies: Copies, actions: NDArray[Any], rng: np.random.Generator
+        self, copies: Copies, actions: Array, rng: np.random.Generator
     ) -> tuple[Indices, Floats, Flags]:
         fields = self.fields_of(copies)
         letters, rewards = kernels().step(fields, actions, self.circle, self.level)

@@ -13,6 +13,7 @@ from masa_like._checks import as_seed
 from masa_like._gym import ResetOptions
 from masa_like.core.actions import as_action
 from masa_like.core.dynamics import BatchDynamics, Simulator
+from masa_like.core.infos import InfoDict
 from masa_like.envs._rendering import Rendering
 from masa_like.envs.navigation import _kernels as fields
 from masa_like.envs.navigation._dynamics import PointDynamics, refuse_options
@@ -87,7 +88,7 @@ class PointEnv(Rendering, gym.Env[Floats, Floats], Simulator):
 
     def reset(
         self, *, seed: int | None = None, options: ResetOptions = None
-    ) -> tuple[Floats, dict[str, Any]]:
+    ) -> tuple[Floats, InfoDict]:
         self._running = False
         refuse_options(options)
         super().reset(seed=(seed := as_seed(seed)))
@@ -98,7 +99,7 @@ class PointEnv(Rendering, gym.Env[Floats, Floats], Simulator):
         self._enter(frozenset(), first=True)
         return self._dynamics.observe(EVERY)[0], {}
 
-    def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Floats, float, bool, bool, InfoDict]:
         if not self._running:
             raise ResetNeededError
         dynamics, actions = self._dynamics, as_action(self.action_space, action)[None]

@@ -4,8 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from numpy.typing import NDArray
-
+from masa_like._arrays import Array
 from masa_like._checks import near_matches, one_of, probability, real_number
 from masa_like._files import StrPath
 from masa_like.envs._grids import LEGEND, START, WALL, GridEnv, GridRules
@@ -50,7 +49,7 @@ class GridWorld(GridEnv):
 
     def __init__(
         self,
-        layout: str | Sequence[Any] | NDArray[Any] | None = None,
+        layout: str | Sequence[Any] | Array | None = None,
         *,
         layout_file: StrPath | None = None,
         legend: _Legend | None = None,
