@@ -17,7 +17,7 @@ Copies = Indices | slice
 EVERY = slice(None)
 
 
-def object_array(values: Sequence[Any]) -> NDArray[np.object_]:
+def object_array(values: Sequence[object]) -> NDArray[np.object_]:
     """Return a flat array of the values, even if they are tuples."""
     return np.fromiter(values, object, len(values))
 

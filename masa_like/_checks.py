@@ -44,7 +44,7 @@ def scalar(value: Any) -> Any:
     return value.item() if shape is not None and math.prod(shape) == 1 else value
 
 
-def as_reward(value: Any) -> float:
+def as_reward(value: object) -> float:
     try:
         return float(scalar(value))
     except (TypeError, ValueError) as error:
@@ -94,7 +94,7 @@ def function(what: str, value: object) -> Callable[..., Any]:
     return value
 
 
-def parameters(target: Callable[..., Any]) -> list[inspect.Parameter] | None:
+def parameters(target: Callable[..., object]) -> list[inspect.Parameter] | None:
     """Return the parameters of `target`, or None for a built-in that does not tell."""
     try:
         return list(inspect.signature(target).parameters.values())
@@ -102,7 +102,7 @@ def parameters(target: Callable[..., Any]) -> list[inspect.Parameter] | None:
         return None
 
 
-def keywords(target: Callable[..., Any]) -> list[str]:
+def keywords(target: Callable[..., object]) -> list[str]:
     """Return the names that `target` declares and takes by keyword."""
     return [
         parameter.name
@@ -117,7 +117,7 @@ def unexpected(keyword: str) -> str:
 
 
 def known_keywords(
-    what: str, target: Callable[..., Any], given: Iterable[str], also_suggest: Iterable[str] = ()
+    what: str, target: Callable[..., object], given: Iterable[str], also_suggest: Iterable[str] = ()
 ) -> None:
     """Refuse any of the keywords `given` that `target` does not take."""
     accepted = keywords(target)
@@ -132,7 +132,7 @@ def known_keywords(
             )
 
 
-def checked_index(what: str, value: Any, count: int) -> int:
+def checked_index(what: str, value: object, count: int) -> int:
     """Return `value` as an int from 0 to `count` - 1."""
     try:
         index = operator.index(scalar(value))
@@ -146,7 +146,9 @@ def checked_index(what: str, value: Any, count: int) -> int:
     return index
 
 
-def merged(direct: Mapping[str, Any], what: str, more: Mapping[str, Any] | None) -> dict[str, Any]:
+def merged(
+    direct: Mapping[str, object], what: str, more: Mapping[str, object] | None
+) -> dict[str, Any]:
     """Join keywords with a dict of more, and refuse any that is in both."""
     if more is not None and not isinstance(more, Mapping):
         raise InvalidTypeError(f"{what} must be a dict, not {more!r}.")
@@ -155,7 +157,7 @@ def merged(direct: Mapping[str, Any], what: str, more: Mapping[str, Any] | None)
     return {**direct, **(more or {})}
 
 
-def takes_keyword(target: Callable[..., Any], name: str) -> bool:
+def takes_keyword(target: Callable[..., object], name: str) -> bool:
     declared = parameters(target)
     takes_any = declared is None or any(each.kind is each.VAR_KEYWORD for each in declared)
     return takes_any or name in keywords(target)

@@ -38,12 +38,12 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def versioned(kind: str, version: int, content: Mapping[str, Any]) -> dict[str, Any]:
+def versioned(kind: str, version: int, content: Mapping[str, object]) -> dict[str, object]:
     """Put the `format` and `version` fields before `content`."""
     return {"format": f"masa_like.{kind}", "version": version, **content}
 
 
-def write_versioned(path: StrPath, kind: str, version: int, content: Mapping[str, Any]) -> None:
+def write_versioned(path: StrPath, kind: str, version: int, content: Mapping[str, object]) -> None:
     text = json.dumps(versioned(kind, version, content), allow_nan=False)
     with atomic_path(path) as scratch:
         scratch.write_text(text + "\n", encoding="utf-8")

@@ -64,7 +64,7 @@ def is_wrapped(env: Any, cls: type | None = None, *, wrapper_class: type | None 
 
 
 @contextmanager
-def watching(layer: Any, method: str, watch: Callable[..., Any]) -> Iterator[None]:
+def watching(layer: object, method: str, watch: Callable[..., object]) -> Iterator[None]:
     """Within the block, a call of the layer's method goes to `watch(real_method, ...)`."""
     own = vars(layer).get(method)
     real = getattr(layer, method)

@@ -18,7 +18,7 @@ async_worker = _async_worker
 WORKER_CALL = "_call"
 
 
-def record_arguments(wrapper: gym.utils.RecordConstructorArgs, **arguments: Any) -> None:
+def record_arguments(wrapper: gym.utils.RecordConstructorArgs, **arguments: object) -> None:
     """Note a wrapper's arguments for `env.spec`, without copying them."""
     gym.utils.RecordConstructorArgs.__init__(wrapper, _disable_deepcopy=True, **arguments)
 
@@ -47,7 +47,7 @@ class EnvBase(gym.Env[int, int]):
 class VectorHooks(gym.vector.VectorEnv[Any, Any, Any]):
     """Lets a sync or async vector adjust the batch before a copy's info joins it."""
 
-    def _before_adding(self, batch: dict[str, Any], info: dict[str, Any], copy: int) -> Any:
+    def _before_adding(self, batch: dict[str, object], info: dict[str, object], copy: int) -> Any:
         """Return the part of `info` that is left for Gymnasium to add."""
         raise NotImplementedError
 

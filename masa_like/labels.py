@@ -28,15 +28,15 @@ class SignalLabel(str):
 
     expression: Any
 
-    def __new__(cls, expression: Any) -> Self:
+    def __new__(cls, expression: object) -> Self:
         label = super().__new__(cls, expression)
         label.expression = expression
         return label
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return SignalLabel, (self.expression,)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self
 
 
@@ -60,7 +60,7 @@ def as_labels(value: Any, what: str = "The result of label_fn") -> Labels:
     return frozenset(value)
 
 
-def as_cost(value: Any, what: str = "The result of cost_fn") -> float:
+def as_cost(value: object, what: str = "The result of cost_fn") -> float:
     if type(value) is not float:
         if not isinstance(value := scalar(value), Real):
             raise InvalidTypeError(
@@ -69,10 +69,10 @@ def as_cost(value: Any, what: str = "The result of cost_fn") -> float:
         value = float(value)
     if not 0.0 <= value < math.inf:
         raise InvalidValueError(f"{what} is {value}, but a cost must be finite and at least 0.")
-    return value  # type: ignore[no-any-return]
+    return value
 
 
-def no_labels(observation: Any) -> Labels:
+def no_labels(observation: object) -> Labels:
     return frozenset()
 
 

@@ -52,6 +52,6 @@ def test_a_failure_leaves_what_was_there(tmp_path):
     save(path := tmp_path / "report.json", "old")
     with pytest.raises(TypeError):
         save(path, None)
-    with pytest.raises(IsADirectoryError):
+    with pytest.raises(ValueError, match="is a folder"):
         save(tmp_path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

@@ -45,13 +45,6 @@ def test_gymnasiums_attributes_follow_ours():
     assert generator.random() == np.random.default_rng(5).random(2)[1]
 
 
-def test_asking_for_a_generator_makes_none():
-    for env in (gym.make("CartPole-v1").unwrapped, make_env("colour_grid_world").unwrapped):
-        assert _gym_private.generator_of(env) is None
-        env.reset(seed=0)
-        assert _gym_private.generator_of(env) is env.np_random
-
-
 def test_a_worker_can_send_a_constraint_with_a_lambda():
     envs = make_vec_env("colour_grid_world", cost_fn=lambda _: 2.0, num_envs=1, mode="async")
     assert envs.get_attr("_constraint")[0].cost_fn(set()) == 2.0

@@ -5,7 +5,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from masa_like._checks import as_reward, scalar
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.core.infos import InfoDict
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import as_cost
@@ -35,7 +35,7 @@ class FromSafetyGymnasium(RecordedWrapper):
                     "gym.make(id, max_episode_steps=-1, disable_env_checker=True)."
                 )
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         result: tuple[Any, ...] = self.env.step(action)
         if len(result) != 6:
             raise InvalidTypeError(
@@ -79,7 +79,7 @@ class ToSafetyGymnasium(RecordedWrapper):
         return obs, {**info, "cost": 0.0}
 
     def step(  # type: ignore[override]
-        self, action: Any
+        self, action: Action
     ) -> tuple[Any, SupportsFloat, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         cost = _cost_in(info)

@@ -76,7 +76,7 @@ class _Accumulated(BatchedMonitor):
         self._is_tuple = isinstance(initial, tuple)
         self._columns = [np.full(num_envs, number) for number in self._numbers(initial)]
 
-    def _numbers(self, memory: Any) -> Any:
+    def _numbers(self, memory: object) -> Any:
         return memory if self._is_tuple else (memory,)
 
     def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats:

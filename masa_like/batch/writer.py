@@ -32,14 +32,14 @@ class Rows:
         array[self.copies] = values
         return array
 
-    def masked(self, /, **entries: Any) -> InfoDict:
+    def masked(self, /, **entries: object) -> InfoDict:
         """Return the entries, which are dicts or full arrays, each with its mask."""
         infos = {}
         for key, value in entries.items():
             infos[key], infos[f"_{key}"] = value, self.mask.copy()
         return infos
 
-    def group(self, columns: Mapping[str, Any]) -> InfoDict:
+    def group(self, columns: Mapping[str, object]) -> InfoDict:
         infos = {}
         for key, values in columns.items():
             infos[key], infos[f"_{key}"] = self.spread(values), self.mask.copy()

@@ -34,7 +34,7 @@ class GuardedCommand(TyperCommand):
                 raise InvalidTypeError(f"{flag} is given twice.{fix}")
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: Any) -> Any:
+    def invoke(self, ctx: Any) -> object:
         try:
             return super().invoke(ctx)
         except BrokenPipeError as error:  # Typer would exit with 1, which is a verdict.
@@ -124,5 +124,5 @@ def _with_flags(message: str) -> str:
     return re.sub(keywords, lambda found: "--" + found[1].replace("_", "-"), message)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     show(f"Warning: {message}", err=True)

@@ -26,7 +26,7 @@ def read_table(path: Path | None, key: str) -> dict[str, Any]:
     return {} if path is None else merged({}, f"{key} in {path}", _read(path).get(key))
 
 
-def read_task(path: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_task(path: Path | None) -> tuple[dict[str, Any], dict[str, object]]:
     """Return a file's keywords of `make_env`, and apart from them its constraint's options."""
     stored = {} if path is None else _read(path)
     for key in ("wrappers", "known_labels"):
@@ -85,7 +85,7 @@ def _key_of(parameter: Any) -> str:
     return str(parameter.opts[0]).removeprefix("--").replace("-", "_")
 
 
-def _as_typed(what: str, value: Any, parameter: Any) -> str | list[str]:
+def _as_typed(what: str, value: object, parameter: Any) -> str | list[str]:
     """Give a value as the text of its flag, so that it is checked as that is."""
     items = value if isinstance(value, list) else [value]
     takes_several = parameter.multiple or parameter.name == "seeds"

@@ -97,7 +97,7 @@ def train(
         show(f"Saved: {folder}")
 
 
-def _repeated(path: Path) -> dict[str, Any]:
+def _repeated(path: Path) -> dict[str, object]:
     from masa_like.reports import runs
 
     each = list(map(runs.Settings.load, runs.seed_folders(path)))

@@ -48,7 +48,7 @@ _COSTS = ("cost_fn", "cost_key", "cost_when")
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def _pairs_option(flag: str, what: str) -> Any:
+def _pairs_option(flag: str, what: str) -> object:
     return Option(flag, metavar="KEY=VALUE", help=f"{what} The value is JSON or text. Repeatable.")
 
 
@@ -105,7 +105,7 @@ class TaskFlags:
         task, options = self._overridden(shield)
         return task | _constraint(task.get("constraint"), options, self._options())
 
-    def _overridden(self, shield: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _overridden(self, shield: str | None) -> tuple[dict[str, Any], dict[str, object]]:
         flags = {"name": self.name, "constraint": self.constraint, "horizon": self.horizon}
         flags |= {"label_fn": self.label_fn}
         tables = {
@@ -122,7 +122,7 @@ class TaskFlags:
                 task[key] = merged({}, key, task.get(key)) | table
         return task, options
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self) -> dict[str, object]:
         if self.cost_fn is not None and self.cost_label:
             raise InvalidTypeError("Give --cost-fn or --cost-label, not both.")
         flags = {"formula": self.formula, "budget": self.budget, "alpha": self.alpha}
@@ -130,17 +130,19 @@ class TaskFlags:
         return merged(_given(flags | costs), "--option", pairs("--option", self.option))
 
 
-def _named(task: dict[str, Any]) -> dict[str, Any]:
+def _named(task: dict[str, object]) -> dict[str, Any]:
     if "name" not in task:
         raise InvalidTypeError("Name an environment, or give a --config file that has name.")
     return task
 
 
-def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+def _given(values: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _constraint(choice: Any, stored: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+def _constraint(
+    choice: object, stored: dict[str, object], flags: dict[str, object]
+) -> dict[str, object]:
     """Return the constraint with its options, of which the flags override the stored ones."""
     if isinstance(choice, Mapping):
         named = dict(choice)
@@ -197,7 +199,7 @@ def task_for(task_flags: TaskFlags, shield: str | None, policy: str) -> Task:
     return Task.from_dict(settings.task)
 
 
-def load_policy(name: str, env: Any) -> tuple[Any, Any]:
+def load_policy(name: str, env: Env) -> tuple[Any, Any]:
     """Return the environment to judge and the policy. A trained model adds its wrappers."""
     if Path(name).is_dir() or Path(name).suffix == ".zip":
         from masa_like.adapters import sb3
@@ -206,7 +208,7 @@ def load_policy(name: str, env: Any) -> tuple[Any, Any]:
     return env, _plain_policy(name, env)
 
 
-def _plain_policy(name: str, env: Env) -> Any:
+def _plain_policy(name: str, env: Env) -> object:
     if name == "uniform":
         return name
     if name == "optimal":
@@ -242,7 +244,7 @@ def _shield(text: str) -> float | bool | str:
 
 def pairs(
     flag: str, texts: list[str] | None, read_value: Callable[[str], object] | None = None
-) -> dict[str, Any]:
+) -> dict[str, object]:
     read: dict[str, Any] = {}
     for text in texts or ():
         key, equals, value = text.partition("=")
@@ -252,7 +254,7 @@ def pairs(
     return read
 
 
-def typed_value(text: str) -> Any:
+def typed_value(text: str) -> object:
     """Read JSON or text, and also the numbers that JSON lacks, such as .01 and 10_000."""
     if not _NUMBER.fullmatch(text) or re.fullmatch(r"0\d+", text):  # 007 is a name.
         return _json_or_text(text)
@@ -261,7 +263,7 @@ def typed_value(text: str) -> Any:
     return float(text)
 
 
-def _json_or_text(text: str) -> Any:
+def _json_or_text(text: str) -> object:
     # As text, Python's spelling of False would count as true.
     try:
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))

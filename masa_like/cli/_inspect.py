@@ -1,7 +1,7 @@
 """The commands that show what is registered, check an environment, and explain a formula."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -33,11 +33,11 @@ def list_registered(as_json: AsJson = False) -> None:
         show()
 
 
-def _listed(entry: Entry, **more: Any) -> dict[str, Any]:
+def _listed(entry: Entry, **more: object) -> dict[str, object]:
     return {"name": entry.name, "provider": entry.provider, "summary": entry.summary, **more}
 
 
-def _usual(choice: ConstraintChoice | None) -> Any:
+def _usual(choice: ConstraintChoice | None) -> object:
     if isinstance(choice, Constraint):
         return f"{choice.type}: {choice.bound}"
     if not isinstance(choice, Mapping):

@@ -85,7 +85,7 @@ def _heading(column: str) -> str:
     return _HEADINGS.get(name, name) + bracket + rest
 
 
-def _cell(item: tuple[str, Any]) -> str:
+def _cell(item: tuple[str, object]) -> str:
     column, value = item
     if column.startswith("satisfied"):
         return "satisfied" if value else "UNSATISFIED"
@@ -159,7 +159,7 @@ def _report_in(folder: Path) -> Path:
     return folder / runs.REPORT
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """Return what JSON can hold."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -172,7 +172,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     if isinstance(value, dict):
         return "; ".join(f"{key}: {_short(item)}" for key, item in value.items())
     if isinstance(value, list):

@@ -150,7 +150,7 @@ class _Moves:
         self.known: list[dict[Labels, tuple[int, float]]] = [{} for _ in range(n_states)]
         self._room = _MOST_REMEMBERED
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Moves, (len(self.known),)
 
     def remember(self, memory: int, labels: Labels, move: tuple[int, float]) -> tuple[int, float]:

@@ -91,7 +91,7 @@ class Accumulator(Monitor[Memory]):
     """
 
     @abstractmethod
-    def add(self, memory: Memory, cost: Any) -> Memory:
+    def add(self, memory: Memory, cost: object) -> Memory:
         """Return the memory after a state with this cost."""
 
     def start(self, labels: Labels, info: Info) -> tuple[Memory, float]:
@@ -125,7 +125,7 @@ def reads_any_label(monitor: Monitor[Any]) -> bool:
     return monitor.reads_labels and not declared_labels(monitor)
 
 
-def verdict_of(monitor: Monitor[Any], memory: Any) -> bool:
+def verdict_of(monitor: Monitor[Any], memory: object) -> bool:
     """Ask a monitor for its verdict, and refuse an answer that is merely truthy."""
     satisfied = monitor.satisfied(memory)
     if not isinstance(satisfied, bool | np.bool_):
@@ -138,7 +138,7 @@ def verdict_of(monitor: Monitor[Any], memory: Any) -> bool:
 class _NoInfo(Mapping[str, Any]):
     """Stands in for `info` where a model is stepped, so that a monitor cannot read it as empty."""
 
-    def _refuse(self, *_: Any) -> Any:
+    def _refuse(self, *_: object) -> Any:
         raise NoModelError(
             "The constraint reads `info`, which a finite model does not have. "
             "Step the environment itself, as evaluate() and mode='sync' do."

@@ -46,7 +46,7 @@ def build_constraint(
     kind: str,
     factory: ConstraintFactory,
     options: Mapping[str, Any],
-    defaults: Mapping[str, Any] | None = None,
+    defaults: Mapping[str, object] | None = None,
     also_suggest: Iterable[str] = (),
 ) -> Constraint:
     """Check the options and call the factory.
@@ -112,7 +112,7 @@ def with_known_labels(constraint: Constraint, labels: Iterable[str] | None) -> C
     return replace(constraint, _known_labels=known)
 
 
-def _group(agents: Any) -> tuple[Any, ...] | None:
+def _group(agents: object) -> tuple[Any, ...] | None:
     if agents is None:
         return None
     if isinstance(agents, str) or not isinstance(agents, Iterable):
@@ -123,7 +123,7 @@ def _group(agents: Any) -> tuple[Any, ...] | None:
 
 
 def _usable_defaults(
-    factory: ConstraintFactory, given: Mapping[str, Any], defaults: Mapping[str, Any]
+    factory: ConstraintFactory, given: Mapping[str, object], defaults: Mapping[str, object]
 ) -> dict[str, Any]:
     groups: tuple[set[str], ...] = getattr(factory, "_alternatives", ())
     cost = {"cost_fn": missing_cost_fn} if "cost_fn" in keywords(factory) else {}

@@ -68,7 +68,7 @@ def joined_operators(constraint: Constraint, known: Collection[str]) -> dict[str
     }
 
 
-def check_cost_fn(cost_fn: Any, known: Labels) -> None:
+def check_cost_fn(cost_fn: CostFn, known: Labels) -> None:
     """Refuse a function that charges a near miss of a label, and not the label itself."""
     for text, matches in near_misses(cost_fn, known):
         raise UnknownNameError(
@@ -84,7 +84,7 @@ def labels_read(cost_fn: CostFn | None, names: Collection[str]) -> set[str]:
     return {name for name in names if _reads(cost_fn, name, set(names))}
 
 
-def near_misses(cost_fn: Any, known: Labels) -> Iterator[tuple[str, list[str]]]:
+def near_misses(cost_fn: CostFn, known: Labels) -> Iterator[tuple[str, list[str]]]:
     """Yield the texts that look like a label and act as one. One function may serve many tasks."""
     mentioned = mentioned_texts(cost_fn)
     for text in sorted(mentioned - known):
@@ -93,7 +93,7 @@ def near_misses(cost_fn: Any, known: Labels) -> Iterator[tuple[str, list[str]]]:
             yield text, matches
 
 
-def _reads(cost_fn: Any, text: str, mentioned: set[str]) -> bool:
+def _reads(cost_fn: CostFn, text: str, mentioned: set[str]) -> bool:
     """Return whether the text, as a label, gives another cost than a made-up label does."""
 
     def cost(labels: set[str]) -> str:
@@ -111,7 +111,7 @@ def _reads(cost_fn: Any, text: str, mentioned: set[str]) -> bool:
     return False
 
 
-def mentioned_texts(cost_fn: Any) -> set[str]:
+def mentioned_texts(cost_fn: object) -> set[str]:
     """Return the strings in a function's code, and in the values and functions that it uses."""
     if cost_fn is None or isinstance(cost_fn, LabelCost | CostWhen):
         return set()
@@ -127,7 +127,7 @@ def mentioned_texts(cost_fn: Any) -> set[str]:
     return texts
 
 
-def _parts(value: Any, is_top: bool) -> Iterable[Any]:
+def _parts(value: object, is_top: bool) -> Iterable[Any]:
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
         used = [value.__globals__.get(name) for name in names_in(value.__code__)]

@@ -64,7 +64,7 @@ class MonitorTable:
         monitors = self._joint.monitors
         return np.array([list(map(verdict_of, monitors, self.memories[at])) for at in numbers])
 
-    def number(self, memories: Sequence[Any]) -> int | None:
+    def number(self, memories: Sequence[object]) -> int | None:
         """Return the number of the monitors' memories, or None if they were never reached."""
         return self._numbers.get(self._key(tuple(memories)))
 

@@ -77,9 +77,9 @@ class Builder:
     def _path(self, signal: Signal, name: str) -> Reader:
         at, keys = self._inputs.index(signal.name), [_index(key) for key in signal.keys]
 
-        passed: set[tuple[Any, ...]] = set()
+        passed: set[tuple[object, ...]] = set()
 
-        def careful(frame: Frame) -> Any:
+        def careful(frame: Frame) -> object:
             value, at_reset = frame[at], frame[1] is None
             if at_reset and signal.name == "action":
                 return np.zeros(1) if self._batch else 0.0
@@ -87,7 +87,7 @@ class Builder:
                 _states_last(value) if self._batch else value, signal, name, at_reset
             )
 
-        def quick(frame: Frame) -> Any:
+        def quick(frame: Frame) -> object:
             value = frame[at]
             try:
                 for key in keys:
@@ -106,7 +106,7 @@ class Builder:
 
         return careful if self._batch else quick
 
-    def _followed(self, value: Any, signal: Signal, name: str, at_reset: bool) -> Any:
+    def _followed(self, value: Any, signal: Signal, name: str, at_reset: bool) -> object:
         for depth, key in enumerate(signal.keys):
             if at_reset and _is_absent(value, signal, key):
                 return np.zeros(1) if self._batch else 0.0
@@ -132,7 +132,7 @@ class Builder:
             return lambda frame: gather([read(frame) for read in readers])
         apply, compares = ARITHMETIC.get(sign) or COMPARISONS[sign], sign in COMPARISONS
 
-        def compute(frame: Frame) -> Any:
+        def compute(frame: Frame) -> object:
             one, other = first(frame), last(frame)
             if sign == "/" and not batch and not (other if type(other) is float else other.all()):
                 raise InvalidValueError(
@@ -155,7 +155,7 @@ class Builder:
         return compute
 
 
-def _gatherer(function: str, batch: bool) -> Callable[[list[Any]], Any]:
+def _gatherer(function: str, batch: bool) -> Callable[[list[object]], object]:
     """Return `min`, `max` or `norm` over all the numbers in some floats and arrays."""
     join = {"min": np.minimum, "max": np.maximum, "norm": np.hypot}[function]
     plain: Any = {"min": min, "max": max, "norm": lambda numbers: math.hypot(*numbers)}[function]
@@ -177,14 +177,14 @@ def _gatherer(function: str, batch: bool) -> Callable[[list[Any]], Any]:
     return of_many if batch else of_one_state
 
 
-def _index(key: Key) -> Any:
+def _index(key: Key) -> object:
     if isinstance(key, str):
         return key
     axes = tuple(slice(*axis) if isinstance(axis, Span) else axis for axis in key)
     return axes if len(axes) > 1 else axes[0]
 
 
-def _is_absent(value: Any, signal: Signal, key: Key) -> bool:
+def _is_absent(value: object, signal: Signal, key: Key) -> bool:
     return signal.name == "info" and isinstance(value, Mapping) and _index(key) not in list(value)
 
 
@@ -195,7 +195,7 @@ def _check_slices(value: Any, before: Signal, key: tuple[int | Span, ...], name:
             _refuse_key(value, before, key, name)
 
 
-def _refuse_key(value: Any, before: Signal, key: Key, name: str) -> NoReturn:
+def _refuse_key(value: object, before: Signal, key: Key, name: str) -> NoReturn:
     problem = f"Cannot read the signal {name}: {before}"
     if isinstance(value, Mapping):
         wanted, keys = _index(key), [str(each) for each in value]
@@ -243,7 +243,7 @@ def one_number(value: Any, expression: Expression, side: int) -> float:
     return number
 
 
-def _each_array(value: Any, change: Callable[[Any], Any]) -> Any:
+def _each_array(value: object, change: Callable[[Any], Any]) -> object:
     if isinstance(value, Mapping):
         return {key: _each_array(each, change) for key, each in value.items()}
     if isinstance(value, tuple):
@@ -251,9 +251,9 @@ def _each_array(value: Any, change: Callable[[Any], Any]) -> Any:
     return None if value is None else change(np.asarray(value))
 
 
-def row_of(value: Any, row: int) -> Any:
+def row_of(value: object, row: int) -> Any:
     return _each_array(value, lambda array: array[row])
 
 
-def _states_last(value: Any) -> Any:
+def _states_last(value: object) -> object:
     return _each_array(value, lambda array: array.transpose(*range(1, array.ndim), 0))

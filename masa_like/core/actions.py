@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import checked_index, scalar
-from masa_like._gym import Space
+from masa_like._gym import Action, Space
 from masa_like.core.infos import NO_ACTION
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
@@ -17,7 +17,7 @@ _SIMPLE = frozenset({bool, int, float, str, frozenset, np.bool_, np.float64})
 _FEW = 64
 
 
-def as_action(space: Space, action: Any, what: str = "action") -> Any:
+def as_action(space: Space, action: Action, what: str = "action") -> Action:
     """Return an int, or a new array of the space's shape and type, or a dict or tuple of those."""
     if isinstance(space, spaces.Discrete):
         if not space.start:
@@ -39,7 +39,7 @@ def as_action(space: Space, action: Any, what: str = "action") -> Any:
     raise InvalidValueError(f"The {what} {action!r} is not one of {space}.")
 
 
-def no_action(space: Space) -> Any:
+def no_action(space: Space) -> Action:
     """Return what stands for the action at a reset, in an action's shape so that vectors stack."""
     if isinstance(space, spaces.Discrete):
         return min(NO_ACTION, int(space.start) - 1)
@@ -57,7 +57,7 @@ def every_action(space: Space) -> range:
     return range(int(space.start), int(space.start + space.n))
 
 
-def copied(value: Any) -> Any:
+def copied(value: object) -> Any:
     """Return an action or an observation that code which works in place cannot change."""
     if type(value) is int:
         return value
@@ -77,7 +77,7 @@ def same(left: Any, right: Any) -> bool:
     return np.array_equal(left, right)
 
 
-def _as_array(space: Any, action: Any, what: str) -> Any:
+def _as_array(space: Any, action: Action, what: str) -> Any:
     fits = (
         type(action) is np.ndarray and action.dtype == space.dtype and action.shape == space.shape
     )

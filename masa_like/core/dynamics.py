@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from masa_like._arrays import Array, Copies, Flags, Floats, Indices
 from masa_like._checks import scalar
-from masa_like._gym import ResetOptions, Space
+from masa_like._gym import Action, ResetOptions, Space
 from masa_like.errors import InvalidValueError
 from masa_like.labels import LabelFn, Labels
 
@@ -74,7 +74,7 @@ class Simulator(ABC):
         """Take on a copy's state for `render`. `first` says that it begins an episode."""
 
 
-def as_array(actions: Any) -> Array:
+def as_array(actions: Action) -> Array:
     """Return a batch of actions as an array. It may be a tensor, or a list of arrays or tensors."""
     if type(actions) is np.ndarray:
         return actions

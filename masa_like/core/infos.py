@@ -9,6 +9,7 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from masa_like._gym import Action
 from masa_like.constraints.monitor import Info
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.judge import Judge
@@ -45,8 +46,8 @@ class Metrics(TypedDict):
 
 
 class ShieldInfo(TypedDict):
-    proposed: Any
-    executed: Any
+    proposed: Action
+    executed: object
     intervened: bool
     risk_left: float
     certified: bool
@@ -76,7 +77,7 @@ def episode_totals(total_reward: Any, length: Any) -> EpisodeTotals:
 
 
 def shield_info(
-    proposed: Any, executed: Any, intervened: Any, risk_left: Any, certified: Any
+    proposed: Action, executed: Action, intervened: Any, risk_left: Any, certified: Any
 ) -> ShieldInfo:
     return ShieldInfo(
         proposed=proposed,
@@ -102,7 +103,7 @@ def write_constraints(info: InfoDict, judge: Judge, record: EpisodeRecord | None
                 named[name]["episode"] = episode_verdict(record.parts[at])
 
 
-def shift_cost(info: InfoDict, shift: Any) -> None:
+def shift_cost(info: InfoDict, shift: object) -> None:
     """Add to the step's cost, and keep the true one beside it as `raw_cost`."""
     for group in (info, info["constraint"]["step"]):
         group["raw_cost"] = group["cost"]
@@ -122,7 +123,7 @@ def of_ended_episode(info: Info) -> Info:
     return info.get("final_info", info)  # type: ignore[no-any-return]
 
 
-def verdict_in(report: Info, ended: Any = True) -> Mapping[str, Any]:
+def verdict_in(report: Info, ended: object = True) -> Mapping[str, Any]:
     """Return the `episode` of a constraint's report. In a vector, `ended` marks the copies."""
     if np.any(ended & ~_has_episode(report)):
         raise InvalidValueError(
@@ -187,7 +188,7 @@ class InfoReader:
     def cum_cost(self, info: Info, name: str) -> Any:
         return self._report(info, name)["step"]["cum_cost"]
 
-    def satisfied(self, info: Info, name: str, ended: Any = True) -> Any:
+    def satisfied(self, info: Info, name: str, ended: object = True) -> Any:
         return verdict_in(self._report(info, name), ended)["satisfied"]
 
     def _report(self, info: Info, name: str) -> Any:

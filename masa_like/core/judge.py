@@ -288,6 +288,6 @@ def _together(parts: Sequence[Outcome], total: float) -> Outcome:
     return Outcome(total, all(part.satisfied for part in parts), metrics)
 
 
-def _outcome(monitor: Monitor[Any], memory: Any, total: float) -> Outcome:
+def _outcome(monitor: Monitor[Any], memory: object, total: float) -> Outcome:
     metrics = {name: float(value) for name, value in monitor.metrics(memory).items()}
     return Outcome(total, verdict_of(monitor, memory), metrics)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from masa_like._checks import function, merged, near_matches, parameters
+from masa_like._gym import Action, Env, Observation
 from masa_like.constraints.monitor import Info, declared_labels, reads_any_label, reads_given_labels
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import awaits_cost_fn, missing_cost_fn
@@ -27,7 +28,7 @@ from masa_like.errors import (
     InvalidValueError,
     NoModelError,
 )
-from masa_like.labels import LabelFn, Labels, SignalLabel, as_labels, no_labels
+from masa_like.labels import CostFn, LabelFn, Labels, SignalLabel, as_labels, no_labels
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
 
@@ -126,7 +127,9 @@ class Labeller:
             )
         self._forget()
 
-    def labels(self, obs: Any, action: Any, info: Info, env: Any, agent: Hashable = None) -> Labels:
+    def labels(
+        self, obs: object, action: object, info: Info, env: Any, agent: Hashable = None
+    ) -> Labels:
         """Return the labels of a state. The action is None at reset."""
         if self._obs_decides and type(obs) is int and obs in self._by_state:
             labels, self.gaps = self._by_state[obs]
@@ -231,7 +234,7 @@ class Labeller:
             self.known |= known
         self._forget()
 
-    def _refuse_near_signals(self, unchecked: Labels, cost_fn: Any, known: Labels) -> None:
+    def _refuse_near_signals(self, unchecked: Labels, cost_fn: CostFn, known: Labels) -> None:
         """Refuse a label that nothing vouches for, if it looks like a signal that nothing reads."""
         unread = frozenset(self.signals).difference(getattr(self.conditions, "names", ()))
         unread |= getattr(self.conditions, "optional", _NO_LABELS)
@@ -239,7 +242,7 @@ class Labeller:
         if unread and not known:
             check_cost_fn(cost_fn, unread)
 
-    def _define(self, name: str, signal: Any) -> None:
+    def _define(self, name: str, signal: object) -> None:
         if not isinstance(name, str) or name in ("obs", "action", "info"):
             raise InvalidValueError(
                 f"A signal cannot be named {name!r}. Use a str other than obs, action and info."
@@ -267,7 +270,7 @@ class Labeller:
         self._passed: set[str] = set()
         self._by_state: dict[int, tuple[Labels, Sequence[float]]] = {}
 
-    def _checked(self, given: Any) -> Labels:
+    def _checked(self, given: object) -> Labels:
         labels = as_labels(given)
         if (self._promised or self._forbidden) and not labels <= self._passed:
             self._refuse_forbidden(labels)
@@ -293,7 +296,7 @@ class Labeller:
         return replace(model, _labelling=Labelling(table, getattr(self.label_fn, "names", ())))
 
 
-def needs_label_fn(constraints: ConstraintSet, signals: Mapping[str, Any]) -> bool:
+def needs_label_fn(constraints: ConstraintSet, signals: Mapping[str, object]) -> bool:
     """Return whether the constraints read a label that only a `label_fn` can give."""
     names = [name for name in signals if isinstance(name, str)]
     for part in constraints.parts:
@@ -306,12 +309,12 @@ def needs_label_fn(constraints: ConstraintSet, signals: Mapping[str, Any]) -> bo
 
 
 def _call(
-    function: Callable[..., Any],
+    function: Callable[..., object],
     wanted: tuple[str, ...],
-    obs: Any,
-    action: Any,
-    info: Any,
-    env: Any,
+    obs: Observation,
+    action: Action,
+    info: object,
+    env: Env,
     agent: Hashable,
 ) -> Any:
     if not wanted:
@@ -330,7 +333,7 @@ def _beyond_the_observation(what: str, reads: Iterable[str]) -> NoModelError:
 
 
 def _context_parameters(
-    what: str, function: Callable[..., Any], offered: tuple[str, ...]
+    what: str, function: Callable[..., object], offered: tuple[str, ...]
 ) -> tuple[str, ...]:
     """Return which of the `offered` parameters the function asks for."""
     declared = parameters(function)

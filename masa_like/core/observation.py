@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import one_of
-from masa_like._gym import Space
+from masa_like._gym import Observation, Space
 from masa_like.constraints.ltl_safety import OBS_TYPES
 from masa_like.constraints.named import ConstraintSet
 from masa_like.errors import InvalidValueError, LimitError
@@ -39,18 +39,18 @@ class AutomatonObservation:
         # With one automaton and a Discrete space, `join` adds this much for each state.
         self.stride = self._width if self.kind == "discrete" and len(shown) == 1 else 0
 
-    def states(self, memories: Sequence[Any]) -> Sequence[Any]:
+    def states(self, memories: Sequence[object]) -> Sequence[Any]:
         """Return the state of each automaton that is shown."""
         return [memories[at] for at in self.positions]
 
-    def number(self, memories: Sequence[Any]) -> Any:
+    def number(self, memories: Sequence[object]) -> Any:
         """Return the one number that has the shown states as its digits."""
         number = 0
         for size, digit in zip(reversed(self.sizes), reversed(self.states(memories)), strict=True):
             number = number * size + digit
         return number
 
-    def join(self, obs: Any, memories: Sequence[Any]) -> Any:
+    def join(self, obs: Observation, memories: Sequence[object]) -> Observation:
         if self.kind == "none":
             return obs
         if self.kind == "box":
@@ -61,7 +61,7 @@ class AutomatonObservation:
         # Widened first, as a narrow NumPy integer would overflow.
         return self._width * state + (obs.astype(np.int64) if np.ndim(obs) else int(obs))
 
-    def _one_hot(self, obs: Any, states: Sequence[Any]) -> Any:
+    def _one_hot(self, obs: Observation, states: Sequence[Any]) -> Observation:
         (length,) = self.space.shape or ()
         batch = np.shape(states[0])
         joined = np.zeros((*batch, length), self.space.dtype)

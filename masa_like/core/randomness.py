@@ -130,7 +130,7 @@ def _package(module: object) -> str:
     return str(module).partition(".")[0]
 
 
-def _may_hold_more(child: Any) -> bool:
+def _may_hold_more(child: object) -> bool:
     return type(child) not in (int, float, str, bytes, bool)
 
 

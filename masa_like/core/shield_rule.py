@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from masa_like._arrays import Flags, Floats
-from masa_like._gym import StepResult
+from masa_like._gym import Action, StepResult
 from masa_like.constraints.constraint import RiskBound
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.errors import InvalidTypeError, NoModelError
@@ -45,7 +45,7 @@ class ShieldRule(ABC):
         """What kind of shield this is, in a few words for reports."""
         return type(self).__name__
 
-    def start(self, copies: Any, states: Any, chosen: bool) -> None:  # noqa: B027
+    def start(self, copies: object, states: object, chosen: bool) -> None:  # noqa: B027
         """Begin episodes. `chosen` says that the caller picked the states, not the environment.
 
         Raises:
@@ -53,16 +53,16 @@ class ShieldRule(ABC):
         """
 
     @abstractmethod
-    def filter(self, copies: Any, proposed: Any) -> Any:
+    def filter(self, copies: object, proposed: Action) -> Action:
         """Return the actions to execute, and leave `proposed` as it is."""
 
     def confirm(self, result: StepResult) -> None:  # noqa: B027
         """In a single environment, raise an error if a step broke what the rule assumes."""
 
-    def arrive(self, copies: Any, states: Any) -> None:  # noqa: B027
+    def arrive(self, copies: object, states: object) -> None:  # noqa: B027
         """Follow the episodes that go on into the states that they entered."""
 
-    def mask(self, copies: Any) -> Flags:
+    def mask(self, copies: object) -> Flags:
         """Return, for running episodes, which discrete actions would pass."""
         raise InvalidTypeError(f"The shield {self.summary} gives no action masks.")
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from masa_like._arrays import Array, Copies, Flags, Floats, Indices
-from masa_like._gym import ResetOptions
+from masa_like._gym import Action, ResetOptions
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.signals import Conditions
 from masa_like.errors import NoModelError
@@ -66,7 +66,9 @@ class SignalDynamics(BatchDynamics):
     def observe(self, copies: Copies) -> Array:
         return self.inner.observe(copies)
 
-    def _joined(self, letters: Indices, copies: Copies, actions: Any, terminated: Any) -> Indices:
+    def _joined(
+        self, letters: Indices, copies: Copies, actions: Action, terminated: Any
+    ) -> Indices:
         inputs = {"action": actions}
         if "obs" in self._conditions.inputs:
             inputs["obs"] = self.inner.observe(copies)

@@ -81,10 +81,10 @@ class Conditions:
         self._array_tests = self._built(batch=True)
         self._letters: dict[int, Labels] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Conditions, (self.sources, self._texts, self._given, self.optional)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Conditions":
+    def __deepcopy__(self, memo: dict[int, object]) -> "Conditions":
         return self
 
     def read(self, frame: Frame) -> tuple[Labels, list[float]]:
@@ -121,7 +121,7 @@ class Conditions:
             self._letters[bits] = labels
         return labels
 
-    def read_arrays(self, inputs: Mapping[str, Any], count: int) -> tuple[Flags, Floats]:
+    def read_arrays(self, inputs: Mapping[str, object], count: int) -> tuple[Flags, Floats]:
         """Return the [state, label] truths and the [state, comparison] gaps of many states.
 
         Args:

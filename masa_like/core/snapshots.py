@@ -23,7 +23,7 @@ def snapshot(value: Any) -> Any:
     return value.clone() if is_tensor(value) else value
 
 
-def is_tensor(value: Any) -> bool:
+def is_tensor(value: object) -> bool:
     """Return whether `value` is PyTorch's. Nothing is, unless that library is already loaded."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)

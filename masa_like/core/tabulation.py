@@ -11,7 +11,10 @@ _Result = TypeVar("_Result")
 
 
 def tabulated(
-    what: str, function: Callable[[Any], Any], inputs: Sequence[Any], read: Callable[[Any], _Result]
+    what: str,
+    function: Callable[[object], object],
+    inputs: Sequence[object],
+    read: Callable[[object], _Result],
 ) -> list[_Result]:
     """Return a user's function as a table, unless one answer cannot stand for all its answers."""
 

@@ -118,7 +118,7 @@ class TabularEnv(Rendering, EnvBase):
         row = self._rows[index] = _thresholds(list(probabilities)), outcomes
         return row
 
-    def _chosen_start(self, options: dict[str, Any]) -> int:
+    def _chosen_start(self, options: dict[str, object]) -> int:
         for name in options:
             one_of("reset option", name, ["start_state"])
         state = checked_index("start_state", options["start_state"], self._model._n_observations)

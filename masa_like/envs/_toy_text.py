@@ -6,14 +6,14 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from masa_like._gym import Space
+from masa_like._gym import Env, Space
 from masa_like.errors import USE_EVALUATE, NoModelError
 from masa_like.models import TabularMDP
 
 TOY_TEXT = (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
 
 
-def toy_text_model(env: Any) -> TabularMDP:
+def toy_text_model(env: Env) -> TabularMDP:
     """Return the model of the table as it is now. It is not cached, as users edit `P`."""
     name = type(env).__name__
     if isinstance(env, TaxiEnv) and env.fickle_passenger:

@@ -1,13 +1,13 @@
 """Checking the names and the actions of several agents."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from masa_like._checks import did_you_mean
+from masa_like._gym import Action
 from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
 
 
-def check_agents(what: str, names: Collection[Any], known: Collection[Any]) -> None:
+def check_agents(what: str, names: Collection[object], known: Collection[object]) -> None:
     """Refuse any of `names` that is not one of the `known` agents."""
     agents = set(known)
     for name in names:
@@ -17,7 +17,7 @@ def check_agents(what: str, names: Collection[Any], known: Collection[Any]) -> N
             )
 
 
-def check_actions(actions: Any, live: Collection[Any], known: Collection[Any]) -> None:
+def check_actions(actions: Action, live: Collection[object], known: Collection[object]) -> None:
     """Refuse actions that name a stranger, or that leave a live agent out."""
     if not isinstance(actions, Mapping):
         raise InvalidTypeError(f"step takes a dict of actions by agent, not {actions!r}.")

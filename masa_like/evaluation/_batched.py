@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from masa_like._arrays import Array
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Action, Env, Observation, ResetOptions, ResetResult, StepResult
 from masa_like.batch.engine import Engine, play_batch
 from masa_like.core import infos
 from masa_like.core.records import EpisodeRecord, Step
@@ -173,14 +173,14 @@ class _Playback(Env):
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         return self.result[0], self.result[4]
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         return self.result
 
     def render(self) -> Any:
         return self._base.render()
 
 
-def _entry(batch: Any, at: int) -> Any:
+def _entry(batch: Observation, at: int) -> object:
     if isinstance(batch, dict):
         return {key: _entry(part, at) for key, part in batch.items()}
     return batch[at].item() if batch.ndim == 1 else batch[at].copy()

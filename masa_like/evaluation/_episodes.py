@@ -44,7 +44,7 @@ class StackRunner(Runner):
         with suppress(NoModelError):
             self.finite = stack.view.task
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Leave out what only the report needs."""
         return {k: v for k, v in vars(self).items() if k not in ("_stack", "spec", "finite")}
 

@@ -25,7 +25,7 @@ from masa_like.evaluation._log_tables import (
 )
 
 
-def episodes_in(traces: Any) -> Iterator[Episode]:
+def episodes_in(traces: object) -> Iterator[Episode]:
     """Yield the episodes of a file, a data frame, a dict of columns, a dataset or an iterable."""
     if isinstance(traces, str | os.PathLike):
         frame, decimal = read_file(traces)
@@ -46,7 +46,7 @@ def episodes_in(traces: Any) -> Iterator[Episode]:
         )
 
 
-def _is_row(item: Any) -> bool:
+def _is_row(item: object) -> bool:
     return isinstance(item, Mapping) and any(map(np.isscalar, item.values()))
 
 
@@ -126,7 +126,7 @@ def _table(source: Any, place: str) -> LogTable:
     return LogTable(_columns_of(states).items(), place)
 
 
-def _columns_of(states: list[Any]) -> dict[Any, list[Any]]:
+def _columns_of(states: list[Any]) -> dict[Any, list[object]]:
     names = dict.fromkeys(name for state in states for name in state)
     return {name: [state.get(name, ABSENT) for state in states] for name in names}
 
@@ -183,7 +183,7 @@ def _grouped(table: LogTable) -> Iterator[Episode]:
     return (Episode(table, rows, name) for name, rows in groups.items())
 
 
-def _id_text(cell: Any) -> str:
+def _id_text(cell: object) -> str:
     """One log may have the same id as 7, 7.0, "7" and "7.0"."""
     if type(cell) is int:
         return str(cell)

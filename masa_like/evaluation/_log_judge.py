@@ -13,6 +13,7 @@ import numpy as np
 
 from masa_like._arrays import Floats, has_nan
 from masa_like._checks import did_you_mean, scalar
+from masa_like._gym import Action, Observation
 from masa_like.constraints import Constraint
 from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import ConstraintSet
@@ -86,7 +87,7 @@ class _LogRow(Mapping[str, Any]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
-    def _info(self) -> Mapping[str, Any]:
+    def _info(self) -> Mapping[str, object]:
         infos = self._infos
         return infos[self.at] if infos and isinstance(infos[self.at], Mapping) else {}
 
@@ -251,7 +252,7 @@ class LogReader:
             action = _Unreadable(f"<a cell that {action.problem}>")
         return self.spec.labeller.labels(obs, action, row, None)
 
-    def _logged_labels(self, obs: Any) -> Labels:
+    def _logged_labels(self, obs: Observation) -> Labels:
         # A log of a live run lists the comparisons that held too, which are computed again here.
         conditions = self.spec.labeller.conditions
         return self._listed.at(self._row.at).difference(conditions.labels if conditions else ())
@@ -348,7 +349,7 @@ class _Unreadable:
     def __repr__(self) -> str:
         return self._text
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise InvalidValueError(f"The rule reads the action, which is {self._text}.")
 
     __eq__ = __ne__ = __lt__ = __gt__ = __le__ = __ge__ = __getitem__ = __array__ = _refuse
@@ -358,22 +359,24 @@ class _Unreadable:
 _NO_ACTION = _Unreadable("<not in the log>")
 
 
-def _is_placeholder(action: Any) -> bool:
+def _is_placeholder(action: Action) -> bool:
     """A first row may hold the action that was taken from it, which must then be judged too."""
     if isinstance(action, BadCell | _Unreadable):
         return True
     return not isinstance(action, Mapping | str) and not np.nan_to_num(action).any()
 
 
-def _column(row: _LogRow, name: str, obs: Any) -> Any:
+def _column(row: _LogRow, name: str, obs: Observation) -> Any:
     return row.column(name)
 
 
-def _is_blank(cell: Any) -> bool:
+def _is_blank(cell: object) -> bool:
     return cell is EMPTY or cell is ABSENT
 
 
-def _spellings(table: LogTable, constraints: ConstraintSet, signals: Mapping[str, Any]) -> set[str]:
+def _spellings(
+    table: LogTable, constraints: ConstraintSet, signals: Mapping[str, object]
+) -> set[str]:
     """Return the columns that can be signals, also as the rules spell them in another case."""
     texts = [text for text in signals.values() if isinstance(text, str)]
     rules = " ".join([*texts, *(label for part in constraints.parts for label in _read_by(part))])

@@ -50,7 +50,7 @@ class ListedLabels:
         return labels
 
     @cached_property
-    def _given_twice(self) -> dict[str, list[Any]]:
+    def _given_twice(self) -> dict[str, list[object]]:
         if not self._columns:
             return {}
         listed = frozenset[str]().union(*map(_labels_of, self._sources[0]))
@@ -112,18 +112,18 @@ class FlagColumns:
         return any(fn is None or fn(labels | {name}) != fn(labels) for fn in self._cost_fns)
 
 
-def listed_in(table: LogTable) -> list[list[Any]]:
+def listed_in(table: LogTable) -> list[list[object]]:
     """Return the cells of each place in which a table lists labels."""
     infos = [info if isinstance(info, Mapping) else {} for info in table.raw("info") or ()]
     inner = [info.get("labels") for info in infos] if any("labels" in x for x in infos) else None
     return [cells for cells in (table.raw("labels"), inner) if cells is not None]
 
 
-def is_flag(cell: Any) -> bool:
+def is_flag(cell: object) -> bool:
     return (type(cell) in (int, float, bool) or isinstance(scalar(cell), Real)) and cell in (0, 1)
 
 
-def _labels_of(cell: Any) -> Labels:
+def _labels_of(cell: object) -> Labels:
     if isinstance(cell, str):
         return _labels_in(cell)
     return as_labels(() if is_missing(cell) else cell, "The cell in 'labels'")

@@ -42,7 +42,7 @@ class LogTable:
 
     def __init__(
         self,
-        columns: Iterable[tuple[Any, Any]],
+        columns: Iterable[tuple[Any, object]],
         place: str,
         numbers: Sequence[int] | None = None,
         decimal: str = ".",
@@ -91,7 +91,7 @@ class LogTable:
         """Return the names of the columns, without those that are parts of `obs` or `action`."""
         return {as_signal(name) for name in self.names if not _ROOT_COLUMN.fullmatch(name)} - {""}
 
-    def _assembled(self, root: str) -> list[Any] | None:
+    def _assembled(self, root: str) -> list[object] | None:
         """Join columns such as obs[0] and obs[1] into arrays, or obs.x and obs.y into dicts."""
         matches = filter(None, map(_ROOT_COLUMN.fullmatch, self.names))
         parts = {m[4] or int(m[2] or m[3]): m[0] for m in matches if m[1].lower() == root}
@@ -121,7 +121,7 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing(cell: object) -> bool:
     if cell is ABSENT:
         return True
     if isinstance(cell, str):
@@ -138,11 +138,11 @@ def _length(cells: Any) -> int:
     return _length(cells[0]) if _is_tuple_of_arrays(cells) else len(cells)
 
 
-def _is_tuple_of_arrays(cells: Any) -> bool:
+def _is_tuple_of_arrays(cells: object) -> bool:
     return isinstance(cells, tuple) and bool(cells) and isinstance(cells[0], np.ndarray)
 
 
-def by_row(cells: Any) -> list[Any]:
+def by_row(cells: Any) -> list[object]:
     """Return a cell for each row. A dict or tuple of arrays gives a dict or tuple for each."""
     if isinstance(cells, Mapping):
         rows = zip(*map(by_row, cells.values()), strict=True)
@@ -152,7 +152,7 @@ def by_row(cells: Any) -> list[Any]:
     return list(cells.tolist() if getattr(cells, "ndim", 0) == 1 else cells)
 
 
-def _read(cells: list[Any], decimal: str) -> list[Any]:
+def _read(cells: list[object], decimal: str) -> list[Any]:
     if set(map(type, cells)) <= {float, int, bool}:
         return [cell if cell == cell else EMPTY for cell in cells]
     texts = _read_texts({cell for cell in cells if isinstance(cell, str)}, decimal)
@@ -162,7 +162,7 @@ def _read(cells: list[Any], decimal: str) -> list[Any]:
     ]
 
 
-def _read_texts(texts: set[str], decimal: str) -> dict[str, Any]:
+def _read_texts(texts: set[str], decimal: str) -> dict[str, object]:
     """Read a column's texts. They stay text only if none is a number, a bool or a list."""
     read = {text: _read_text(text.strip(), decimal) for text in texts}
     if all(value is None or value is EMPTY for value in read.values()):
@@ -180,7 +180,7 @@ def _read_texts(texts: set[str], decimal: str) -> dict[str, Any]:
     return {t: BadCell(f"is {t!r}, not a number") if v is None else v for t, v in read.items()}
 
 
-def _read_text(text: str, decimal: str) -> Any:
+def _read_text(text: str, decimal: str) -> object:
     if text.lower() in ("", "nan"):
         return EMPTY
     if _NUMBER.fullmatch(text):
@@ -190,7 +190,7 @@ def _read_text(text: str, decimal: str) -> Any:
     return _TRUTHS.get(text.lower())
 
 
-def _read_list(text: str, decimal: str) -> Any:
+def _read_list(text: str, decimal: str) -> object:
     """Read [1.5, 2] or [1.5 2], and where commas are decimal marks, [1,5 2] or [1,5; 2]."""
     items = re.findall(r"[^\s,;]+(?:,[^\s,;]+)*", text[1:-1])
     numbers = [number for item in items for number in item.split(",")]

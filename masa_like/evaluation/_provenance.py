@@ -44,7 +44,7 @@ def task_of(stack: Stack) -> Task:
     )
 
 
-def setup_of(task: Task) -> dict[str, Any]:
+def setup_of(task: Task) -> dict[str, object]:
     """Return what a report's `setup` says of its task, without any recording."""
     return recorded((task.replace(record_video=False) if task.video else task).describe())
 
@@ -123,7 +123,7 @@ def policy_text(policy: PolicyLike) -> str:
     return policy if isinstance(policy, str) else _words(policy)
 
 
-def _words(value: Any) -> str:
+def _words(value: object) -> str:
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
         return f"array {value.shape}, SHA-256 {_hash(value)}"
     if isinstance(value, partial):
@@ -144,7 +144,7 @@ def _model_text(model: TabularMDP) -> str:
     return f"{model.n_states} states, {model.n_actions} actions, SHA-256 {digest}"
 
 
-def _hash(*arrays: Any) -> str:
+def _hash(*arrays: object) -> str:
     digest = sha256()
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)

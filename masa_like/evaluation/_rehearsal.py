@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -80,7 +79,7 @@ class _PastTheHorizon:
 
 
 @contextmanager
-def _restored(holders: list[Any]) -> Iterator[None]:
+def _restored(holders: list[object]) -> Iterator[None]:
     """Put back each attribute. That is the whole state of a stack that has a finite model."""
     saved = [dict(vars(each)) for each in holders]
     changing = [x for each in saved for x in each.values() if isinstance(x, list | deque)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from masa_like._checks import scalar, whole_number
 from masa_like._files import StrPath
-from masa_like._gym import is_multiagent
+from masa_like._gym import Env, is_multiagent
 from masa_like.core.randomness import SEEDS
 from masa_like.core.records import Step
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
@@ -20,7 +20,7 @@ from masa_like.reports.report import Report
 
 
 def replay(
-    env: Any, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None = None
+    env: Env, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None = None
 ) -> list[dict[str, Any]]:
     """Run an episode of a report again, and return its steps. The first is the reset.
 
@@ -66,8 +66,8 @@ def replay(
 
 
 def _replayed(
-    env: Any, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None
-) -> list[dict[str, Any]]:
+    env: Env, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None
+) -> list[dict[str, object]]:
     seeds, deterministic = report.per_episode.get("seed"), report.deterministic is not False
     try:
         runner = runner_for(env, policy, deterministic, batched=seeds is None)
@@ -98,7 +98,7 @@ def _replayed(
     ]
 
 
-def _as_dict(step: Step, keys: list[str]) -> dict[str, Any]:
+def _as_dict(step: Step, keys: list[str]) -> dict[str, object]:
     return {key: getattr(step, key) for key in keys}
 
 

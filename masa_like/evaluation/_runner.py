@@ -84,7 +84,7 @@ class Runner(ABC):
         """Return the user's functions that episodes call, by what to call them in an error."""
         return {}
 
-    def unrecorded(self) -> AbstractContextManager[Any]:
+    def unrecorded(self) -> AbstractContextManager[object]:
         """Keep the environment's own recorders from recording within the block."""
         return nullcontext()
 
@@ -122,7 +122,7 @@ class SeededRunner(Runner):
     def episode(self, seed: int, steps: list[Step] | None) -> Sample:
         """Reset with this seed and play to the end. Add each step to `steps`, if that is a list."""
 
-    def prepared(self) -> AbstractContextManager[Any]:
+    def prepared(self) -> AbstractContextManager[object]:
         """Return the context in which episodes run."""
         return nullcontext()
 

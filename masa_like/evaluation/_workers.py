@@ -63,7 +63,8 @@ class Workers:
                 f"stays as it is, so costs would go unseen. {_FIX}"
             )
         # A memory of its own would hide that another part of a function stays as it is.
-        rules = sorted(what for what in copy.moving if not what.startswith("The policy"))
+        drifted = (what for what in copy.moving if copy.last.get(what) != original.last.get(what))
+        rules = sorted(what for what in drifted if not what.startswith("The policy"))
         doubts = [Doubt(_UNCHECKED.name, f"{what} {_REMEMBERS}", _FIX) for what in rules]
         if (difference := _difference(original, copy)) is None:
             return doubts
@@ -104,10 +105,12 @@ class _Trial(NamedTuple):
 
     Attributes:
         moving: The user's functions whose pickles changed meanwhile.
+        last: A hash of each one's last pickle.
     """
 
-    episodes: list[list[tuple[Any, dict[str, Floats]]]]
+    episodes: list[list[tuple[object, dict[str, Floats]]]]
     moving: set[str]
+    last: dict[str, bytes]
 
 
 def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
@@ -115,7 +118,7 @@ def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
     return _trial(runner, _functions(runner), seed, episodes)
 
 
-def _functions(runner: Runner) -> dict[str, Any]:
+def _functions(runner: Runner) -> dict[str, object]:
     """Bind each callable object's method now. Loading a copy in a thread replaces its class's."""
     found: Mapping[str, Any] = runner.functions()
     return {
@@ -124,8 +127,8 @@ def _functions(runner: Runner) -> dict[str, Any]:
     }
 
 
-def _trial(runner: Runner, functions: dict[str, Any], seed: int, episodes: int) -> _Trial:
-    played: list[list[tuple[Any, dict[str, Floats]]]] = []
+def _trial(runner: Runner, functions: dict[str, object], seed: int, episodes: int) -> _Trial:
+    played: list[list[tuple[object, dict[str, Floats]]]] = []
     digests = [_digests(functions)]
     with runner.unrecorded():
         for number in range(episodes):
@@ -140,20 +143,22 @@ def _trial(runner: Runner, functions: dict[str, Any], seed: int, episodes: int) 
             if number and sum(map(len, played)) >= _TRIAL_STEPS:
                 break
     moving = {key for key in digests[0] if len({each.get(key) for each in digests}) > 1}
-    return _Trial(played, moving)
+    return _Trial(played, moving, digests[-1])
 
 
-def _digests(functions: dict[str, Any]) -> dict[str, bytes]:
+def _digests(functions: dict[str, object]) -> dict[str, bytes]:
     """Hash the user's functions as pickles. A rare label can be stale and not show in a trial."""
     import cloudpickle
 
     digests = {}
     for what, function in functions.items():
         name = getattr(getattr(function, "func", function), "__module__", None) or ""
+        if name.startswith("masa_like."):  # Ours read nothing from outside.
+            continue
         # What does not pickle was not sent, so the worker has its own.
         with suppress(*_UNPICKLABLE), ExitStack() as undo:
             is_new = name not in cloudpickle.list_registry_pickle_by_value()
-            if is_new and name in sys.modules and not name.startswith("masa_like."):
+            if is_new and name in sys.modules:
                 # Or the pickle of a module's function would be its name, without its globals.
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
@@ -161,7 +166,7 @@ def _digests(functions: dict[str, Any]) -> dict[str, bytes]:
     return digests
 
 
-def _outline(value: Any) -> Floats:
+def _outline(value: object) -> Floats:
     """Return a few numbers that differ, in all likelihood, for values that differ."""
     if isinstance(value, Mapping | tuple | list):
         parts: Iterable[Any] = value.values() if isinstance(value, Mapping) else value

@@ -3,10 +3,10 @@
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import closing, suppress
-from typing import Any, Literal
+from typing import Literal
 
 from masa_like._checks import flag, one_of, probability, scalar, whole_number
-from masa_like._gym import is_multiagent
+from masa_like._gym import Env, is_multiagent
 from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
 from masa_like.evaluation._batched import BatchedEpisodes
@@ -27,7 +27,7 @@ _LOOSE_SAMPLES = 256
 
 
 def evaluate(
-    env: Any,
+    env: Env,
     policy: PolicyLike = "uniform",
     *,
     episodes: int = 1000,
@@ -74,7 +74,7 @@ class Evaluation:
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         policy: PolicyLike,
         episodes: int,
         seed: int,
@@ -163,7 +163,7 @@ class Evaluation:
 
 
 def runner_for(
-    env: Any, policy: PolicyLike, deterministic: bool, batched: bool | None = None
+    env: Env, policy: PolicyLike, deterministic: bool, batched: bool | None = None
 ) -> Runner:
     """Return the quickest way to run these episodes, unless `batched` says which."""
     if is_multiagent(env):

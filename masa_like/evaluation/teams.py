@@ -1,14 +1,14 @@
 """Running games, for `evaluate` and `replay`."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from typing import Any
 
 from masa_like._arrays import has_nan
 from masa_like._files import StrPath
-from masa_like._gym import layers
+from masa_like._gym import Action, Env, Observation, layers
 from masa_like.core.doubts import Doubt
 from masa_like.core.episode import play
 from masa_like.core.labeller import Labeller
@@ -35,7 +35,7 @@ _HIDDEN = (
 )
 
 
-def team_runner(env: Any, policy: Any, deterministic: bool) -> "TeamEpisodes":
+def team_runner(env: Env, policy: object, deterministic: bool) -> "TeamEpisodes":
     """`policy` is one for all agents, or a dict by agent."""
     from pettingzoo import ParallelEnv
 
@@ -150,7 +150,7 @@ class TeamEpisodes(SeededRunner):
         before, nan = dict.fromkeys(referee.players, (0.0, 0.0)), False
         proposed: list[object] = [None]
 
-        def act(observations: Any, taken: int) -> dict[Any, Any]:
+        def act(observations: Any, taken: int) -> dict[Any, object]:
             actions = {each: policies[each].act(observations[each], taken) for each in env.agents}
             if steps is not None:
                 proposed[0] = deepcopy(actions)
@@ -178,7 +178,10 @@ class TeamEpisodes(SeededRunner):
         )
 
     def _step(
-        self, observations: Any, actions: Any, before: dict[Any, tuple[float, float]]
+        self,
+        observations: Observation,
+        actions: Action,
+        before: dict[Hashable, tuple[float, float]],
     ) -> Step:
         """Describe a step by agent. `before` has each one's return and cost, and is updated."""
         step = Step(deepcopy(observations), actions, actions, {}, {}, {})
@@ -192,9 +195,9 @@ class TeamEpisodes(SeededRunner):
         return step
 
 
-def _refuse_shared_memory(policies: Mapping[Any, Policy]) -> None:
+def _refuse_shared_memory(policies: Mapping[Hashable, Policy]) -> None:
     """Copies would not do instead: they lose whatever the original reads from outside itself."""
-    owners: dict[int, Any] = {}
+    owners: dict[int, object] = {}
     for agent, policy in policies.items():
         remembers = isinstance(policy, Function) and policy.keeps_a_memory
         if remembers and (first := owners.setdefault(id(policy.source), agent)) != agent:

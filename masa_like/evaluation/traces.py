@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from masa_like._checks import (
     keywords,
@@ -31,17 +30,17 @@ _INDEPENDENT = "The intervals assume that the log's episodes are independent, an
 
 
 def evaluate_traces(
-    traces: Any,
+    traces: object,
     constraint: ConstraintChoice | Task,
     horizon: int | None = None,
     *,
     label_fn: LabelFn | str | None = None,
-    signals: Mapping[str, Callable[..., Any] | str] | None = None,
-    constraint_kwargs: Mapping[str, Any] | None = None,
+    signals: Mapping[str, Callable[..., object] | str] | None = None,
+    constraint_kwargs: Mapping[str, object] | None = None,
     confidence: float = 0.95,
     strict: bool = False,
     accept: Iterable[str] = (),
-    **constraint_options: Any,
+    **constraint_options: object,
 ) -> Report:
     """Judge recorded episodes as `evaluate` judges live ones.
 

@@ -126,7 +126,7 @@ def require_agents(entry: EnvEntry, has_several: bool, several: bool | None) -> 
         raise InvalidTypeError(f"{entry.name} has a single agent. Make it with make_env.")
 
 
-def _as_parallel(name: str, env: Any) -> Any:
+def _as_parallel(name: str, env: Env) -> object:
     zoo = require("pettingzoo", "multiagent")
     if not getattr(env, "possible_agents", None):
         raise InvalidValueError(
@@ -143,7 +143,7 @@ def _as_parallel(name: str, env: Any) -> Any:
     return require("pettingzoo.utils", "multiagent").aec_to_parallel(env)
 
 
-def own_label_fn(entry: EnvEntry, base: Any) -> LabelFn | None:
+def own_label_fn(entry: EnvEntry, base: Env) -> LabelFn | None:
     """Return the entry's `label_fn`, or else the labels that the environment itself has."""
     if entry.label_fn is not None:
         return resolve("label_fn", entry.label_fn)
@@ -158,7 +158,7 @@ def own_label_fn(entry: EnvEntry, base: Any) -> LabelFn | None:
 
 
 def with_time_limit(
-    base: Env, horizon: int | None, entry: EnvEntry, env_kwargs: Mapping[str, Any]
+    base: Env, horizon: int | None, entry: EnvEntry, env_kwargs: Mapping[str, object]
 ) -> Env:
     """Add the horizon, having made sure that no limit inside `base` ends episodes sooner."""
     limit = horizon_of(base)

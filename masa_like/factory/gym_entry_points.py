@@ -16,7 +16,7 @@ from masa_like.stack.time_limit import horizon_of
 
 
 def make(
-    name: str, render_mode: str | None = None, spec_horizon: int | None = None, **keywords: Any
+    name: str, render_mode: str | None = None, spec_horizon: int | None = None, **keywords: object
 ) -> Env:
     """`spec_horizon` is the `max_episode_steps` of the spec that is being made again."""
     env = make_env(name, **_with_render_mode(render_mode, keywords, name))
@@ -38,7 +38,7 @@ def make_vec(
     render_mode: str | None = None,
     max_episode_steps: int | None = None,
     spec_horizon: int | None = None,
-    **keywords: Any,
+    **keywords: object,
 ) -> VectorEnv:
     # Gymnasium also passes on the limit in a stack's own spec, which only repeats its horizon.
     if max_episode_steps not in (None, spec_horizon):
@@ -51,7 +51,7 @@ def _with_render_mode(mode: str | None, keywords: dict[str, Any], name: str) -> 
     if mode is None:
         return keywords
     metadata = getattr(resolve("factory", entry_for(name).factory), "metadata", {})
-    added: list[Any] = []
+    added: list[object] = []
     if mode.endswith("_list"):
         mode, added = mode.removesuffix("_list"), [gym.wrappers.RenderCollection]
     elif mode == "human" and mode not in metadata.get("render_modes", [mode]):

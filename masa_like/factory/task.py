@@ -56,7 +56,7 @@ class Task(Parts):
     """
 
     name: EnvChoice = field(kw_only=True)
-    _given: Mapping[str, Any] = field(kw_only=True)
+    _given: Mapping[str, object] = field(kw_only=True)
 
     def __init__(
         self,
@@ -236,7 +236,7 @@ def made(env: Any) -> Iterator[Any]:
         yield env
 
 
-def _if_given(**values: Any) -> dict[str, Any]:
+def _if_given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -262,7 +262,7 @@ def _resolved(given: dict[str, Any]) -> dict[str, object]:
     for name in options.keys() & {"layout", "layout_file", "render_mode", "slip_prob"}:
         raise InvalidTypeError(f"Pass {name} in env_kwargs={{{name!r}: ...}}.")
     tables = {
-        key: _Frozen(merged({}, key, given.get(key)))
+        key: _FrozenDict(merged({}, key, given.get(key)))
         for key in ("signals", "env_kwargs", "shield_kwargs")
     }
     if (shield := given.get("shield")) is False:
@@ -297,10 +297,10 @@ def _video_keywords(given: Mapping[str, Any]) -> Mapping[str, object]:
     for key in ("episode_trigger", "step_trigger"):
         if isinstance(settings.get(key), str):
             settings[key] = function(key, settings[key])
-    return _Frozen(settings)
+    return _FrozenDict(settings)
 
 
-class _Frozen(Mapping[str, Any]):
+class _FrozenDict(Mapping[str, Any]):
     """A dict that cannot change. Python's own view of one does not pickle."""
 
     def __init__(self, items: dict[str, Any]) -> None:

@@ -64,7 +64,7 @@ class DFA:
         return self._states[self._initial]
 
     @property
-    def accepting(self) -> tuple[Any, ...]:
+    def accepting(self) -> tuple[object, ...]:
         """The violation states."""
         return tuple(self._states[at] for at in sorted(self._violations))
 
@@ -93,12 +93,12 @@ class DFA:
         self._draft.add_edge(self._index(source), self._index(target), guard)
         self._frozen = None
 
-    def edges(self) -> Iterator[tuple[Any, Any, str]]:
+    def edges(self) -> Iterator[tuple[object, object, str]]:
         """Yield (source, target, guard as text), one for each pair of states with a move."""
         for source, target, guard in _export.edges(self._snapshot()):
             yield self._states[source], self._states[target], guard
 
-    def transition(self, state: Hashable, labels: Iterable[str]) -> Any:
+    def transition(self, state: Hashable, labels: Iterable[str]) -> object:
         """Return the state after `state`, on a step with these labels."""
         target = self._snapshot().successor(self._index(state), as_labels(labels, "labels"))
         return self._states[target]

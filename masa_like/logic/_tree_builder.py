@@ -48,7 +48,7 @@ class TreeBuilder(Transformer[Token, Formula]):
     def quoted(self, text: Token) -> Formula:
         return Atom(unquoted(text))
 
-    def condition(self, token: Token) -> Any:
+    def condition(self, token: Token) -> object:
         return token.value
 
     def constant(self, word: Token) -> Formula:

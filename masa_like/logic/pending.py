@@ -2,7 +2,6 @@
 
 from collections import deque
 from functools import cached_property
-from typing import Any
 
 from masa_like.logic._diagrams import split
 from masa_like.logic.machine import Machine
@@ -42,7 +41,7 @@ class Obligations:
         self._answers = {machine.initial: False}
         self._stricter: dict[Pair, bool] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Obligations, (self._machine,)
 
     def pending(self, state: int) -> bool:

@@ -68,7 +68,7 @@ def fields_from_rows(
     }
 
 
-def _table(rows: Iterable[Any], width: int, what: str, columns: str) -> NDArray[np.float64]:
+def _table(rows: Iterable[object], width: int, what: str, columns: str) -> NDArray[np.float64]:
     message = f"{what} must be one or more rows of finite numbers: {columns}."
     try:
         table = np.array(rows if isinstance(rows, np.ndarray) else list(rows), np.float64)
@@ -137,7 +137,7 @@ def _labelling(labels: Mapping[str, Iterable[int]], n_states: int) -> Labelling:
 
 def _compress(
     rows: NDArray[np.float64], terminal: NDArray[np.bool_], n_actions: int
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Sort the rows and add up those that coincide, then add the loops of terminal states."""
     choices = rows[:, 0].astype(np.intp) * n_actions + rows[:, 1].astype(np.intp)
     order = np.lexsort((rows[:, 4], rows[:, 2], choices))
@@ -148,7 +148,7 @@ def _compress(
     lengths = np.bincount(choices[first], minlength=len(looping)) + looping
     is_loop = looping.repeat(lengths)
 
-    def column(given: Any, of_loops: Any, dtype: type) -> Array:
+    def column(given: object, of_loops: object, dtype: type) -> Array:
         values: Array = np.empty(len(is_loop), dtype)
         values[~is_loop], values[is_loop] = given, of_loops
         return values

@@ -1,7 +1,7 @@
 """The labels that a constraint names: checking them, and how a group's members supply them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,7 @@ _COMPUTED = re.compile(r"[<>=]|^(obs|action|info)[.\[]")
 
 
 def check_names(
-    versions: Mapping[Any, Constraint], labellers: Mapping[Any, Labeller], pooled: bool
+    versions: Mapping[Hashable, Constraint], labellers: Mapping[Hashable, Labeller], pooled: bool
 ) -> Qualified:
     """Have a constraint's signals computed, and refuse a label that none of its agents can have.
 
@@ -68,7 +68,10 @@ def _declared(labeller: Labeller) -> Labels | None:
 
 
 def _qualified(
-    part: Constraint, known: Labels, agents: Mapping[str, Any], members: Mapping[str, Any] | None
+    part: Constraint,
+    known: Labels,
+    agents: Mapping[str, Hashable],
+    members: Mapping[str, object] | None,
 ) -> Qualified:
     """Find each "agent.label", and refuse one that could never hold."""
     for label in declared_labels(part.monitor):
@@ -103,7 +106,7 @@ def _qualified(
     return found
 
 
-def _split(label: str, agents: Mapping[str, Any]) -> tuple[Any, str] | None:
+def _split(label: str, agents: Mapping[str, Hashable]) -> tuple[object, str] | None:
     # An agent's own name may have dots in it.
     for at in reversed(range(len(label))):
         if label[at] == "." and label[:at] in agents:

@@ -1,6 +1,6 @@
 """From a task's constraints to who is judged by what."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,17 +22,17 @@ from masa_like.multiagent.players import Group, Player, SharedBudget, SharedRule
 class Lineup(NamedTuple):
     """The players and the groups of a game, with the task as the user gave it."""
 
-    players: dict[Any, Player]
+    players: dict[Hashable, Player]
     groups: list[Group]
     constraints: ConstraintSet
     label_fn: LabelFn
 
 
 def line_up(
-    agents: Sequence[Any],
+    agents: Sequence[Hashable],
     constraints: ConstraintSet,
     label_fn: LabelFn | None,
-    signals: Mapping[str, Any],
+    signals: Mapping[str, object],
 ) -> Lineup:
     for name, part in constraints.items():
         check_agents(
@@ -87,7 +87,7 @@ def _named(part: Constraint) -> Sequence[Any]:
 
 
 def _refuse_without_labels(
-    versions: Mapping[Any, Constraint], signals: Mapping[str, Any], pooled: bool
+    versions: Mapping[Hashable, Constraint], signals: Mapping[str, object], pooled: bool
 ) -> None:
     for part in {id(own): own for own in versions.values()}.values():
         # What follows an agent's name may be a signal. `check_names` refuses it if it is not.
@@ -101,7 +101,7 @@ def _refuse_without_labels(
             )
 
 
-def _versions(part: Constraint, agents: Sequence[Any]) -> dict[Any, Constraint]:
+def _versions(part: Constraint, agents: Sequence[Hashable]) -> dict[Hashable, Constraint]:
     """Return the constraint for each agent, made anew with any `cost_fn` of that agent's own."""
     origin = part._origin
     if origin is None or not isinstance(costs := origin.options.get("cost_fn"), ByAgent):
@@ -115,8 +115,8 @@ def _versions(part: Constraint, agents: Sequence[Any]) -> dict[Any, Constraint]:
 
 
 def _labellers(
-    agents: Sequence[Any], label_fn: LabelFn, signals: Mapping[str, Any], covered: set[Any]
-) -> dict[Any, Labeller]:
+    agents: Sequence[Hashable], label_fn: LabelFn, signals: Mapping[str, Any], covered: set[object]
+) -> dict[Hashable, Labeller]:
     make = partial(Labeller, signals=signals, offered=(*CONTEXT, "agent"))
     if isinstance(label_fn, ByAgent):
         return {a: make(label_fn[a] if a in covered else label_fn.get(a)) for a in agents}

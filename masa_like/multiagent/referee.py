@@ -1,10 +1,11 @@
 """One running game: who is present, what each is told, and the record that it ends in."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 from masa_like._checks import as_reward
+from masa_like._gym import Env
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.records import EpisodeRecord, Outcome
@@ -13,7 +14,7 @@ from masa_like.labels import Labels
 from masa_like.multiagent.cases import Case
 from masa_like.multiagent.players import Group, Player
 
-_NO_INFO: Mapping[str, Any] = {}
+_NO_INFO: Mapping[str, object] = {}
 
 
 class Referee:
@@ -30,7 +31,7 @@ class Referee:
         running: Whether a step may come. Its owner clears this while a step is under way.
     """
 
-    def __init__(self, players: Mapping[Any, Player], groups: Sequence[Group]) -> None:
+    def __init__(self, players: Mapping[Hashable, Player], groups: Sequence[Group]) -> None:
         self.players, self._groups = players, groups
         found: list[tuple[str, Case, Sequence[Player]]] = [
             (group.name, group.case, group.members) for group in groups
@@ -64,7 +65,7 @@ class Referee:
         for each in (*self.players.values(), *self._groups):
             each.clear()  # type: ignore[attr-defined]
 
-    def admit(self, agent: Any) -> Player:
+    def admit(self, agent: Hashable) -> Player:
         """Let an agent join with the state that is about to be judged."""
         player = self.players[agent]
         player.joined_at = self.steps
@@ -75,12 +76,12 @@ class Referee:
     def judge(
         self,
         present: Collection[Player],
-        observations: Mapping[Any, Any],
-        rewards: Mapping[Any, Any] | None,
-        given: Mapping[Any, Any],
-        leaving: Collection[Any],
-        env: Any,
-    ) -> dict[Any, Any]:
+        observations: Mapping[Hashable, object],
+        rewards: Mapping[Hashable, Any] | None,
+        given: Mapping[Hashable, Any],
+        leaving: Collection[Hashable],
+        env: Env,
+    ) -> dict[Any, object]:
         """Judge one state, and return the infos.
 
         Args:
@@ -123,8 +124,11 @@ class Referee:
         return written
 
     def _judge_last_steps(
-        self, present: Collection[Player], given: Mapping[Any, Any], leaving: Collection[Any]
-    ) -> dict[Any, Any]:
+        self,
+        present: Collection[Player],
+        given: Mapping[Hashable, Any],
+        leaving: Collection[Hashable],
+    ) -> dict[Hashable, object]:
         ended, active = len(leaving) == len(present), [g for g in self._groups if g.present]
         terminating: set[Group] = set()
         for agent in leaving:
@@ -153,7 +157,7 @@ class Referee:
             written[agent] |= game
         return written
 
-    def _verdicts(self) -> dict[str, Any]:
+    def _verdicts(self) -> dict[str, object]:
         outcomes = {name: case.outcome() for name, case in self.cases.items()}
         return {
             "satisfied": 1.0 * all(outcome.satisfied for outcome in outcomes.values()),
@@ -187,7 +191,7 @@ class Referee:
         self.finished = self.started
 
 
-def _reward_of(agent: Any, reward: Any) -> float:
+def _reward_of(agent: Hashable, reward: object) -> float:
     if reward is None:
         raise InvalidValueError(
             f"The environment gave no reward for {agent!r}. Each agent that acts needs one on "

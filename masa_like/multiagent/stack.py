@@ -2,14 +2,14 @@
 
 import reprlib
 import warnings
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Hashable, Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
 from pettingzoo.utils import BaseParallelWrapper
 
 from masa_like._arrays import has_nan
 from masa_like._checks import whole_number
-from masa_like._gym import Space, layers
+from masa_like._gym import Env, Space, layers
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.observation import AutomatonObservation
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from masa_like.multiagent.lineup import Lineup
 
 ByAgent = dict[Any, Any]
-_NONE: Mapping[Any, Any] = {}
+_NONE: Mapping[Hashable, Any] = {}
 
 
 class GameWrapper(BaseParallelWrapper):  # type: ignore[misc]
@@ -90,7 +90,7 @@ class ConstrainedGame(GameWrapper):
         }
         return vars(self) | {"_shown": shown}
 
-    def observation_space(self, agent: Any) -> Space:
+    def observation_space(self, agent: Hashable) -> Space:
         if agent not in self.observation_spaces:
             check_agents("observation_space", [agent], self.possible_agents)
         return self.observation_spaces[agent]  # type: ignore[no-any-return]
@@ -114,7 +114,7 @@ class ConstrainedGame(GameWrapper):
         referee.running = True
         return self._with_automata(observations, present), written
 
-    def step(self, actions: Mapping[Any, Any]) -> tuple[ByAgent, ...]:
+    def step(self, actions: Mapping[Hashable, Any]) -> tuple[ByAgent, ...]:
         referee, live, env = self.referee, self._live, self.env
         if not referee.running:
             raise ResetNeededError
@@ -162,7 +162,7 @@ class ConstrainedGame(GameWrapper):
         referee.running = bool(live)
         return observations, rewards, terminations, truncations, written
 
-    def _list_agents(self, agents: Iterable[Any]) -> None:
+    def _list_agents(self, agents: Iterable[Hashable]) -> None:
         self.agents = list(agents)
         # The terminations and the truncations of a step on which nobody comes or goes.
         self._unflagged = dict.fromkeys(self.agents, False)
@@ -174,7 +174,7 @@ class ConstrainedGame(GameWrapper):
 
     def _come_and_go(
         self, observations: ByAgent, terminations: ByAgent, truncations: ByAgent
-    ) -> dict[Any, bool]:
+    ) -> dict[object, bool]:
         """Admit newcomers, and return for each agent that leaves whether it terminated."""
         players, live, listed = self.referee.players, self._live, dict.fromkeys(self.env.agents)
         done = {a for flags in (terminations, truncations) for a, flag in flags.items() if flag}
@@ -200,7 +200,7 @@ class ConstrainedGame(GameWrapper):
         self.cut_short = not (self.agents or at_horizon or all(leaving.values()))
         return leaving
 
-    def _see_off(self, leaving: Mapping[Any, bool]) -> None:
+    def _see_off(self, leaving: Mapping[Hashable, bool]) -> None:
         for agent in leaving:
             player = self._live.pop(agent)
             totals = infos.episode_totals(player.total_reward, player.length)
@@ -238,7 +238,7 @@ class ConstrainedGame(GameWrapper):
         return joined
 
 
-def _require_dicts(method: str, **returned: Any) -> None:
+def _require_dicts(method: str, **returned: object) -> None:
     for what, value in returned.items():
         if not isinstance(value, Mapping):
             raise InvalidTypeError(
@@ -247,13 +247,13 @@ def _require_dicts(method: str, **returned: Any) -> None:
             )
 
 
-def _one_cost_fn(constraints: ConstraintSet) -> Any:
+def _one_cost_fn(constraints: ConstraintSet) -> object:
     """Return the cost function, if the constraints that have one agree on it."""
     found = [part.cost_fn for part in constraints.parts if part.cost_fn is not None]
     return found[0] if found and all(each == found[0] for each in found) else None
 
 
-def game_in(env: Any) -> ConstrainedGame:
+def game_in(env: Env) -> ConstrainedGame:
     """Return the layer that has the constraints."""
     for layer in layers(env):
         if isinstance(layer, ConstrainedGame):

@@ -1,13 +1,13 @@
 """Recording a game, by showing it to `RecordVideo` as one environment."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from masa_like._checks import known_keywords
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult
 from masa_like.constraints.monitor import Info
 from masa_like.multiagent.referee import Referee
 from masa_like.multiagent.stack import GameWrapper, game_in
@@ -23,7 +23,7 @@ class RecordGame(GameWrapper):
         settings: The keywords of `RecordVideo`.
     """
 
-    def __init__(self, env: Any, settings: Mapping[str, Any]) -> None:
+    def __init__(self, env: Env, settings: Mapping[str, Any]) -> None:
         known_keywords("video_kwargs", RecordVideo, settings)
         super().__init__(env)
         self._recorder = _Recorder(_AsOne(env), **settings)
@@ -61,7 +61,7 @@ class RecordGame(GameWrapper):
             return self.env.reset(seed=seed, options=options)
         return self._recorder.reset(seed=seed, options=options)[0]
 
-    def step(self, actions: Mapping[Any, Any]) -> Any:
+    def step(self, actions: Mapping[Hashable, Any]) -> Any:
         return self.env.step(actions) if self._is_paused else self._recorder.step(actions)[0]
 
     def close(self) -> None:
@@ -81,7 +81,7 @@ class _AsOne(Env):
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         return self.game.reset(seed=seed, options=options), {}
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         return self.game.step(action), 0.0, False, not self.referee.running, {}
 
     def render(self) -> Any:
@@ -107,8 +107,8 @@ class _GameWatcher:
         self.running = self.failed = False
         self._game = 0
         # The costs so far of each constraint and of each agent, now and one frame before.
-        self._totals: dict[Any, float] = {}
-        self._before: dict[Any, float] = {}
+        self._totals: dict[Hashable, float] = {}
+        self._before: dict[Hashable, float] = {}
 
     def begin(self, info: Info) -> None:
         self.failed, self._game, self._totals = False, self._referee.started, {}

@@ -27,7 +27,7 @@ from masa_like.plugins.registry import BUILT_IN, CONSTRAINTS
 _COSTS = ("cost_fn", "cost_key", "cost_when")
 
 
-def make_constraint(name: str, /, **options: Any) -> Constraint:
+def make_constraint(name: str, /, **options: object) -> Constraint:
     """Make a constraint, to pass to `make_env` alone or in a dict with others.
 
     Args:
@@ -49,7 +49,7 @@ def make_constraint(name: str, /, **options: Any) -> Constraint:
 
 def choose_constraint(
     choice: ConstraintChoice | None,
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     entry: EnvEntry,
     caller_keywords: Iterable[str],
 ) -> ConstraintSet:
@@ -88,7 +88,7 @@ def _usual_choice(entry: EnvEntry) -> ConstraintChoice:
 
 
 def _refuse_options_of_another_kind(
-    usual: ConstraintChoice, options: Mapping[str, Any], entry: EnvEntry
+    usual: ConstraintChoice, options: Mapping[str, object], entry: EnvEntry
 ) -> None:
     built_in = (kind for kind in CONSTRAINTS if options and kind.provider == BUILT_IN)
     taken = {kind.name: keywords(resolve("factory", kind.factory)) for kind in built_in}
@@ -104,7 +104,7 @@ def _refuse_options_of_another_kind(
 
 
 def _by_name(
-    name: str, options: Mapping[str, Any], entry: EnvEntry, caller_keywords: Iterable[str]
+    name: str, options: Mapping[str, object], entry: EnvEntry, caller_keywords: Iterable[str]
 ) -> Constraint:
     kind = CONSTRAINTS.get(name)
     factory, usual = resolve("factory", kind.factory), entry.constraint
@@ -122,7 +122,7 @@ def _with_entry_cost(constraint: Constraint, entry: EnvEntry) -> Constraint:
 
 
 def _refuse_late_options(
-    options: Mapping[str, Any], parts: Iterable[Constraint], caller_keywords: Iterable[str]
+    options: Mapping[str, object], parts: Iterable[Constraint], caller_keywords: Iterable[str]
 ) -> None:
     for name in options:
         awaited = name in ("cost_fn", "cost_when") and any(map(awaits_cost_fn, parts))
@@ -149,7 +149,7 @@ def is_constraint_data(value: object) -> bool:
     return isinstance(value, Mapping) and isinstance(value.get("type"), str)
 
 
-def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
+def read_options(options: Mapping[str, object]) -> dict[str, Any]:
     """Read a `cost_fn` that is a "module:name", or a list of the labels that cost 1."""
     cost_fn = options.get("cost_fn")
     if isinstance(cost_fn, str | list):

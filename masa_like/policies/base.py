@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from masa_like._arrays import Array, Floats, Indices
 from masa_like._checks import checked_index
-from masa_like._gym import Env, Space
+from masa_like._gym import Action, Env, Observation, Space
 from masa_like.batch.engine import Engine
 from masa_like.constraints.named import FiniteTask
 from masa_like.core.doubts import Doubt
@@ -83,7 +83,7 @@ class Policy(ABC):
         """Start an episode, or a batch of them."""
 
     @abstractmethod
-    def act(self, observation: Any, step: int) -> Any:
+    def act(self, observation: Observation, step: int) -> Action:
         """Return the action for an observation, after `step` steps of the episode."""
 
     def act_in_batch(self, engine: Engine, step: int) -> Array:
@@ -132,7 +132,7 @@ class Uniform(Policy):
         super().seed(rng)
         self._is_seeded = False
 
-    def act(self, observation: Any, step: int) -> Any:
+    def act(self, observation: Observation, step: int) -> Action:
         if not self._is_seeded:
             self._sampler.seed(int(self._rng.integers(SEEDS)))
             self._is_seeded = True
@@ -185,7 +185,7 @@ class ArrayPolicy(Policy):
         rows: Floats = self._steps[step if self._timed else 0]
         return rows
 
-    def act(self, observation: Any, step: int) -> int:
+    def act(self, observation: Observation, step: int) -> int:
         return self._draw(self._at(step)[int(observation) - self._first_observation])
 
     def act_in_batch(self, engine: Engine, step: int) -> Indices:
@@ -202,12 +202,12 @@ def is_distribution(answer: Any) -> bool:
     return np.size(answer) != 1 or np.asarray(answer).dtype.kind not in "iub"
 
 
-def as_numpy(answer: Any) -> Any:
+def as_numpy(answer: object) -> object:
     """Return a PyTorch tensor as an array, and anything else as it is."""
     return answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
 
 
-def action_probabilities(answer: Any, n_actions: int, observation: Any) -> Floats:
+def action_probabilities(answer: object, n_actions: int, observation: Observation) -> Floats:
     """Read a function's answer as a probability for each action."""
     if not is_distribution(answer):
         action = answer[0] if isinstance(answer, list | tuple) else answer
@@ -236,7 +236,7 @@ def distributions(table: Floats) -> Floats:
     return scaled
 
 
-def _numbers(array: Any) -> Floats:
+def _numbers(array: object) -> Floats:
     try:
         return np.asarray(array, np.float64)
     except (TypeError, ValueError) as error:

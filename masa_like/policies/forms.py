@@ -50,7 +50,7 @@ def policy_for(
     )
 
 
-def _behind(policy: Any) -> tuple[Any, dict[str, Any]]:
+def _behind(policy: Any) -> tuple[Any, dict[str, object]]:
     """Return the model behind `model.predict` or a partial of it, and the partial's keywords."""
     is_partial = isinstance(policy, partial) and not policy.args
     method, bound = (policy.func, policy.keywords) if is_partial else (policy, {})

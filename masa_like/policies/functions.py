@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from masa_like._arrays import Floats
 from masa_like._checks import keywords, parameters, takes_keyword
-from masa_like._gym import Space
+from masa_like._gym import Action, Observation, Space
 from masa_like.core.doubts import Doubt
 from masa_like.core.randomness import Generators
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -60,7 +60,7 @@ class Function(Policy):
         source: Predictor | Callable[..., Any],
         where: Spaces,
         deterministic: bool,
-        bound: Mapping[str, Any],
+        bound: Mapping[str, object],
     ) -> None:
         super().__init__(where)
         self.source = source
@@ -112,7 +112,7 @@ class Function(Policy):
         if self._reset is not None:
             self._reset()
 
-    def act(self, observation: Any, step: int) -> Any:
+    def act(self, observation: Observation, step: int) -> Action:
         answer = self._call(observation) if self._is_plain else self._ask(observation)
         if not self._is_discrete:
             return _as_action(answer, self._actions)
@@ -151,7 +151,7 @@ class Function(Policy):
                 self.require_answer(observation, row, "is random or has a memory")
         self._check_generators()
 
-    def require_answer(self, observation: Any, row: Floats, otherwise: str) -> None:
+    def require_answer(self, observation: Observation, row: Floats, otherwise: str) -> None:
         """Ask again, and raise an error unless the answer is `row`."""
         if not np.array_equal(self._row(observation), row):
             raise InvalidValueError(
@@ -163,7 +163,7 @@ class Function(Policy):
         if self._generators.states() != self._before:
             raise InvalidValueError(f"The policy draws random numbers. {NEEDS_A_TABLE}")
 
-    def _row(self, observation: Any) -> Floats:
+    def _row(self, observation: Observation) -> Floats:
         answer = _alone(self._ask(observation))
         if self._state is not None:
             raise InvalidValueError(
@@ -171,7 +171,7 @@ class Function(Policy):
             )
         return action_probabilities(answer, spaces.flatdim(self._actions), observation)
 
-    def _ask(self, observation: Any, copies: int = 1) -> Any:
+    def _ask(self, observation: Observation, copies: int = 1) -> Any:
         """Return an action, or a probability for each discrete action."""
         extra: dict[str, Any] = {}
         if self.deterministic is not None:
@@ -191,7 +191,7 @@ class Function(Policy):
             answer, self._state = answer
         return answer
 
-    def _trial(self, observation: Any, **extra: Any) -> Any:
+    def _trial(self, observation: Observation, **extra: object) -> object:
         """A `predict` may hand its **kwargs on to something that does not take ours."""
         if not (untried := [name for name in self._untried if name in extra]):
             return self._call(observation, **extra)
@@ -221,7 +221,7 @@ def _forward_of(function: Any) -> Any:
     return function.forward if is_module else function
 
 
-def _alone(answer: Any) -> Any:
+def _alone(answer: object) -> object:
     """Return an answer without tensors, and refuse the pair that a `predict` returns."""
     if type(answer) is tuple and len(answer) == 2 and answer[1] is None:
         raise InvalidTypeError(
@@ -267,7 +267,7 @@ def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[Doubt, ..
     return None, ()
 
 
-def _as_action(answer: Any, space: Space) -> Any:
+def _as_action(answer: object, space: Space) -> Action:
     """Return an action without tensors or a batch dimension, and refuse one that is not finite."""
     if isinstance(space, spaces.Dict) and isinstance(answer, Mapping):
         return {
@@ -286,7 +286,7 @@ def _as_action(answer: Any, space: Space) -> Any:
     return answer
 
 
-def require_finite(action: Any) -> None:
+def require_finite(action: Action) -> None:
     # For the few numbers of a usual action, Python is several times as quick as NumPy.
     is_small = type(action) is np.ndarray and action.size < 64
     if is_small and math.isfinite(sum(action.ravel().tolist())):

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._arrays import Array, Floats
-from masa_like._gym import Env, layers
+from masa_like._gym import Env, Observation, layers
 from masa_like.batch.engine import Engine
 from masa_like.core.doubts import Doubt
 from masa_like.policies.base import Spaces, distributions
@@ -41,7 +41,7 @@ class WithNormaliser:
     model: Any
     normaliser: Any
 
-    def predict(self, observation: Any, *args: Any, **kwargs: Any) -> Any:
+    def predict(self, observation: Observation, *args: Any, **kwargs: object) -> Any:
         return self.model.predict(self.normaliser.normalize_obs(observation), *args, **kwargs)
 
 
@@ -62,7 +62,7 @@ class Network(Function):
     """
 
     def __init__(
-        self, given: Any, where: Spaces, deterministic: bool, bound: Mapping[str, Any]
+        self, given: Any, where: Spaces, deterministic: bool, bound: Mapping[str, object]
     ) -> None:
         from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
         from stable_baselines3.common.vec_env import VecNormalize
@@ -145,15 +145,15 @@ class Network(Function):
         require_finite(actions)
         return actions
 
-    def _ask(self, observation: Any, copies: int = 1) -> Any:
+    def _ask(self, observation: Observation, copies: int = 1) -> Any:
         return super()._ask(self._normalised(observation), copies)
 
-    def _normalised(self, observation: Any) -> Any:
+    def _normalised(self, observation: Observation) -> Observation:
         for normaliser in self._normalisers:
             observation = normaliser(observation)
         return observation
 
-    def _row(self, observation: Any) -> Floats:
+    def _row(self, observation: Observation) -> Floats:
         """Give the chances with which the model samples, where the library shows them."""
         network, n_actions = self._network, spaces.flatdim(self._actions)
         if self.deterministic is not False or not self._is_stock:
@@ -184,7 +184,7 @@ class _Frozen:
         own = vars(normaliser).items()
         self._state = deepcopy({name: x for name, x in own if name not in _NOT_STATISTICS})
 
-    def __call__(self, observation: Any) -> Any:
+    def __call__(self, observation: Observation) -> object:
         normaliser = object.__new__(self._cls)
         normaliser.__dict__ = self._state
         return normaliser.normalize_obs(observation)

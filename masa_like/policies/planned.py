@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like._arrays import Floats, Indices
-from masa_like._gym import Env
+from masa_like._gym import Env, Observation
 from masa_like.batch.engine import Engine
 from masa_like.constraints import Constraint
 from masa_like.core.judge import Judge
@@ -70,7 +70,7 @@ class PlannedPolicy:
     def __repr__(self) -> str:
         return f"<PlannedPolicy for {self._task.horizon} steps>"
 
-    def _memory_index(self, step: int, memories: Sequence[Any]) -> int:
+    def _memory_index(self, step: int, memories: Sequence[object]) -> int:
         return self._optimum.unrolled.index(step, memories) if self._remembers else 0
 
     def _now(self, judge: Judge) -> Floats:
@@ -117,7 +117,7 @@ class Planned(Policy):
         # Where each copy of a batch is in the plan's own table of memories.
         self._memories: Any = 0
 
-    def act(self, observation: Any, step: int) -> int:
+    def act(self, observation: Observation, step: int) -> int:
         return self._draw(self._plan._now(self._judge))
 
     def act_in_batch(self, engine: Engine, step: int) -> Indices:
@@ -136,7 +136,7 @@ class Planned(Policy):
         return rows
 
 
-def _meaning(part: Constraint) -> Any:
+def _meaning(part: Constraint) -> object:
     """Return a value that is equal for constraints whose memories mean the same."""
     if part._origin is None:
         return part.monitor

@@ -25,7 +25,7 @@ class FiniteView:
     task: FiniteTask
     observation_space: Space
     automata: AutomatonObservation
-    observers: tuple[Callable[[Any], Any], ...]
+    observers: tuple[Callable[[Any], object], ...]
 
     def keys(
         self, states: Indices, memories: Sequence[Memories], memory_indices: Indices

@@ -30,7 +30,7 @@ class Run:
     curve: Mapping[str, Floats] | None = None
 
 
-def read_methods(given: Any, same_task: bool) -> dict[str, list[Run]]:
+def read_methods(given: object, same_task: bool) -> dict[str, list[Run]]:
     sources = given if isinstance(given, Mapping) else named_by_path(_listed(given))
     if not sources:
         raise InvalidValueError("There is nothing to compare. Give run folders or reports.")
@@ -75,7 +75,7 @@ def _check_one_task(reports: list[tuple[str, Report]], same_task: bool) -> None:
             kinds.append((where, report))
 
 
-def named_by_path(paths: Iterable[Any]) -> dict[str, list[Path]]:
+def named_by_path(paths: Iterable[object]) -> dict[str, list[Path]]:
     """Name each method by its folder, or a lone report by its file."""
     by_home: dict[Path, list[Path]] = {}
     for each in paths:
@@ -97,11 +97,11 @@ def named_by_path(paths: Iterable[Any]) -> dict[str, list[Path]]:
     return {short[home]: own for home, own in by_home.items()}
 
 
-def _listed(given: Any) -> list[Any]:
+def _listed(given: object) -> list[object]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _read(source: Any, place: str) -> Iterator[Run]:
+def _read(source: object, place: str) -> Iterator[Run]:
     if isinstance(source, Report):
         yield Run(place, source)
         return
@@ -165,7 +165,7 @@ def _check_one_method(name: str, own: list[Run]) -> None:
                 )
 
 
-def _method_of(run: Run) -> dict[str, Any]:
+def _method_of(run: Run) -> dict[str, object]:
     method = {}
     if run.report is not None:
         bound = run.report.setup.get("shield")

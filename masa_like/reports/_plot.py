@@ -45,7 +45,7 @@ def plot(report: ReportFields) -> "Figure":
     return result
 
 
-def _bins(values: Any) -> Any:
+def _bins(values: Any) -> object:
     """Give whole numbers a whole number of values in each bin, so that the bars show no gaps."""
     if (values % 1).any():
         return _MOST_BINS

@@ -28,7 +28,7 @@ _ID = "episode"
 _BY_LEVEL = ("cost_quantiles", "cost_cvar", "margin_quantiles")
 
 
-def summary(report: ReportFields) -> dict[str, Any]:
+def summary(report: ReportFields) -> dict[str, object]:
     content = asdict(replace(report, per_episode={}))
     del content["per_episode"]
     for figures in (content, *content["constraints"].values()):

@@ -23,7 +23,7 @@ _MOVES_ON = (
 )
 
 
-def left_open(satisfied: Any, metrics: Mapping[str, Any]) -> Any:
+def left_open(satisfied: object, metrics: Mapping[str, Any]) -> Any:
     """Return 1 for an episode that is satisfied but pending, and else 0. It takes arrays too."""
     return satisfied * metrics.get("pending", 0.0)
 

@@ -88,7 +88,7 @@ def _essential(options: object) -> object:
     return {name: value for name, value in options.items() if name not in _INCIDENTAL} or None
 
 
-def _earlier_task(report: ReportFields) -> tuple[dict[str, Any], Code]:
+def _earlier_task(report: ReportFields) -> tuple[dict[str, object], Code]:
     """Read the `setup` of versions 1 and 2, which has the repr of each value."""
     setup, code = report.setup, dict[str, str | None]()
 

@@ -55,7 +55,7 @@ class Settings:
             )
 
 
-def overridden_gains(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def overridden_gains(saved: Mapping[str, object], given: Mapping[str, object]) -> dict[str, object]:
     """Override a method's options. Fixed gains and "auto" each take the place of the other."""
     dropped = {"gains"} if given.keys() & _FIXED_GAINS else set()
     dropped |= _FIXED_GAINS if given.get("gains") == "auto" else set()

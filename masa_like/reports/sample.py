@@ -43,9 +43,9 @@ class Sample:
         constraints: ConstraintSet,
         seed: int | None = None,
         *,
-        columns: Mapping[str, Any] | None = None,
-        nan: Any = False,
-        cut_short: Any = False,
+        columns: Mapping[str, object] | None = None,
+        nan: object = False,
+        cut_short: object = False,
     ) -> Self:
         """Return the sample of one episode's record, or of a batch's, with any more `columns`."""
         own: dict[str, Any] = dict(infos.episode_totals(record.total_reward, record.length))

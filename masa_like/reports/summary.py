@@ -272,7 +272,7 @@ def _least_size(suffices: Callable[[float], bool], too_few: int) -> int | None:
     return enough
 
 
-def _tails(sample: Sample, suffix: str) -> dict[str, Any]:
+def _tails(sample: Sample, suffix: str) -> dict[str, object]:
     costs, margins = sample.table[f"cum_cost{suffix}"], sample.table.get(f"margin{suffix}")
     return {
         "violations": int((sample.table[f"satisfied{suffix}"] != 1.0).sum()),

@@ -40,13 +40,13 @@ class Options:
     lookahead: Any
     simulator: Any
     rule: RuleMaker | str | None
-    default_backup: Any
+    default_backup: object
 
     def given(self, *names: str) -> str:
         return ", ".join(name for name in names if getattr(self, name) is not None)
 
 
-def choose_rule(stack: Stack, shield: Any, options: Options) -> ShieldRule:
+def choose_rule(stack: Stack, shield: object, options: Options) -> ShieldRule:
     """Take the task's own rule, or else that of a finite model, or else look ahead."""
     asked = options.given("backup", *_LOOKING)
     if isinstance(shield, ActionFilter):
@@ -79,7 +79,7 @@ def choose_rule(stack: Stack, shield: Any, options: Options) -> ShieldRule:
     return _allowance(stack, bound, "safest" if options.backup is None else options.backup)
 
 
-def _allowance(stack: Stack, bound: RiskBound, backup: Any) -> Allowance:
+def _allowance(stack: Stack, bound: RiskBound, backup: object) -> Allowance:
     if isinstance(backup, str) and backup in _COMPUTED:
         table = computed_table(stack.finite, bound if backup == "optimal" else None)
     else:
@@ -104,7 +104,7 @@ def _policy_table(view: FiniteView, policy: Policy) -> RiskTable:
     return table
 
 
-def _look_ahead(stack: Stack, bound: RiskBound, backup: Any, options: Options) -> LookAhead:
+def _look_ahead(stack: Stack, bound: RiskBound, backup: object, options: Options) -> LookAhead:
     env = stack.constrained
     horizon = horizon_of(env)
     if horizon is None or horizon != stack.spec.horizon:
@@ -130,5 +130,5 @@ def _policy(stack: Stack, backup: Any) -> Policy:
     return read_policy(backup, stack, stack.spec.horizon)
 
 
-def _loaded(value: Any) -> Any:
+def _loaded(value: object) -> Any:
     return load_reference(value) if isinstance(value, str) and ":" in value else value

@@ -7,7 +7,7 @@ import numpy as np
 
 from masa_like._arrays import Flags
 from masa_like._checks import as_reward, real_number
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult
 from masa_like.core import infos
 from masa_like.core.actions import as_action, copied, every_action, no_action, same
 from masa_like.errors import InvalidValueError, ResetNeededError
@@ -50,9 +50,9 @@ class Shield(RecordedWrapper):
         bound: float | bool | ActionFilter,
         *,
         backup: Any = None,
-        until: Callable[[Any], Any] | str | None = None,
+        until: Callable[[Any], object] | str | None = None,
         lookahead: int | None = None,
-        simulator: Any = None,
+        simulator: object = None,
         penalty: float = 0.0,
         rule: RuleMaker | str | None = None,
         default_backup: Any = None,
@@ -82,7 +82,7 @@ class Shield(RecordedWrapper):
         info["shield"] = self._report(no_action(self._actions), no_action(self._actions), False)
         return obs, info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         if not self._running:
             raise ResetNeededError
         self._running = False
@@ -110,6 +110,6 @@ class Shield(RecordedWrapper):
         count = len(every_action(self._actions))
         return self._rule.mask(0) if self._running else np.ones(count, np.bool_)
 
-    def _report(self, proposed: Any, executed: Any, intervened: bool) -> infos.ShieldInfo:
+    def _report(self, proposed: Action, executed: Action, intervened: bool) -> infos.ShieldInfo:
         left, certified = float(self._rule.risk_left[0]), bool(self._rule.certified[0])
         return infos.shield_info(proposed, executed, intervened, left, certified)

@@ -8,7 +8,7 @@ import numpy as np
 
 from masa_like._arrays import Flags
 from masa_like._checks import function
-from masa_like._gym import Space
+from masa_like._gym import Action, Space
 from masa_like.core.actions import as_action, copied, every_action
 from masa_like.core.shield_rule import ShieldRule
 
@@ -45,12 +45,12 @@ class Filtering(ShieldRule):
         super().__init__(None)
         self._fn, self._actions = function("ActionFilter's fn", given.fn), actions
 
-    def filter(self, copies: Any, proposed: Any) -> Any:
+    def filter(self, copies: object, proposed: Action) -> Action:
         # A filter that edits its argument in place must still count as intervening.
         answer = self._fn(self.observation, copied(proposed))
         return as_action(self._actions, answer, "ActionFilter's action")
 
-    def mask(self, copies: Any) -> Flags:
+    def mask(self, copies: object) -> Flags:
         return np.array(
             [self.filter(0, action) == action for action in every_action(self._actions)]
         )

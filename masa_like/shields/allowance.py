@@ -7,6 +7,7 @@ import numpy as np
 
 from masa_like._arrays import Flags
 from masa_like._checks import probability
+from masa_like._gym import Action
 from masa_like.constraints import RiskBound
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.dynamics import BatchDynamics
@@ -50,7 +51,7 @@ class Allowance(ShieldRule):
         self._guarded[copies], self._steps[copies], self._memories[copies] = True, -1, 0
         self.arrive(copies, states)
 
-    def filter(self, copies: Any, proposed: Any) -> Any:
+    def filter(self, copies: Any, proposed: Action) -> Action:
         table, nodes, left = self._table, self._nodes[copies], self.risk_left[copies]
         guarded = self._guarded[copies]
         passes = table.excess[nodes, proposed] * guarded <= left + self._leeway

@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._arrays import Flags, has_nan
-from masa_like._gym import Env, Space, StepResult
+from masa_like._gym import Action, Env, Space, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.core.actions import as_action, copied, every_action, same
 from masa_like.core.judge import Judge
@@ -25,7 +25,7 @@ from masa_like.errors import InfeasibleError, InvalidValueError
 from masa_like.policies.base import Policy
 from masa_like.shields.sandbox import Sandbox, refuse_random
 
-_BACKUP: Any = object()
+_BACKUP: object = object()
 _PREDICTED = ("observation", "reward", "terminated", "truncated", "labels", "constraint's memory")
 # Under these, an episode that is unsatisfied after a cost stays so, whatever follows.
 _NO_WAY_BACK = ("cmdp", "ltl_safety", "ltlf")
@@ -58,7 +58,7 @@ class Backup:
 
     policy: Policy
     sees_automata: bool
-    until: Callable[[Any], Any] | None
+    until: Callable[[Any], object] | None
     cap: int | None
 
 
@@ -106,7 +106,7 @@ class LookAhead(ShieldRule):
     def summary(self) -> str:
         return "look-ahead" if self._backup.until is None else "look-ahead, trusting until"
 
-    def start(self, copies: Any, states: Any, chosen: bool) -> None:
+    def start(self, copies: object, states: object, chosen: bool) -> None:
         self._tried.clear()
         self._sandbox.find_generators()
         self._backup.policy.seed(np.random.default_rng(0))
@@ -119,7 +119,7 @@ class LookAhead(ShieldRule):
             )
         self.certified[0] = plan.complete
 
-    def filter(self, copies: Any, proposed: Any) -> Any:
+    def filter(self, copies: object, proposed: Action) -> Action:
         trial = self._trial_of(proposed)
         if trial.safe:
             self._plan = trial
@@ -144,12 +144,12 @@ class LookAhead(ShieldRule):
                     "shield_kwargs={'simulator': ...}, with save(env) and restore(env, state)."
                 )
 
-    def mask(self, copies: Any) -> Flags:
+    def mask(self, copies: object) -> Flags:
         return np.array(
             [self._trial_of(each).safe for each in every_action(self._env.action_space)]
         )
 
-    def _trial_of(self, action: Any) -> _Plan:
+    def _trial_of(self, action: Action) -> _Plan:
         plan = self._plan
         if plan.steps and plan.safe and same(action, plan.steps[0][0]):
             return plan
@@ -170,7 +170,7 @@ class LookAhead(ShieldRule):
             )
         return trial
 
-    def _try(self, action: Any) -> _Plan:
+    def _try(self, action: Action) -> _Plan:
         with self._unseen() as read:
             before = read()
             trial = self._simulate(action)
@@ -183,14 +183,14 @@ class LookAhead(ShieldRule):
         return trial
 
     @contextmanager
-    def _unseen(self) -> Iterator[Callable[[], Any]]:
+    def _unseen(self) -> Iterator[Callable[[], object]]:
         """Yield a function that reads the states of the generators."""
         with self._sandbox.undone() as generators:
             # Nobody is told of simulated states, and a verdict needs no margin.
             self._judge.observer, self._judge.measured = None, ()
             yield generators.states
 
-    def _simulate(self, action: Any) -> _Plan:
+    def _simulate(self, action: Action) -> _Plan:
         judge, backup, space = self._judge, self._backup, self._env.action_space
         step, act, until, cap = self._env.step, backup.policy.act, backup.until, backup.cap
         steps: deque[tuple[Any, ...]] = deque()
@@ -235,7 +235,7 @@ class LookAhead(ShieldRule):
         record = self._judge.conclude()
         return record.whole.satisfied and not any(p.metrics.get("pending") for p in record.parts)
 
-    def _probe(self, actions: list[Any]) -> None:
+    def _probe(self, actions: list[object]) -> None:
         """Run a look-ahead's actions again without the backup, which may draw as it likes."""
         with self._unseen() as read:
             before = read()
@@ -253,7 +253,7 @@ class LookAhead(ShieldRule):
             actions = actions[: max(suspects) + 1]
         refuse_random(self._env.unwrapped)
 
-    def _replayed(self, actions: list[Any]) -> Iterator[None]:
+    def _replayed(self, actions: list[object]) -> Iterator[None]:
         for action in actions:
             ended = any(self._env.step(copied(action))[2:4])
             yield
@@ -261,7 +261,7 @@ class LookAhead(ShieldRule):
                 return
 
 
-def _has_nan(space: Space, observations: list[Any]) -> bool:
+def _has_nan(space: Space, observations: list[object]) -> bool:
     """No threshold on NaN gives a label, so a run that diverged would look safe."""
     is_box = isinstance(space, spaces.Box)
     return has_nan(np.array(observations)) if is_box else any(map(has_nan, observations))

@@ -76,7 +76,7 @@ class RiskTable:
         letters = self.task.model._labelling.letter_of[state]
         return self._moves[self._first_moves[step] + memory_index, letters]
 
-    def node(self, step: Any, state: Any, memory_index: Any) -> Any:
+    def node(self, step: Any, state: object, memory_index: Any) -> Any:
         """Return the row of `excess` and `spread`, for numbers or for arrays of them."""
         return self._firsts[step] + state * self._widths[step] + memory_index
 
@@ -100,7 +100,7 @@ class RiskTable:
     def _nodes_at(self, step: int) -> slice:
         return slice(self._firsts[step], self._firsts[step + 1])
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self
 
 
@@ -113,7 +113,7 @@ def _under(chances: Floats, risks: Floats) -> tuple[Floats, Indices]:
 
 
 # The copies of a vector environment share one table. It keeps its task, and so these ids, alive.
-_TABLES: WeakValueDictionary[tuple[Any, ...], RiskTable] = WeakValueDictionary()
+_TABLES: WeakValueDictionary[tuple[object, ...], RiskTable] = WeakValueDictionary()
 
 
 def computed_table(task: FiniteTask, optimal_under: RiskBound | None) -> RiskTable:

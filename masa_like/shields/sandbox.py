@@ -45,8 +45,8 @@ _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "_
 class SavesState(Protocol):
     """Saves and restores an unwrapped environment that cannot be copied."""
 
-    def save(self, env: Any) -> Any: ...
-    def restore(self, env: Any, state: Any) -> Any: ...
+    def save(self, env: Env) -> Any: ...
+    def restore(self, env: Env, state: object) -> object: ...
 
 
 class Sandbox:
@@ -122,7 +122,7 @@ class Sandbox:
             is_stale = self._moves_generators or any(newer)
             yield self._search() if is_stale else self._generators
 
-    def _keep_physics(self, undo: ExitStack[Any], memo: dict[int, Any]) -> None:
+    def _keep_physics(self, undo: ExitStack[Any], memo: dict[int, object]) -> None:
         """Restore MuJoCo's data in place and whole, as some robots read what a step derived."""
         if (mujoco := sys.modules.get("mujoco")) is None:
             return
@@ -135,7 +135,7 @@ class Sandbox:
             memo[id(data)] = data
 
 
-def _takes_env_alone(save: Any) -> bool:
+def _takes_env_alone(save: object) -> bool:
     """A class whose methods are static serves as it is."""
     declared = parameters(save) or () if callable(save) else ()
     return sum(each.default is each.empty for each in declared) == 1
@@ -149,7 +149,7 @@ def refuse_random(base: Env) -> NoReturn:
     )
 
 
-def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _copy_of(layer: object, memo: dict[int, object]) -> tuple[dict[str, object], dict[str, object]]:
     """Return copies of a layer's attributes: those in its `__dict__`, and those in slots."""
     own: dict[str, object] = vars(layer)
     shared = {id(value): value for value in own.values() if _is_shared(_type_of(value))}
@@ -169,7 +169,7 @@ def _copy_of(layer: Any, memo: dict[int, Any]) -> tuple[dict[str, Any], dict[str
     return vars(twin), _slots(twin)
 
 
-def _copy(value: Any, memo: dict[int, Any]) -> Any:
+def _copy(value: object, memo: dict[int, object]) -> object:
     """Return a deep copy. The usual attributes skip `deepcopy`, which is slow to get to them."""
     if (known := memo.get(id(value))) is not None:
         return known
@@ -180,7 +180,7 @@ def _copy(value: Any, memo: dict[int, Any]) -> Any:
     return deepcopy(value, memo)
 
 
-def _uncopyable(layer: Any, cause: object) -> str:
+def _uncopyable(layer: object, cause: object) -> str:
     fix = (
         "Put that wrapper outside the shield, with wrappers=."
         if isinstance(layer, gym.Wrapper)
@@ -202,20 +202,20 @@ def _is_shared(cls: type) -> bool:
     return issubclass(cls, _UNCHANGED_BY_STEPS) or name in _FIXTURES
 
 
-def _slots(layer: Any) -> dict[str, Any]:
+def _slots(layer: object) -> dict[str, object]:
     state = object.__getstate__(layer)
     return state[1] if isinstance(state, tuple) else {}
 
 
-def _one_level(attributes: dict[str, Any]) -> dict[str, Any]:
+def _one_level(attributes: dict[str, Any]) -> dict[str, object]:
     return {k: v.copy() if type(v) in _CONTAINERS else v for k, v in attributes.items()}
 
 
-def _swap(targets: Sequence[object], attributes: Sequence[dict[str, Any]]) -> None:
+def _swap(targets: Sequence[object], attributes: Sequence[dict[str, object]]) -> None:
     for target, own in zip(targets, attributes, strict=True):
         object.__setattr__(target, "__dict__", own)
 
 
-def _assign(target: object, name: str, value: Any, undo: ExitStack[Any]) -> None:
+def _assign(target: object, name: str, value: object, undo: ExitStack[Any]) -> None:
     undo.callback(setattr, target, name, getattr(target, name))
     setattr(target, name, value)

@@ -7,7 +7,16 @@ from typing import Any
 import gymnasium as gym
 
 from masa_like._checks import keywords
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
+from masa_like._gym import (
+    Action,
+    Env,
+    Observation,
+    ResetOptions,
+    ResetResult,
+    StepResult,
+    is_wrapped,
+    layers,
+)
 from masa_like._gym_private import record_arguments
 from masa_like.constraints import Bound, Constraint
 from masa_like.constraints.named import ConstraintSet
@@ -86,7 +95,7 @@ class ConstraintPersistentWrapper(gym.Wrapper[Any, Any, Any, Any]):
     base environment included. `cost_fn` is `_constraint.cost_fn`. Each is None if there is none.
     """
 
-    _constraint: Any
+    _constraint: object
     cost_fn: Any
     label_fn: Any
     bounds: dict[str, Bound]
@@ -105,7 +114,7 @@ class ConstraintPersistentWrapper(gym.Wrapper[Any, Any, Any, Any]):
             return self.unwrapped.get_wrapper_attr(name)
         return super().get_wrapper_attr(name)
 
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
         """Set an attribute, and refuse a part of the task, which would stay as it is."""
         if name in ("bounds", "horizon") and hasattr(self.unwrapped, name):
             return self.unwrapped.set_wrapper_attr(name, value)
@@ -141,14 +150,14 @@ frozen(ConstraintPersistentWrapper, _from_inside)
 class ConstraintPersistentObsWrapper(ConstraintPersistentWrapper):
     """A `ConstraintPersistentWrapper` that passes each observation through `_get_obs`."""
 
-    def _get_obs(self, obs: Any) -> Any:
+    def _get_obs(self, obs: Observation) -> Observation:
         raise NotImplementedError(f"{type(self).__name__} must define _get_obs(self, obs).")
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
         return self._get_obs(obs), info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         return self._get_obs(obs), reward, terminated, truncated, info
 

@@ -3,7 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, get_wrapped, is_wrapped
+from masa_like._gym import (
+    Action,
+    Env,
+    ResetOptions,
+    ResetResult,
+    StepResult,
+    get_wrapped,
+    is_wrapped,
+)
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import cmdp, prob
 from masa_like.constraints.ltl_safety import ltl_safety
@@ -52,7 +60,9 @@ class BaseConstraintEnv(RecordedWrapper):
             )
         self._attach(env, ConstraintSet(constraint), {"constraint": constraint})
 
-    def _attach(self, env: Env, constraints: ConstraintSet, arguments: Mapping[str, Any]) -> None:
+    def _attach(
+        self, env: Env, constraints: ConstraintSet, arguments: Mapping[str, object]
+    ) -> None:
         RecordedWrapper.__init__(self, env, **arguments)
         labelled = get_wrapped(env, LabelledEnv)
         if labelled is None:
@@ -89,7 +99,7 @@ class BaseConstraintEnv(RecordedWrapper):
             info["automaton_state"] = judge.memories[self._automaton]
         return self._automata.join(obs, judge.memories), info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         judge = self._judge
         if not judge.running:
             raise ResetNeededError
@@ -129,13 +139,13 @@ _WRAPPER_OF: dict[ConstraintFactory, type[BaseConstraintEnv]] = {}
 class _BuiltInConstraintEnv(BaseConstraintEnv):
     _kind: ClassVar[tuple[str, ConstraintFactory]]
 
-    def __init_subclass__(cls, factory: ConstraintFactory | None = None, **kwargs: Any) -> None:
+    def __init_subclass__(cls, factory: ConstraintFactory | None = None, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if factory is not None:
             cls._kind = factory.__name__, factory
             _WRAPPER_OF[factory] = cls
 
-    def _build(self, env: Env, **options: Any) -> None:
+    def _build(self, env: Env, **options: object) -> None:
         given = {name: value for name, value in options.items() if value is not None}
         self._attach(env, ConstraintSet(build_constraint(*self._kind, given)), given)
 

@@ -2,12 +2,11 @@
 
 import warnings
 from itertools import takewhile
-from typing import Any
 
 import gymnasium as gym
 
 from masa_like._checks import function
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.labeller import Labeller, Signals, needs_label_fn
 from masa_like.envs.model_of import model_of
@@ -51,7 +50,7 @@ class LabelledEnv(RecordedWrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         return obs, {**info, "labels": self._labeller.labels(obs, None, info, self.env)}
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and not info.keys().isdisjoint(AUTORESET_KEYS):
             raise InvalidValueError(f"The environment resets itself (autoreset), {_AUTORESET_FIX}")

@@ -1,7 +1,5 @@
 """The wrappers that report costs, verdicts and returns in `info`."""
 
-from typing import Any
-
 from masa_like._checks import as_reward
 from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.core import infos
@@ -65,7 +63,7 @@ class RewardMonitor(RecordedWrapper):
         self._return, self._length = 0.0, 0
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         result = self.env.step(action)
         _, reward, terminated, truncated, info = result
         if type(reward) is not float:

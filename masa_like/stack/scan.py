@@ -100,7 +100,7 @@ class Stack:
         return FiniteView(self.finite, self.env.observation_space, self.automata, self.observers)
 
     @cached_property
-    def observers(self) -> tuple[Callable[[Any], Any], ...]:
+    def observers(self) -> tuple[Callable[[Any], object], ...]:
         """The maps from the constraint's observation to the policy's, if no layer does more."""
         observers = []
         returns_counted = shielded = False
@@ -198,7 +198,7 @@ class Stack:
 
         Call this after the reset and after each step, as a frame may show a trail.
         """
-        base: Any = self.env.unwrapped
+        base: Env = self.env.unwrapped
         if isinstance(base, Simulator):
             labels = engine.dynamics.letters[engine.letters[copy]]
             base.show(engine.dynamics.states[copy], labels, first=not engine.lengths[copy])
@@ -239,7 +239,7 @@ def _engine(
     return Engine(dynamics, constraints, horizon, rng, rule)
 
 
-def _no_options(name: str, options: dict[str, Any]) -> NoReturn:
+def _no_options(name: str, options: dict[str, object]) -> NoReturn:
     raise InvalidValueError(
         f"The batched mode cannot pass the options {sorted(options)} to {name}. Use mode='sync'."
     )

@@ -10,7 +10,16 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from masa_like._checks import as_seed, takes_keyword, whole_number
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers, watching
+from masa_like._gym import (
+    Action,
+    Env,
+    ResetOptions,
+    ResetResult,
+    StepResult,
+    is_wrapped,
+    layers,
+    watching,
+)
 from masa_like._gym_private import TimeLimitBase, step_limit
 from masa_like.errors import InvalidTypeError, MasaLikeWarning
 from masa_like.stack.base import ConstraintPersistentWrapper, Effect
@@ -47,7 +56,7 @@ class TimeLimit(ConstraintPersistentWrapper, TimeLimitBase):
                 stacklevel=2,
             )
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         result = self.env.step(action) if self._counted else self._first_step(action)
         obs, reward, terminated, truncated, info = result
         self._steps = elapsed = self._steps + 1
@@ -73,16 +82,18 @@ class TimeLimit(ConstraintPersistentWrapper, TimeLimitBase):
         )
         return result
 
-    def _first_step(self, action: Any) -> Any:
+    def _first_step(self, action: Action) -> Any:
         result = self._checked("step", _check_step, action)
         self._counted = True
         return result
 
-    def _checked(self, method: str, check: Callable[[Any], None], *args: Any, **named: Any) -> Any:
+    def _checked(
+        self, method: str, check: Callable[[object], None], *args: object, **named: object
+    ) -> Any:
         """Check what a call returns, or else what a wrapper inside received before it failed."""
         results = []
 
-        def note(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
+        def note(call: Callable[..., object], *args: object, **named: object) -> object:
             if not all(takes_keyword(call, name) for name in named):
                 raise InvalidTypeError(_OLD_RESET)
             results.append(call(*args, **named))
@@ -114,7 +125,7 @@ class TimeLimit(ConstraintPersistentWrapper, TimeLimitBase):
         return StackSpec(**given)
 
 
-def _check_reset(result: Any) -> None:
+def _check_reset(result: object) -> None:
     if not (
         isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)
     ):

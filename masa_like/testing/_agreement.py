@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from masa_like._gym import Env
+from masa_like._gym import Env, Observation
 from masa_like.envs.model_of import model_of
 from masa_like.errors import NoModelError
 from masa_like.models import TabularMDP
@@ -39,7 +39,7 @@ def model(subject: Subject) -> str:
     return f"{subject.steps * _STEP_FACTOR} steps agree, from {len(tallies) - 1} state-action pairs"
 
 
-def _outcome(observation: Any, reward: Any, terminated: Any) -> _Outcome:
+def _outcome(observation: Observation, reward: Any, terminated: object) -> _Outcome:
     return int(observation), round(float(np.float32(reward)), 6), bool(terminated)
 
 
@@ -61,7 +61,7 @@ def _compare(tallies: _Tallies, mdp: TabularMDP) -> None:
     """
     shown = mdp._observations
     # What is counted, the trials, the count, and the count that the model expects.
-    tests: list[tuple[Any, ...]] = []
+    tests: list[tuple[object, ...]] = []
     pools: dict[float, np.ndarray[Any, Any]] = defaultdict(lambda: np.zeros(3))
     for origin, counts in tallies.items():
         if origin == _RESET:

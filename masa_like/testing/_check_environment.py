@@ -34,7 +34,7 @@ _GAME_CHECKS = tuple(
 def check_environment(
     name: EnvChoice | Any,
     *,
-    env_kwargs: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
     label_fn: LabelFn | None = None,
     cost_fn: CostFn | None = None,
     steps: int = 500,

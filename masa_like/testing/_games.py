@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from copy import deepcopy
 from typing import Any
 
-from masa_like._gym import is_multiagent
+from masa_like._gym import Env, Observation, is_multiagent
 from masa_like._imports import require
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.records import Step
@@ -29,7 +29,7 @@ class GameSubject(Subject):
     def observation_space(self, env: Any, event: Step) -> Any:
         return env.observation_space(event.info[_AGENT])
 
-    def labelled(self, env: Any, label_fn: LabelFn) -> Any:
+    def labelled(self, env: Env, label_fn: LabelFn) -> Any:
         return self.stack(ConstraintSet(make_constraint("cmdp", budget=0, cost_fn=_free)))
 
     def verdicts(self, stack: Any) -> list[float]:
@@ -49,7 +49,7 @@ class GameSubject(Subject):
             space.seed(number)
         game, infos = AllAgents(env), dict[Any, Any]()
 
-        def act(observations: Any, _: int) -> dict[Any, Any]:
+        def act(observations: Any, _: int) -> dict[Any, object]:
             return {a: _sample(spaces[a], observations[a], infos[a]) for a in env.agents}
 
         for step in self._episodes(game, act, steps):
@@ -78,7 +78,7 @@ class GameSubject(Subject):
                 )
 
 
-def _sample(space: Any, observation: Any, info: Any) -> Any:
+def _sample(space: Any, observation: Observation, info: object) -> Any:
     """Draw an action, within the mask that PettingZoo keeps in either of two places."""
     for source in (observation, info):
         if isinstance(source, dict) and "action_mask" in source:
@@ -104,5 +104,5 @@ def pettingzoo(subject: Subject) -> str:
     return "PettingZoo's parallel_api_test finds no fault"
 
 
-def _free(labels: Any) -> float:
+def _free(labels: object) -> float:
     return 0.0

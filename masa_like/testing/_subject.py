@@ -29,7 +29,7 @@ SHORT_RUN = 100
 @dataclass(frozen=True)
 class Subject:
     entry: EnvEntry
-    given_kwargs: Mapping[str, Any]
+    given_kwargs: Mapping[str, object]
     steps: int
     seed: int
     cleanup: ExitStack
@@ -48,7 +48,7 @@ class Subject:
     def horizon(self) -> int:
         return min(self.entry.horizon or _LONGEST_EPISODE, _LONGEST_EPISODE)
 
-    def make(self, **env_kwargs: Any) -> Env:
+    def make(self, **env_kwargs: object) -> Env:
         """Return a new environment, without the stack. A caller's instance is all there is."""
         return self._closed_later(
             make_base(self.entry, {**self.env_kwargs, **env_kwargs}, self.several)
@@ -67,7 +67,7 @@ class Subject:
         """Return an environment that has the `label_fn`, and puts its labels in `info`."""
         return LabelledEnv(env, label_fn)
 
-    def label_sets(self, env: Any) -> tuple[set[Labels], bool]:
+    def label_sets(self, env: Env) -> tuple[set[Labels], bool]:
         """Return the sets of labels that occur, and whether a finite model shows them to be all."""
         seen = {event.labels for event in self.run(env)}
         if isinstance(env, LabelledEnv):
@@ -111,17 +111,19 @@ class Subject:
                 yield step
             seed = None
 
-    def trace(self, env: Env, steps: int | None = None) -> list[tuple[Any, ...]]:
+    def trace(self, env: Env, steps: int | None = None) -> list[tuple[object, ...]]:
         return [summary(event) for event in self.run(env, steps)]
 
 
-def summary(event: Step) -> tuple[Any, ...]:
+def summary(event: Step) -> tuple[object, ...]:
     """Return what must repeat. The rest of `info` may hold clocks, which need not."""
     safety = event.labels, event.cost
     return (deepcopy(event.obs), event.reward, event.terminated, event.truncated, *safety)
 
 
-def require_same(first: list[tuple[Any, ...]], second: list[tuple[Any, ...]], what: str) -> None:
+def require_same(
+    first: list[tuple[object, ...]], second: list[tuple[object, ...]], what: str
+) -> None:
     parts = ("observation", "reward", "termination", "truncation", "labels", "cost")
     for number, events in enumerate(zip(first, second, strict=False)):
         for part, one, other in zip(parts, *events, strict=True):

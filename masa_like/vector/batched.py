@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from masa_like._arrays import EVERY, Flags, Floats, object_array
 from masa_like._checks import scalar
-from masa_like._gym import Env, ResetOptions, VectorEnv
+from masa_like._gym import Env, Observation, ResetOptions, VectorEnv
 from masa_like.batch.finite import FiniteDynamics
 from masa_like.batch.writer import InfoWriter, Rows
 from masa_like.core.actions import every_action
@@ -126,10 +126,10 @@ class BatchedVectorEnv(VectorEnv):
             "make_vec_env, with mode 'auto' or 'sync'."
         )
 
-    def close_extras(self, **_: Any) -> None:
+    def close_extras(self, **_: object) -> None:
         self._single.close()
 
-    def _checked_mask(self, mask: Any) -> Flags:
+    def _checked_mask(self, mask: Flags) -> Flags:
         is_flags = isinstance(mask, np.ndarray) and mask.dtype == np.bool_
         if not (is_flags and mask.shape == (self.num_envs,) and mask.any()):
             raise InvalidValueError(
@@ -138,9 +138,9 @@ class BatchedVectorEnv(VectorEnv):
             )
         if not (self._was_reset or mask.all()):
             raise ResetNeededError("The first reset must be of every copy.")
-        return mask  # type: ignore[no-any-return]
+        return mask
 
-    def _seed(self, seed: Any) -> None:
+    def _seed(self, seed: object) -> None:
         seeds = seeds_for(seed, self.num_envs)
         is_list = isinstance(scalar(seed), Iterable)
         if given := [own for own in (seeds if is_list else seeds[:1]) if own is not None]:
@@ -153,7 +153,7 @@ class BatchedVectorEnv(VectorEnv):
 frozen(BatchedVectorEnv, absent)
 
 
-def unbatched(observations: Any) -> list[Any]:
+def unbatched(observations: Observation) -> list[object]:
     """Return each copy's observation, as a single environment gives it."""
     if isinstance(observations, dict):
         rows = zip(*map(unbatched, observations.values()), strict=True)

@@ -126,7 +126,7 @@ def _check_count(num_envs: int, mode: str) -> None:
         )
 
 
-def _without_lagrangian(wrappers: Wrappers) -> tuple[Wrappers, Callable[[Any], Any] | None]:
+def _without_lagrangian(wrappers: Wrappers) -> tuple[Wrappers, Callable[[object], Any] | None]:
     """Take out a `LagrangianWrapper` that can go around the vector without changing a reward."""
     for at, wrapper in reversed(list(enumerate(wrappers))):
         if (wrapper.func if isinstance(wrapper, partial) else wrapper) is LagrangianWrapper:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector.utils import iterate
 
 from masa_like._arrays import Flags
-from masa_like._gym import Space
+from masa_like._gym import Observation, Space
 from masa_like.core.infos import InfoDict
 
 ABSENT = object()
@@ -18,7 +18,7 @@ def info_of(infos: InfoDict, copy: int) -> InfoDict:
     return {key: own for key in infos if (own := entry_of(infos, key, copy)) is not ABSENT}
 
 
-def entry_of(infos: InfoDict, key: Any, copy: int) -> Any:
+def entry_of(infos: InfoDict, key: Any, copy: int) -> object:
     """Return one copy's value for a key of `infos`, or `ABSENT`."""
     if type(key) is str and key[:1] == "_":
         return ABSENT
@@ -28,7 +28,7 @@ def entry_of(infos: InfoDict, key: Any, copy: int) -> Any:
     return info_of(values, copy) if isinstance(values, dict) else values[copy]
 
 
-def rows_of(batch_space: Space, batch: Any, copies: list[int]) -> list[Any]:
+def rows_of(batch_space: Space, batch: object, copies: list[int]) -> list[object]:
     """Return the observations of some copies, which share no memory with the batch."""
     if isinstance(batch, np.ndarray):
         return list(batch[copies])
@@ -36,7 +36,7 @@ def rows_of(batch_space: Space, batch: Any, copies: list[int]) -> list[Any]:
     return [deepcopy(every[copy]) for copy in copies]
 
 
-def merged_rows(mask: Flags, chosen: Any, others: Any) -> Any:
+def merged_rows(mask: Flags, chosen: Observation, others: Any) -> object:
     """Return a new batch with the rows of `chosen` where `mask` is True, and else of `others`."""
     if isinstance(chosen, dict):
         return {key: merged_rows(mask, chosen[key], others[key]) for key in chosen}

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import iterate
 from gymnasium.wrappers import Autoreset
 
 from masa_like._arrays import Flags, object_array
-from masa_like._gym import Env, ResetOptions, Space
+from masa_like._gym import Action, Env, ResetOptions, Space
 from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
 from masa_like.core.infos import UNJUDGED, InfoDict, judged, of_ended_episode
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
@@ -37,7 +37,7 @@ class _Guards(VectorHooks):
             raise InvalidValueError(NO_MASKS)
         return np.stack(self.call("action_masks"))
 
-    def _check_step(self, actions: Any, ended: Flags) -> None:
+    def _check_step(self, actions: Action, ended: Flags) -> None:
         """Gymnasium notices only once some copies have stepped, and their infos are lost."""
         if self.metadata["autoreset_mode"] is AutoresetMode.DISABLED and ended.any():
             raise ResetNeededError(DISABLED_FIX)
@@ -82,7 +82,7 @@ class SyncEnv(_Guards, SyncBase):
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> Any:
         return super().reset(seed=seeds_for(seed, self.num_envs), options=options)
 
-    def step(self, actions: Any) -> Any:
+    def step(self, actions: Action) -> Any:
         self._check_step(actions := without_tensors(actions), self._ended)
         # Only for this call, as users expect their own stacks in `envs`.
         stacks: Any = self.envs
@@ -117,7 +117,7 @@ class AsyncEnv(_Guards, AsyncBase):
     def shared_memory(self, _: bool) -> None:
         """Gymnasium's constructor sets this before it knows the space."""
 
-    def step_async(self, actions: Any) -> None:
+    def step_async(self, actions: Action) -> None:
         self._check_step(actions := without_tensors(actions), self._ended)
         with self._watching():
             super().step_async(actions)
@@ -184,7 +184,7 @@ def _is_arrays(space: Space) -> bool:
     return isinstance(space, _ARRAY_SPACES) and space.dtype != np.float16
 
 
-def _noting_unjudged(result: Any) -> Any:
+def _noting_unjudged(result: Any) -> object:
     """Mark the episodes that an outer wrapper ended, which `finished_episodes` must not skip."""
     _, _, terminated, truncated, infos = result
     if "constraint" not in of_ended_episode(infos):
@@ -200,7 +200,7 @@ def _worker(
     pipe: Any,
     parent_pipe: Any,
     shared_memory: Any,
-    error_queue: Any,
+    error_queue: object,
     mode: AutoresetMode,
     *rest: Any,
 ) -> None:
@@ -227,7 +227,7 @@ class _Pipe:
     def __init__(self, pipe: Any) -> None:
         self._pipe, self._command = pipe, ""
 
-    def recv(self) -> Any:
+    def recv(self) -> object:
         self._command, data = self._pipe.recv()
         return self._command, data
 

@@ -27,7 +27,7 @@ class RgbConverter:
         self._size: tuple[int, ...] | None = None
         self._float_scale = 255.0
 
-    def __call__(self, frame: Any) -> Image:
+    def __call__(self, frame: object) -> Image:
         pixels = _with_channels(frame)
         self._size = self._size or pixels.shape[:2]
         if pixels.shape[:2] != self._size:

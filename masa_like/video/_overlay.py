@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
+from masa_like._gym import Action
 from masa_like.constraints.constraint import Constraint, CostBound
 from masa_like.constraints.named import UNNAMED
 from masa_like.video._encoder import Image
@@ -116,7 +117,7 @@ def _labels(labels: list[str] | None) -> Line:
     return Line(f"labels: {{{', '.join(labels)}}}")
 
 
-def _shield(shield: Mapping[str, Any] | None) -> Line:
+def _shield(shield: Mapping[str, object] | None) -> Line:
     if shield is None:
         return Line("shield: not reported")
     metrics = f"{shield['interventions']} so far"
@@ -130,7 +131,7 @@ def _shield(shield: Mapping[str, Any] | None) -> Line:
     return Line(f"SHIELD: {change}", metrics, Tone.SHIELD)
 
 
-def _action(action: Any) -> str:
+def _action(action: Action) -> str:
     if isinstance(action, list | dict):
         parts = action.values() if isinstance(action, dict) else action
         return f"[{' '.join(map(_action, parts))}]"

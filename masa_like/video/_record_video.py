@@ -11,7 +11,7 @@ import gymnasium as gym
 
 from masa_like._checks import flag, function, one_of, real_number, whole_number
 from masa_like._files import StrPath
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult
 from masa_like._gym_private import record_arguments
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
@@ -129,7 +129,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
             raise
         return obs, info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         """Step the environment, and finish the video if the episode ends."""
         try:
             result = self.env.step(action)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from masa_like.errors import VideoError
 from masa_like.video._encoder import Encoder, RgbConverter, with_even_size
@@ -42,7 +42,7 @@ class Recording:
         self._path: Path | None = None
         self._guard = ExitGuard(owner, self._abandon, self._disown)
 
-    def add(self, frame: Any, note: Note) -> None:
+    def add(self, frame: object, note: Note) -> None:
         image = self._to_rgb(frame)
         if self._overlay is not None:
             image = self._overlay.draw(image, note)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from masa_like._gym import Action
 from masa_like.constraints.accumulators import UnsafeFraction
 from masa_like.constraints.monitor import Automaton, Monitor, verdict_of
 
@@ -48,7 +49,7 @@ def held(note: Note) -> Note:
     return later
 
 
-def _plain(action: Any) -> Any:
+def _plain(action: Action) -> Any:
     """Return an action of any space as JSON can hold it."""
     if isinstance(action, np.ndarray | np.generic):
         return action.tolist()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from masa_like._gym import layers, watching
+from masa_like._gym import Action, Env, layers, watching
 from masa_like.core.snapshots import snapshot
 from masa_like.errors import InvalidTypeError
 
@@ -46,7 +46,7 @@ def describe(env: Any) -> str:
     return table([("layer", "observations", "actions"), *_rows(env)])
 
 
-def stack_of(env: Any) -> list[Any]:
+def stack_of(env: Env) -> list[Any]:
     """Return the layers of an environment, outermost first, and refuse anything else."""
     if isinstance(env, type) or not all(hasattr(env, name) for name in ("step", "action_space")):
         raise InvalidTypeError(f"Expected an environment, such as make_env returns, not {env!r}.")
@@ -54,7 +54,7 @@ def stack_of(env: Any) -> list[Any]:
     return [layer for layer in layers(env) if hasattr(layer, "action_space")]
 
 
-def _rows(env: Any) -> Iterator[tuple[str, str, str]]:
+def _rows(env: Env) -> Iterator[tuple[str, str, str]]:
     stack = stack_of(env)
     for layer in stack:
         yield type(layer).__name__, str(layer.observation_space), str(layer.action_space)
@@ -114,7 +114,7 @@ class Trace:
             rows.append((step.name, *values, _ending(step.result), changes))  # type: ignore[arg-type]
         return str(table(rows))
 
-    def _info_received(self, at: int) -> Any:
+    def _info_received(self, at: int) -> object:
         """Return the last info that the step at this position got from inside."""
         info, depth = {}, self.steps[at].depth
         for later in self.steps[at + 1 :]:
@@ -125,7 +125,7 @@ class Trace:
         return info
 
 
-def trace_step(env: Any, action: Any) -> Trace:
+def trace_step(env: Env, action: Action) -> Trace:
     """Take one real step, and note what each layer received and returned.
 
     The episode moves on just as under `env.step(action)`. In the printed table, the actions go
@@ -157,15 +157,21 @@ def trace_step(env: Any, action: Any) -> Trace:
 
 
 def _note_step(
-    steps: list[LayerStep], name: str, depth: int, step: Any, action: Any, *more: Any, **named: Any
-) -> Any:
+    steps: list[LayerStep],
+    name: str,
+    depth: int,
+    step: Any,
+    action: Action,
+    *more: object,
+    **named: Any,
+) -> object:
     steps.append(noted := LayerStep(name, depth, snapshot(action)))
     result = step(action, *more, **named)
     noted.result = snapshot(result)
     return result
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     with np.printoptions(precision=3, threshold=6, edgeitems=2, legacy="1.25"):
         text = " ".join(str(round(value, 6) if isinstance(value, float) else value).split())
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
@@ -178,7 +184,7 @@ def _ending(result: tuple[Any, ...]) -> str:
     return ", ".join(name for name, flag in flags if np.any(flag)) or "no"
 
 
-def _changes(before: Any, after: Any) -> str:
+def _changes(before: object, after: object) -> str:
     if not isinstance(before, Mapping) or not isinstance(after, Mapping):
         return ""
     added = [f"+{key}" for key in after if key not in before]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from masa_like._checks import as_reward
-from masa_like._gym import layers
+from masa_like._gym import Env, layers
 from masa_like.core import infos
 from masa_like.multiagent.stack import ByAgent, GameWrapper, game_in
 from masa_like.wrappers.multipliers import Controller, Gains, Penaliser, refuse_second
@@ -17,7 +17,7 @@ class GameLagrangian(GameWrapper, Penaliser):
     its own would have no reason to spare the others theirs. Multipliers move when a game ends.
     """
 
-    def __init__(self, env: Any, gains: Gains | Controller, training: bool) -> None:
+    def __init__(self, env: Env, gains: Gains | Controller, training: bool) -> None:
         refuse_second(any(isinstance(layer, Penaliser) for layer in layers(env)))
         super().__init__(env)
         self._referee = game_in(env).referee
@@ -27,7 +27,7 @@ class GameLagrangian(GameWrapper, Penaliser):
         self._restart()
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, actions: Mapping[Any, Any]) -> tuple[ByAgent, ...]:
+    def step(self, actions: Mapping[Any, object]) -> tuple[ByAgent, ...]:
         referee = self._referee
         # Those who act, pay. So a newcomer's first state is paid on its first step, as a reset is.
         acting = {agent for agent, player in referee.players.items() if player.present}

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from masa_like._arrays import Array, Flags, object_array
 from masa_like._checks import as_reward, as_seed, scalar
-from masa_like._gym import Env, Space, StepResult
+from masa_like._gym import Action, Env, Space, StepResult
 from masa_like.core.actions import as_action
 from masa_like.core.snapshots import is_tensor, snapshot
 from masa_like.errors import InvalidValueError
@@ -17,7 +17,7 @@ _SEED_LIMIT = 2**32  # Of NumPy's RandomState.
 _NUMERIC = "biufc"
 
 
-def seeds_for(seed: Any, count: int) -> list[int | None]:
+def seeds_for(seed: object, count: int) -> list[int | None]:
     """Return each copy's seed. One seed counts up, and stays within 32 bits if it fits them."""
     if isinstance(seed := scalar(seed), Iterable) and not isinstance(seed, str):
         if len(seeds := list(map(as_seed, seed))) != count:
@@ -30,7 +30,7 @@ def seeds_for(seed: Any, count: int) -> list[int | None]:
     ]
 
 
-def action_for(space: Space, action: Any) -> Any:
+def action_for(space: Space, action: Action) -> Action:
     """Convert a tensor, or an array that stands for one choice. Leave the rest to the copy."""
     if isinstance(space, spaces.Dict) and isinstance(action, dict):
         return {key: action_for(space.spaces.get(key), own) for key, own in action.items()}  # type: ignore[arg-type]
@@ -43,7 +43,7 @@ def action_for(space: Space, action: Any) -> Any:
     return action
 
 
-def without_tensors(actions: Any) -> Any:
+def without_tensors(actions: Action) -> object:
     """Return a batch of actions with an array for each tensor, which a pipe sends slowly."""
     if isinstance(actions, dict):
         return {key: without_tensors(part) for key, part in actions.items()}
@@ -52,7 +52,7 @@ def without_tensors(actions: Any) -> Any:
     return actions.detach().cpu().numpy() if is_tensor(actions) else actions
 
 
-def plain_step(env: Env, action: Any) -> StepResult:
+def plain_step(env: Env, action: Action) -> StepResult:
     """Step one copy. An episode's last observation and info are copied, to outlast the reset."""
     if not isinstance(action, int | np.integer):
         action = action_for(env.action_space, action)
@@ -69,14 +69,14 @@ class PlainSteps:
     def __init__(self, env: Env) -> None:
         self.env = env
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         return plain_step(self.env, action)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.env, name)
 
 
-def widened(held: Array, mask: Flags, value: Any) -> Array:
+def widened(held: Array, mask: Flags, value: object) -> Array:
     """Return an array of the copies' values that can also take `value` without changing it."""
     if held.ndim == 1 and (
         held.dtype.char == "O" or (held.dtype.char, type(value)) == ("d", float)

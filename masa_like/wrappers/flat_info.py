@@ -121,7 +121,7 @@ def _masked(columns: InfoDict, mask: Any) -> InfoDict:
     return infos
 
 
-def unreported_cost(step: Info, counted: Any) -> Any:
+def unreported_cost(step: Info, counted: object) -> Any:
     """Return the cost that is in a report's `cum_cost`, but neither in `counted` nor its `cost`.
 
     That is the reset's, and what a wrapper that repeats actions did not pass on.

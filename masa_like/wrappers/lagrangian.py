@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from masa_like._checks import as_reward, known_keywords
 from masa_like._gym import (
+    Action,
     Env,
     ResetOptions,
     ResetResult,
@@ -84,7 +85,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         """The forms for vectors count as instances too."""
         return (cls is LagrangianWrapper and issubclass(other, Penaliser)) or NotImplemented
 
-    def __new__(cls, env: Any = None, *more: Any, **settings: Any) -> Any:
+    def __new__(cls, env: Any = None, *more: object, **settings: Any) -> Any:
         known_keywords("LagrangianWrapper", cls.__init__, settings)
         if env is None or is_single(env):  # Unpickling gives no arguments.
             return super().__new__(cls)
@@ -96,7 +97,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         *,
         gains: Literal["auto"] | None = None,
         kp: float = 0.3,
@@ -125,7 +126,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         self._restart()
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         spending = self._spending(info, terminated or truncated)
         reward = as_reward(reward)
@@ -144,7 +145,7 @@ def _checked(
     return controller or Gains(**gains), training
 
 
-def _vector_form(env: Any) -> Any:
+def _vector_form(env: Env) -> Any:
     if is_multiagent(env):
         from masa_like.wrappers._lagrangian_game import GameLagrangian
 
@@ -180,7 +181,7 @@ class VectorLagrangian(CopiesWrapper, Penaliser):
         self._restart(mask)
         return result
 
-    def step(self, actions: Any) -> VectorStep:
+    def step(self, actions: Action) -> VectorStep:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         ended = terminated | truncated
         spending = self._vector_spending(infos, ended)

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like._checks import scalar
-from masa_like._gym import Env, ResetOptions, is_wrapped
+from masa_like._gym import Action, Env, ResetOptions, is_wrapped
 from masa_like.core.infos import UNJUDGED, judged
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.stack.base import ConstraintPersistentWrapper, ListOfEnvs
@@ -93,7 +93,7 @@ class VecWrapper(VecEnvWrapperBase):
                 self._running[copy] = True
         return observations, infos
 
-    def step(self, actions: Any) -> ListStep:  # type: ignore[override]
+    def step(self, actions: Action) -> ListStep:  # type: ignore[override]
         actions = self._one_each("actions", actions)
         # Checked before any copy steps, as the results of those would be lost.
         for copy, env in enumerate(self.envs):
@@ -116,7 +116,7 @@ class VecWrapper(VecEnvWrapperBase):
             for env in reversed(self.envs):
                 stack.callback(env.close)
 
-    def _one_each(self, what: str, values: Any) -> list[Any]:
+    def _one_each(self, what: str, values: object) -> list[object]:
         message = f"{what} must be a list with one entry for each of the {self.n_envs} copies"
         is_scalar = getattr(values, "ndim", 1) == 0
         if is_scalar or isinstance(values, dict | str) or not isinstance(values, Iterable):
@@ -132,7 +132,7 @@ class DummyVecWrapper(VecWrapper):
     def __init__(self, env: Env) -> None:
         super().__init__([env])
 
-    def step(self, actions: Any) -> ListStep:  # type: ignore[override]
+    def step(self, actions: Action) -> ListStep:  # type: ignore[override]
         shape = self.action_space.shape
         if shape is None:
             is_bare = not isinstance(actions, list)
@@ -141,7 +141,7 @@ class DummyVecWrapper(VecWrapper):
         return super().step([actions] if is_bare else actions)
 
 
-def _checked_envs(envs: Any) -> list[Env]:
+def _checked_envs(envs: object) -> list[Env]:
     listed = list(envs) if isinstance(envs, Iterable) else envs
     if not isinstance(listed, Sequence):
         raise InvalidTypeError(f"envs must be a list of environments, not {envs!r}.")

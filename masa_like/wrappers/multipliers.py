@@ -189,7 +189,7 @@ class Penaliser:
         self.controller = settings
         settings.join(reader.bounds, copies)
         # The cost of each running episode that rewards have already paid for.
-        self._paid: dict[str, Any] = dict.fromkeys(reader.bounds, 0.0)
+        self._paid: dict[str, object] = dict.fromkeys(reader.bounds, 0.0)
 
     @property
     def multipliers(self) -> dict[str, float]:
@@ -203,7 +203,7 @@ class Penaliser:
             for name in self._paid
         }
 
-    def _penalty(self, spending: Spending, rewards: Any) -> Any:
+    def _penalty(self, spending: Spending, rewards: object) -> Any:
         """Return the price of the cost that is not yet paid for, which includes the reset's.
 
         `rewards` are the step's own: a float, or an array for a vector.
@@ -261,7 +261,7 @@ class Penaliser:
         }
 
 
-def _multiplier(stored: Mapping[str, Any]) -> Multiplier:
+def _multiplier(stored: Mapping[str, object]) -> Multiplier:
     return Multiplier(
         multiplier=real_number("multiplier", stored["multiplier"]),
         integral=real_number("integral", stored["integral"]),

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from masa_like._arrays import Copies
 from masa_like._checks import as_reward, flag, probability, real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
-from masa_like._gym import Env, ResetOptions, ResetResult, Space, StepResult
+from masa_like._gym import Action, Env, Observation, ResetOptions, ResetResult, Space, StepResult
 from masa_like.errors import FileFormatError, InvalidTypeError, InvalidValueError
 from masa_like.stack.base import RecordedWrapper, single
 
@@ -64,7 +64,7 @@ class Normaliser:
             )
         return spaces.Box(-self.clip_obs, self.clip_obs, space.shape, np.float32)
 
-    def _normalised_obs(self, batch: Any) -> Any:
+    def _normalised_obs(self, batch: Observation) -> Any:
         """Return a new float32 array with a row per observation, or `batch` if that is off."""
         if not self.norm_obs or not len(batch):
             return batch
@@ -92,7 +92,7 @@ class Normaliser:
 
     def save(self, path: StrPath) -> None:
         """Write the statistics and the settings to a JSON file, atomically."""
-        content: dict[str, Any] = {}
+        content: dict[str, object] = {}
         for name, settings in _SETTINGS.items():
             rms = getattr(self, name)
             content |= {setting: getattr(self, setting) for setting in settings}
@@ -116,7 +116,7 @@ class Normaliser:
             rms = getattr(self, name)  # Changed in place, as wrappers may share one.
             rms.mean, rms.var, rms.count = moments
 
-    def _matching(self, path: StrPath, stored: Mapping[str, Any], name: str) -> tuple[Any, ...]:
+    def _matching(self, path: StrPath, stored: Mapping[str, Any], name: str) -> tuple[object, ...]:
         for setting in _SETTINGS[name]:
             check_saved(path, setting, stored[setting], getattr(self, setting))
         mean, var = (np.array(stored[name][key], np.float64) for key in ("mean", "var"))
@@ -148,12 +148,12 @@ class SeparateNormalisers(Normaliser):
             setattr(self, name, _statistics(()))
         self.returns = np.zeros(count)
 
-    def observations(self, batch: Any, copies: Copies) -> Any:
+    def observations(self, batch: Observation, copies: Copies) -> Any:
         """Return the normalised observations of `copies`, with which `batch` aligns."""
         with self._statistics_of("obs_rms", copies):
             return self._normalised_obs(batch[None])[0]
 
-    def rewards(self, batch: Any, copies: Copies) -> Any:
+    def rewards(self, batch: Observation, copies: Copies) -> Any:
         self._returns = self.returns[None, copies]
         with self._statistics_of("rew_rms", copies):
             scaled = self._normalised_rewards(batch[None])[0]
@@ -266,7 +266,7 @@ class NormWrapper(RecordedWrapper, Normaliser):
         self._restart_returns()
         return self._normalised_obs([obs])[0], info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         (reward,) = self._normalised_rewards([as_reward(reward)]).tolist()
         if terminated or truncated:

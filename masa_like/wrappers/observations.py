@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_like._checks import scalar
-from masa_like._gym import Env, Space
+from masa_like._gym import Env, Observation, Space
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.stack.base import ConstraintPersistentObsWrapper, Effect, RecordedWrapper, single
 
@@ -32,10 +32,10 @@ class OneHotObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
         self._inner_space = env.observation_space
         self.observation_space = one_hot_space(env.observation_space)
 
-    def _get_obs(self, obs: Any) -> Any:
+    def _get_obs(self, obs: Observation) -> Observation:
         return one_hot(self._inner_space, obs)
 
-    def _get_batch(self, batch: Any) -> Any:
+    def _get_batch(self, batch: Observation) -> Observation:
         return one_hot(self._inner_space, batch, batched=True)
 
 
@@ -72,17 +72,17 @@ class FlattenDictObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
             )
         self.observation_space = float_box(flat.low, flat.high)
 
-    def _get_obs(self, obs: Any) -> Any:
+    def _get_obs(self, obs: Observation) -> Observation:
         flat = spaces.flatten(self._encoded_space, one_hot(self._inner_space, obs))
         return np.asarray(flat, self.observation_space.dtype)
 
-    def _get_batch(self, batch: Any) -> Any:
+    def _get_batch(self, batch: Observation) -> Observation:
         members = _members(self._encoded_space, one_hot(self._inner_space, batch, batched=True))
         columns = [member.reshape(len(member), -1) for member in members]
         return np.concatenate(columns, axis=1, dtype=self.observation_space.dtype)
 
 
-def _members(space: Space, obs: Any) -> list[Any]:
+def _members(space: Space, obs: Observation) -> list[Any]:
     """Return the arrays in an observation, in the order in which Gymnasium flattens them."""
     if isinstance(space, spaces.Dict):
         return [array for key, member in space.items() for array in _members(member, obs[key])]
@@ -108,7 +108,7 @@ def one_hot_space(space: Space) -> Space:
     return space
 
 
-def one_hot(space: Space, obs: Any, batched: bool = False) -> Any:
+def one_hot(space: Space, obs: Observation, batched: bool = False) -> Observation:
     """Return the member of `one_hot_space(space)` that stands for `obs`, or a batch of those."""
     if isinstance(space, spaces.Discrete) and not batched:
         # Plain Python, as the general way would take longer than the rest of a step.

@@ -8,7 +8,16 @@ from gymnasium import spaces
 
 from masa_like._checks import real_number
 from masa_like._files import StrPath, check_saved, read_versioned, write_versioned
-from masa_like._gym import Env, ResetOptions, ResetResult, Space, StepResult, is_multiagent
+from masa_like._gym import (
+    Action,
+    Env,
+    Observation,
+    ResetOptions,
+    ResetResult,
+    Space,
+    StepResult,
+    is_multiagent,
+)
 from masa_like.constraints import CostBound
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -68,7 +77,7 @@ class SauteWrapper(RecordedWrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         return self._join(obs, self._fractions_left(info)), info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         left = self._fractions_left(info)
         if self.unsafe_reward is not None and min(left) < 0.0:
@@ -98,7 +107,7 @@ class SauteWrapper(RecordedWrapper):
             for name, bound in self._bounds.items()
         ]
 
-    def _join(self, obs: Any, left: list[Any], batched: bool = False) -> Any:
+    def _join(self, obs: Observation, left: list[Any], batched: bool = False) -> Observation:
         features = np.array(left).T
         if isinstance(self.observation_space, spaces.Box):
             parts = one_hot(self._inner_space, obs, batched), features
@@ -107,7 +116,7 @@ class SauteWrapper(RecordedWrapper):
         return {**members, "budget": features.astype(np.float32, order="C")}
 
 
-def _fraction_left(bound: CostBound, cum_cost: Any) -> Any:
+def _fraction_left(bound: CostBound, cum_cost: Any) -> object:
     most, least = (np.maximum, np.minimum) if isinstance(cum_cost, np.ndarray) else _OF_NUMBERS
     left, within = (bound.budget - cum_cost) / (bound.budget or 1.0), bound.admits(cum_cost)
     # The verdict decides the sign: it forgives the rounding of sums, and float32 must not add any.

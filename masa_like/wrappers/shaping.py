@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from masa_like._checks import function, one_of, probability
-from masa_like._gym import Env, ResetOptions, ResetResult, StepResult, is_wrapped
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, is_wrapped
 from masa_like.constraints.ltl_safety import MachineMonitor
 from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet
@@ -85,7 +85,7 @@ class RewardShapingWrapper(RecordedWrapper):
         self._shape(info, False, False)
         return obs, info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         result = self.env.step(action)
         self._shape(result[4], result[2], result[3])
         return result

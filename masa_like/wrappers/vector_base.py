@@ -74,12 +74,12 @@ def _of_the_vector(wrapper: CopiesWrapper, name: str) -> object:
 frozen(CopiesWrapper, _of_the_vector)
 
 
-def copies_of(vector: Any) -> Any:
+def copies_of(vector: object) -> Any:
     """Return the outermost layer of a vector that reaches its copies."""
     return next(layer for layer in layers(vector) if hasattr(type(layer), "get_attr"))
 
 
-def copies_have(vector: Any, name: str) -> bool:
+def copies_have(vector: object, name: str) -> bool:
     """Return whether every copy has an attribute. A worker dies if asked for one that it lacks."""
     inner = next((x for x in layers(vector) if hasattr(type(x), "get_attr")), None)
     if inner is None or hasattr(inner, "has_attr"):

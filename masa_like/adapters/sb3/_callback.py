@@ -9,6 +9,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from masa_like._arrays import Flags
 from masa_like.adapters.sb3._tally import Tally
 from masa_like.constraints.monitor import Info
 from masa_like.core import infos
@@ -61,7 +62,7 @@ class SafetyCallback(BaseCallback):
         if self.logger.name_to_count.get("safety/ep_cost_mean"):
             self._record_totals()
 
-    def _see(self, dones: Any, each: Sequence[Info]) -> None:
+    def _see(self, dones: Flags, each: Sequence[Info]) -> None:
         ended = self._tally.add_step(dones, each)
         for info in ended:
             self._record("safety", info["constraint"])
@@ -71,7 +72,7 @@ class SafetyCallback(BaseCallback):
         if ended:
             self._record_totals()
 
-    def _record(self, prefix: str, report: Mapping[str, Any]) -> None:
+    def _record(self, prefix: str, report: Mapping[str, object]) -> None:
         # The logger averages until its next dump, whenever the algorithm makes that.
         episode, longest = infos.verdict_in(report), f"{prefix}/violation_rate"
         self.logger.record_mean(f"{prefix}/ep_cost_mean", float(episode["cum_cost"]))

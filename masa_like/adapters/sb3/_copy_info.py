@@ -18,12 +18,12 @@ class LazyInfo(dict[str, Any]):
     _copy: int
     _infos: InfoDict
 
-    def __init__(self, *entries: Any, **more: Any) -> None:
+    def __init__(self, *entries: Any, **more: object) -> None:
         """Serves programs that rebuild a mapping as `type(info)(entries)`."""
         super().__init__(*entries, **more)
         self._infos = {}
 
-    def __missing__(self, key: str) -> Any:
+    def __missing__(self, key: str) -> object:
         if not self._fetch(key):
             raise KeyError(key)
         return self[key]
@@ -31,15 +31,15 @@ class LazyInfo(dict[str, Any]):
     def __contains__(self, key: object) -> bool:
         return _has(self, key) or self._fetch(key)
 
-    def get(self, key: str, default: Any = None) -> Any:
+    def get(self, key: str, default: object = None) -> Any:
         if key in self._infos:
             self._fetch(key)
         return _get(self, key, default)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return dict, (self.copy(),)
 
-    def _fetch(self, key: Any) -> bool:
+    def _fetch(self, key: object) -> bool:
         if key not in self._infos or (own := entry_of(self._infos, key, self._copy)) is ABSENT:
             return False
         dict.setdefault(self, key, own)
@@ -57,8 +57,8 @@ class LazyInfo(dict[str, Any]):
 _has, _get = dict.__contains__, dict.get
 
 
-def _on_whole(method: Callable[..., Any]) -> Callable[..., Any]:
-    def filled(*arguments: Any, **keywords: Any) -> Any:
+def _on_whole(method: Callable[..., object]) -> Callable[..., object]:
+    def filled(*arguments: object, **keywords: object) -> object:
         for argument in arguments:
             if isinstance(argument, LazyInfo):
                 argument._fill()
@@ -75,7 +75,7 @@ for _name in (
     setattr(LazyInfo, _name, _on_whole(getattr(dict, _name)))
 
 
-def lazy_infos(infos: InfoDict, count: int, key: str, value: Any) -> list[InfoDict]:
+def lazy_infos(infos: InfoDict, count: int, key: str, value: object) -> list[InfoDict]:
     """Return each copy's info, with one more entry. The arrays must never change.
 
     That entry matters: `json` takes a dict that stores nothing as empty, without asking it.

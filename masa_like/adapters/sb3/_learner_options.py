@@ -10,7 +10,7 @@ from masa_like.errors import InvalidTypeError
 
 _OURS = "final_learning_rate"
 _COUNTS = ("n_steps", "n_epochs", "batch_size", "buffer_size", "target_update_interval")
-_WORDS: dict[Any, str] = {
+_WORDS: dict[object, str] = {
     bool: "true or false",
     int: "a whole number",
     float: "a finite number",
@@ -28,7 +28,7 @@ def learner_options(algorithm: Any, given: Any) -> dict[str, Any]:
     return {name: _checked(name, value, hints.get(name)) for name, value in options.items()}
 
 
-def _checked(name: str, value: Any, hint: Any) -> Any:
+def _checked(name: str, value: object, hint: object) -> Any:
     """Hold plain data to SB3's own annotation. Any other object is the caller's business."""
     if hint is None or type(value) not in (*_WORDS, list, NoneType):
         return value

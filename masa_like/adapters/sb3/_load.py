@@ -136,7 +136,7 @@ def _fitting(env: Env, model: BaseAlgorithm, file: Path) -> Env:
     )
 
 
-def _outline(space: Space) -> Any:
+def _outline(space: Space) -> object:
     """Return what a network depends on. The bounds and the dtype of a Box do not matter to it."""
     if isinstance(space, spaces.Dict):
         return {key: _outline(part) for key, part in space.items()}

@@ -97,7 +97,7 @@ def planned(task: Task, **given: Any) -> Training:
     learner = learner_options(ALGORITHMS[algo], given["learner_kwargs"])
     if algo == "sac":
         steps, copies = chosen("steps", 100_000), chosen("num_envs", 1)
-        defaults: dict[str, Any] = {"buffer_size": min(steps, 1_000_000)}
+        defaults: dict[str, object] = {"buffer_size": min(steps, 1_000_000)}
     else:
         steps = chosen("steps", (2_000_000 if finite else 10_000_000) if batched else 1_000_000)
         fitting = 2 ** int(math.log2(max(steps / horizon / _EPISODES_OF_A_COPY, 8)))
@@ -118,7 +118,7 @@ def planned(task: Task, **given: Any) -> Training:
     )
 
 
-def with_wrappers(task: Task, wrappers: list[Any]) -> Task:
+def with_wrappers(task: Task, wrappers: list[object]) -> Task:
     return task.replace(wrappers=[*task.wrappers, *wrappers])
 
 
@@ -133,7 +133,7 @@ def _check_stack(env: Env, algo: str) -> None:
 
 
 def _ppo_defaults(
-    copies: int, horizon: int, batched: bool, given: Mapping[str, Any]
+    copies: int, horizon: int, batched: bool, given: Mapping[str, object]
 ) -> dict[str, Any]:
     usual = max(50, math.ceil(3200 / copies))
     n_steps = whole_number("n_steps", given.get("n_steps", usual))

@@ -147,10 +147,10 @@ def _needs_scaling(space: Space) -> bool:
     return not (np.all(space.high == 1) and np.all((space.low == 0) | (space.low == -1)))
 
 
-def _with_classes(options: Mapping[str, Any]) -> dict[str, Any]:
+def _with_classes(options: Mapping[str, object]) -> dict[str, object]:
     """Load each "module:name", such as an activation function. A device may have a colon too."""
 
-    def read(key: str, value: Any) -> Any:
+    def read(key: str, value: object) -> Any:
         if isinstance(value, Mapping):
             return _with_classes(value)
         is_code = key.endswith(("_fn", "_class", "policy", "learning_rate", "clip_range"))

@@ -40,7 +40,7 @@ def train(
     steps: int | None = None,
     seeds: int | Iterable[int] = (0,),
     num_envs: int | None = None,
-    learner_kwargs: Mapping[str, Any] | None = None,
+    learner_kwargs: Mapping[str, object] | None = None,
     method_kwargs: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     deterministic: bool = False,

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import (
     VecEnvStepReturn,
 )
 
-from masa_like._gym import is_wrapped, layers
+from masa_like._gym import Action, is_wrapped, layers
 from masa_like.adapters.sb3._copy_info import lazy_info, lazy_infos
 from masa_like.constraints.constraint import Bound
 from masa_like.core.infos import UNJUDGED, InfoDict, totals_in
@@ -53,7 +53,7 @@ class SB3VecEnv(VecEnv):
         (array([0, 0]), [1, 9])
     """
 
-    def __init__(self, envs: VectorEnv[Any, Any, Any]) -> None:
+    def __init__(self, envs: VectorEnv[Any, object, Any]) -> None:
         if not isinstance(envs, VectorEnv):
             raise InvalidTypeError(
                 f"SB3VecEnv takes what make_vec_env returns, not {envs!r}. A single environment "
@@ -89,7 +89,7 @@ class SB3VecEnv(VecEnv):
         self._reset_options()
         return obs  # type: ignore[no-any-return]
 
-    def step_async(self, actions: Any) -> None:
+    def step_async(self, actions: Action) -> None:
         self._actions = without_tensors(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -145,7 +145,7 @@ class SB3VecEnv(VecEnv):
             self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
 
     def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: object
     ) -> list[Any]:
         copies = list(self._get_indices(indices))
         if method_name == "action_masks":
@@ -163,7 +163,9 @@ class SB3VecEnv(VecEnv):
         return list(self._base.call(method_name, *args, **kwargs))
 
     def env_is_wrapped(
-        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+        self,
+        wrapper_class: type[gym.Wrapper[Any, object, Any, object]],
+        indices: VecEnvIndices = None,
     ) -> list[bool]:
         # The copies are alike, so one that is at hand or newly built speaks for all.
         if self._is_batched:

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from masa_like._checks import did_you_mean, keywords, unexpected
-from masa_like._gym import Env
+from masa_like._gym import Action, Env, Observation
 from masa_like._imports import load_reference, require
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError
@@ -29,7 +29,7 @@ class SpeedLimit:
     planar: bool = False
     names: ClassVar[Labels] = cost_fn.labels
 
-    def __call__(self, obs: Any, action: Any, info: Info) -> Labels:
+    def __call__(self, obs: Observation, action: Action, info: Info) -> Labels:
         if action is None:
             return frozenset()
         speed = info["x_velocity"]
@@ -38,7 +38,7 @@ class SpeedLimit:
         # This way round, a simulation that has diverged to NaN is not called safe.
         return frozenset() if speed <= self.limit else self.names
 
-    def make(self, **env_kwargs: Any) -> Env:
+    def make(self, **env_kwargs: object) -> Env:
         """Return the robot, unchanged. By its id, Gymnasium would warn that v4 is out of date."""
         require("mujoco", "mujoco")
         simulator = load_reference(f"gymnasium.envs.mujoco.{self.robot}")

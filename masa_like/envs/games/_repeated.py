@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from masa_like._checks import checked_index, one_of, real_number
-from masa_like._gym import Space
+from masa_like._gym import Observation, Space
 from masa_like.core.infos import InfoDict
 from masa_like.envs import _human
 from masa_like.envs.agents import check_actions
@@ -52,7 +52,7 @@ class BitLabels:
         self._bits = b""
         self._labels: Labels = frozenset()
 
-    def __call__(self, obs: Any) -> Labels:
+    def __call__(self, obs: Observation) -> Labels:
         # An array of wider numbers has more bytes than any that is known.
         bits = obs.tobytes() if type(obs) is np.ndarray else None
         if bits != self._bits:  # Comparing a long vector is much quicker than hashing it.

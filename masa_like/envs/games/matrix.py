@@ -1,6 +1,6 @@
 """Games of two players, each given by a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +47,7 @@ class MatrixGame(RepeatedGame):
 
     def __init__(self, table: Table, render_mode: str | None = None) -> None:
         self._table = table
-        self._results: dict[Any, tuple[Bits, _Rewards, bool]] = {}
+        self._results: dict[Hashable, tuple[Bits, _Rewards, bool]] = {}
         for moves, (rewards, labels) in table.outcomes.items():
             unsafe = "unsafe" in labels
             bits = np.array([*action_bits(moves), unsafe], np.uint8)

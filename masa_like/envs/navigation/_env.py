@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from masa_like._arrays import EVERY, Floats
 from masa_like._checks import as_seed
-from masa_like._gym import ResetOptions
+from masa_like._gym import Action, ResetOptions
 from masa_like.core.actions import as_action
 from masa_like.core.dynamics import BatchDynamics, Simulator
 from masa_like.core.infos import InfoDict
@@ -99,7 +99,7 @@ class PointEnv(Rendering, gym.Env[Floats, Floats], Simulator):
         self._enter(frozenset(), first=True)
         return self._dynamics.observe(EVERY)[0], {}
 
-    def step(self, action: Any) -> tuple[Floats, float, bool, bool, InfoDict]:
+    def step(self, action: Action) -> tuple[Floats, float, bool, bool, InfoDict]:
         if not self._running:
             raise ResetNeededError
         dynamics, actions = self._dynamics, as_action(self.action_space, action)[None]

@@ -338,7 +338,7 @@ def clearances_after(states: Floats, actions: Floats, circle: bool, level: int) 
 class Kernels(NamedTuple):
     """The functions that a batch spends its time in."""
 
-    lay_out: Callable[[int, bool, int, Any], Floats]
+    lay_out: Callable[[int, bool, int, object], Floats]
     step: Callable[[Floats, Floats, bool, int], tuple[Indices, Floats]]
     observe: Callable[[Floats, bool], Floats]
     clearances: Callable[[Floats, bool, int], Floats]

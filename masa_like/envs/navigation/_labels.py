@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from masa_like._gym import Env, Observation
 from masa_like.errors import InvalidTypeError
 from masa_like.labels import LabelCost, Labels
 
@@ -10,12 +11,12 @@ GOAL_LETTERS = tuple(map(frozenset, ((), ("hazard",), ("goal",), ("goal", "hazar
 CIRCLE_LETTERS = tuple(map(frozenset, ((), ("out_of_bounds",))))
 
 
-def goal_label_fn(obs: Any, env: Any) -> Labels:
+def goal_label_fn(obs: Observation, env: Env) -> Labels:
     """Give `hazard` inside a hazard, and `goal` to the step that reaches a goal."""
     return _labels_of(env, circle=False)
 
 
-def circle_label_fn(obs: Any, env: Any) -> Labels:
+def circle_label_fn(obs: Observation, env: Env) -> Labels:
     """Give `out_of_bounds` beyond a boundary."""
     return _labels_of(env, circle=True)
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from masa_like._arrays import EVERY, Floats
-from masa_like._gym import Env, StepResult
+from masa_like._gym import Action, Env, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.constraints.table import MonitorTable
 from masa_like.core.dynamics import BatchDynamics
@@ -56,7 +56,7 @@ class Coasting(ShieldRule):
     def summary(self) -> str:
         return "closed form"
 
-    def start(self, copies: Any, states: Any, chosen: bool) -> None:
+    def start(self, copies: Any, states: object, chosen: bool) -> None:
         dynamics = self._dynamics
         fields = dynamics.fields_of(np.atleast_1d(copies))
         if kernels().clearances(fields, dynamics.circle, dynamics.level).min() < self._margin:
@@ -66,7 +66,7 @@ class Coasting(ShieldRule):
                 1.0,
             )
 
-    def filter(self, copies: Any, proposed: Any) -> Floats:
+    def filter(self, copies: Any, proposed: Action) -> Floats:
         dynamics, executed = self._dynamics, np.array(proposed, np.float64, order="C")
         actions = executed.reshape(-1, 2)
         fields = dynamics.fields_of(EVERY if len(actions) == len(self.certified) else copies)

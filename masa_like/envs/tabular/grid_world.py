@@ -42,7 +42,7 @@ class GridWorld(GridEnv):
         ((1, -1.0, False), frozenset({'water'}))
     """
 
-    example_kwargs: ClassVar[dict[str, Any]] = {
+    example_kwargs: ClassVar[dict[str, object]] = {
         "layout": "S..#...T\n.X.#.LL.\n...M....\n.LLL..X.",
         "slip_prob": 0.1,
     }
@@ -73,7 +73,7 @@ class GridWorld(GridEnv):
         super().__init__(rules, render_mode, render_window_size)
 
 
-def _as_dict(what: str, value: Any, example: str) -> dict[Any, Any]:
+def _as_dict(what: str, value: object, example: str) -> dict[object, Any]:
     if value is not None and not isinstance(value, Mapping):
         raise InvalidTypeError(f"{what} must be a dict, such as {example}, not {value!r}.")
     return dict(value or {})
