@@ -16,7 +16,7 @@ import gymnasium as gym
 import typer
 from typer.core import TyperCommand
 
-from masa_like.cli import _experiments, _inspect, _judge, _run
+from masa_like.cli import _compare, _inspect, _judge, _logs, _run, _train
 from masa_like.cli._output import Exit, show
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeError
 
@@ -60,12 +60,12 @@ _command = partial(app.command, cls=GuardedCommand)
 _command("list")(_inspect.list_registered)
 _command()(_run.run)
 _command()(_judge.evaluate)
-_command()(_judge.evaluate_log)
+_command()(_logs.evaluate_log)
 _command()(_run.replay)
 _command()(_judge.verify)
 _command()(_judge.solve)
-_command()(_experiments.train)
-_command()(_experiments.compare)
+_command()(_train.train)
+_command()(_compare.compare)
 _command()(_inspect.check)
 _command()(_inspect.ltl)
 

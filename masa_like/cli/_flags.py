@@ -24,6 +24,7 @@ from masa_like.errors import (
     UnknownNameError,
 )
 from masa_like.factory import Task
+from masa_like.factory.stored import stored_task
 from masa_like.plugins.choice import overridden, read_options
 
 PolicyName = Annotated[
@@ -196,7 +197,7 @@ def task_for(task_flags: TaskFlags, shield: str | None, policy: str) -> Task:
     settings = runs.Settings.load(runs.seed_folders(Path(policy))[0])
     if settings.not_data:
         raise InvalidTypeError(f"The task of {policy} was not plain data. Give it as options.")
-    return Task.from_dict(settings.task)
+    return stored_task(settings.task)
 
 
 def load_policy(name: str, env: Env) -> tuple[Any, Any]:

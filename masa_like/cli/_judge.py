@@ -9,7 +9,6 @@ import numpy as np
 import typer
 from typer import Option
 
-from masa_like._checks import keywords
 from masa_like._files import atomic_path
 from masa_like._gym import Env
 from masa_like.cli._flags import (
@@ -24,14 +23,14 @@ from masa_like.cli._flags import (
 )
 from masa_like.cli._output import AsJson, Exit, print_json, show
 from masa_like.cli._workers import Scheduler, Workers, executor_for
-from masa_like.errors import InfeasibleError, InvalidTypeError
+from masa_like.errors import InfeasibleError
 from masa_like.factory.task import made
 
 if TYPE_CHECKING:
     from masa_like.evaluation import Report
 
 Confidence = Annotated[float, Option(help="The confidence of each interval.")]
-Strict = Annotated[bool, Option("--strict", help='Let any doubt rule out "holds".')]
+Strict = Annotated[bool, Option("--strict/--no-strict", help='Let any doubt rule out "holds".')]
 Accept = Annotated[
     list[str] | None, Option(metavar="NAME", help="Take your word on a doubt. Repeatable.")
 ]
@@ -61,7 +60,7 @@ def evaluate(
         str | None, Option(metavar="decided", help="Stop at the first verdict, or at --episodes.")
     ] = None,
     deterministic: Deterministic = True,
-    strict: Strict = False,
+    strict: Strict = True,
     accept: Accept = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -73,34 +72,7 @@ def evaluate(
     task = task_for(flags, shield, policy)
     with made(task) as env, executor_for(workers, scheduler) as executor:
         report = sampled(env, policy, episodes, seed, confidence, executor, **how)
-    _conclude(replace(report, setup={**report.setup, "policy": policy}), save, as_json)
-
-
-@takes_task
-def evaluate_log(
-    flags: TaskFlags,
-    confidence: Confidence = 0.95,
-    strict: Strict = False,
-    accept: Accept = None,
-    save: SaveTo = None,
-    as_json: AsJson = False,
-) -> None:
-    """Judge recorded episodes. NAME is a CSV or Parquet file, with a column "episode"."""
-    from masa_like.evaluation.traces import evaluate_traces
-
-    if flags.name is None:
-        raise InvalidTypeError("Name the CSV or Parquet file of the log.")
-    if flags.env_kwarg or flags.shield_kwarg:
-        raise InvalidTypeError("--env-kwarg and --shield-kwarg would have no effect on a log.")
-    # A config file may also say how to make the environment, which a log has no use for.
-    taken = keywords(evaluate_traces)
-    rules = {key: value for key, value in flags.rules().items() if key in taken}
-    if rules["constraint"] is None:
-        raise InvalidTypeError("Give the rule: --formula, or --budget with --cost-when.")
-    report = evaluate_traces(
-        flags.name, **rules, confidence=confidence, strict=strict, accept=accept or ()
-    )
-    _conclude(report, save, as_json)
+    conclude(replace(report, setup={**report.setup, "policy": policy}), save, as_json)
 
 
 @takes_task
@@ -108,7 +80,7 @@ def verify(
     flags: TaskFlags,
     policy: PolicyName = "uniform",
     deterministic: Deterministic = True,
-    strict: Strict = False,
+    strict: Strict = True,
     accept: Accept = None,
     save: SaveTo = None,
     as_json: AsJson = False,
@@ -123,7 +95,7 @@ def verify(
             strict=strict,
             accept=accept or (),
         )
-    _conclude(report, save, as_json)
+    conclude(report, save, as_json)
 
 
 @takes_task
@@ -180,7 +152,7 @@ def sampled(
     return evaluation.report()
 
 
-def _conclude(report: "Report", paths: list[Path] | None, as_json: bool) -> NoReturn:
+def conclude(report: "Report", paths: list[Path] | None, as_json: bool) -> NoReturn:
     # Shown first, so that a path that cannot be written does not lose the result.
     if as_json:
         print_json(report.to_dict())

@@ -23,7 +23,7 @@ from masa_like.cli._flags import (
 from masa_like.cli._judge import sampled
 from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.factory import Task
+from masa_like.factory.stored import stored_task
 from masa_like.factory.task import made
 
 _HEADINGS = {
@@ -128,7 +128,7 @@ def replay(
         raise InvalidTypeError("The report does not say where its policy is. Give it as --policy.")
     episode = report.worst(1)[0] if episode is None else episode
     before = set(video_folder.glob("*.mp4"))
-    with made(flags.task() if has_task else Task.from_dict(stored or {})) as env:
+    with made(flags.task() if has_task else stored_task(stored or {})) as env:
         steps = evaluation.replay(
             *load_policy(policy, env), report, episode, video_folder if video else None
         )

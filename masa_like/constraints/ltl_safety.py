@@ -166,7 +166,7 @@ def ltl_safety(
     formula: str | None = None,
     dfa: "DFA | None" = None,
     alpha: float = 0.0,
-    obs_type: str = "auto",
+    obs_type: str = "none",
     sticky_cost: bool = False,
     on_termination: str = "forgive",
 ) -> Constraint:

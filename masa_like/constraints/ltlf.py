@@ -31,7 +31,7 @@ class FiniteTrace(MachineMonitor):
         return {"violated": float(violated), "pending": float(pending)}
 
 
-def ltlf(*, formula: str, alpha: float = 0.0, obs_type: str = "auto") -> Constraint:
+def ltlf(*, formula: str, alpha: float = 0.0, obs_type: str = "none") -> Constraint:
     """A formula holds of the episode as a finite trace (De Giacomo and Vardi, 2013)."""
     from masa_like.logic.parser import parse_ltl
 

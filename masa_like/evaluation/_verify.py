@@ -29,7 +29,7 @@ def verify(
     policy: PolicyLike = "uniform",
     *,
     deterministic: bool = True,
-    strict: bool = False,
+    strict: bool = True,
     accept: Iterable[str] = (),
 ) -> Report:
     """Compute a policy's return, cost and risk exactly, and judge it by the constraint's bound.

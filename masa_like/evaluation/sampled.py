@@ -35,7 +35,7 @@ def evaluate(
     confidence: float = 0.95,
     executor: Executor | None = None,
     deterministic: bool = True,
-    strict: bool = False,
+    strict: bool = True,
     accept: Iterable[str] = (),
     until: Literal["decided"] | None = None,
 ) -> Report:
@@ -81,7 +81,7 @@ class Evaluation:
         confidence: float,
         *,
         deterministic: bool = True,
-        strict: bool = False,
+        strict: bool = True,
         accept: Iterable[str] = (),
         until: str | None = None,
     ) -> None:

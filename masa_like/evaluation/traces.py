@@ -38,7 +38,7 @@ def evaluate_traces(
     signals: Mapping[str, Callable[..., object] | str] | None = None,
     constraint_kwargs: Mapping[str, object] | None = None,
     confidence: float = 0.95,
-    strict: bool = False,
+    strict: bool = True,
     accept: Iterable[str] = (),
     **constraint_options: object,
 ) -> Report:

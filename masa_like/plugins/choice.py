@@ -204,6 +204,18 @@ def overridden(options: Mapping[str, object], changes: Mapping[str, object]) -> 
     return {key: value for key, value in options.items() if key not in dropped} | dict(changes)
 
 
+def with_defaults(constraints: ConstraintSet, **defaults: object) -> ConstraintSet:
+    """Give these options to each constraint that takes them, and was not given them."""
+
+    def completed(part: Constraint) -> Constraint:
+        given = {} if part._origin is None else part._origin.options
+        return _remade(
+            part, {k: v for k, v in defaults.items() if _has(part, k) and k not in given}
+        )
+
+    return constraints.changed(completed)
+
+
 def _has(part: Constraint, option: str) -> bool:
     taken = () if part._origin is None else keywords(part._origin.factory)
     return option.replace("cost_when", "cost_fn") in taken

@@ -22,7 +22,7 @@ from masa_like.policies.view import Choices
 
 _SUM_TOLERANCE = 1e-6
 _MOST_ENTRIES = 100_000_000
-_SEES_AUTOMATON = " Its observations hold an automaton's state, unless you pass obs_type='none'."
+_SEES_AUTOMATON = " Its observations hold an automaton's state, as obs_type asks."
 
 
 class Stage(Protocol):

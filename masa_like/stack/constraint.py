@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from masa_like._checks import keywords
 from masa_like._gym import (
     Action,
     Env,
@@ -160,7 +161,10 @@ def constrain(env: Env, constraints: ConstraintSet) -> BaseConstraintEnv:
         return BaseConstraintEnv(env, constraint)
     # The class's own constructor would build the constraint a second time.
     wrapper = object.__new__(_WRAPPER_OF[origin.factory])
-    wrapper._attach(env, constraints, {**origin.options, "known_labels": constraint._known_labels})
+    # By hand, a wrapper shows its automaton unless it is told otherwise.
+    hidden = {"obs_type": "none"} if "obs_type" in keywords(origin.factory) else {}
+    options = {**hidden, **origin.options, "known_labels": constraint._known_labels}
+    wrapper._attach(env, constraints, options)
     return wrapper
 
 

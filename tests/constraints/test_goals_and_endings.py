@@ -60,7 +60,7 @@ def test_a_goal_that_nothing_satisfies_is_refused():
 
 def test_a_goal_is_solved_shielded_and_shaped():
     options = {"formula": "!lava U goal", "alpha": 0.05}
-    env = make_env("bridge_crossing", "ltlf", 40, **options)
+    env = make_env("bridge_crossing", "ltlf", 40, obs_type="auto", **options)
     same = make_env("bridge_crossing", "pctl", 40, formula='P>=0.95 [ !"lava" U "goal" ]')
     assert env.observation_space.n == 3 * same.observation_space.n
     best = [solve(each).value for each in (env, same)]

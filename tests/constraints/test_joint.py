@@ -32,8 +32,8 @@ def test_each_part_reports_as_it_would_alone_in_any_order(trace, names):
 
 def test_every_safety_automaton_joins_the_observation():
     rules = {
-        "blue": make_constraint("ltl_safety", formula="G !blue"),
-        "leave": make_constraint("ltl_safety", formula="G(start -> X !start)"),
+        "blue": make_constraint("ltl_safety", formula="G !blue", obs_type="auto"),
+        "leave": make_constraint("ltl_safety", formula="G(start -> X !start)", obs_type="auto"),
     }
     env = make_env("colour_grid_world", rules, 4)
     assert env.observation_space == spaces.Discrete(81 * 2 * 3)

@@ -148,7 +148,10 @@ class OldGym(Scripted):
 @pytest.mark.parametrize(
     ("mistake", "hint"),
     [
-        (lambda: verify(corridor("ltl_safety", formula="G !lava"), LEFT), "obs_type='none'"),
+        (
+            lambda: verify(corridor("ltl_safety", formula="G !lava", obs_type="auto"), LEFT),
+            "obs_type",
+        ),
         (lambda: make_env(random_model(0)), "Wrap a model in TabularEnv"),
         (lambda: rollout(make_env(OldGym, "cmdp", 2, cost_key="c", budget=0), [0]), "old Gym"),
     ],

@@ -210,7 +210,7 @@ def test_a_groups_own_cost_fn_sees_whose_label_it_is():
 
 
 def test_the_automata_that_cover_an_agent_join_its_observation():
-    env = scripted(rule("G !hot", "a", "b"), a="001", b="020", c="001")
+    env = scripted(rule("G !hot", "a", "b", obs_type="auto"), a="001", b="020", c="001")
     assert [env.observation_space(agent).n for agent in "abc"] == [8, 8, 4]
     env.reset()
     observations, *_, infos = env.step(dict.fromkeys("abc", 0))

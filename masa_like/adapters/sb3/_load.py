@@ -18,6 +18,7 @@ from masa_like._gym import Env, Space, is_wrapped
 from masa_like.adapters.sb3._plan import observation_wrappers
 from masa_like.errors import FileFormatError, InvalidValueError
 from masa_like.factory import Task, make_env
+from masa_like.factory.stored import stored_task
 from masa_like.policies.networks import WithNormaliser
 from masa_like.reports import runs
 from masa_like.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
@@ -107,7 +108,7 @@ def _own_task(file: Path, settings: runs.Settings | None) -> Task:
         raise InvalidValueError(
             f"The run's {', '.join(sorted(lost))} could not be saved. Pass the environment too."
         )
-    return Task.from_dict(settings.task)
+    return stored_task(settings.task)
 
 
 def _as_in_training(env: Env, settings: runs.Settings) -> Env:

@@ -20,6 +20,7 @@ from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError
 from masa_like.factory import Task
 from masa_like.factory.as_data import Description
 from masa_like.factory.base_env import EnvChoice, entry_for
+from masa_like.factory.stored import with_defaults_of
 from masa_like.plugins import load_plugins
 from masa_like.plugins.entries import ConstraintChoice
 from masa_like.reports import runs
@@ -88,6 +89,7 @@ def train(
             raise taken(folder)
     _check_name(name)
     task = with_shield_penalty(Task(name, constraint, horizon, **make_env_keywords))
+    task = with_defaults_of(task, obs_type="auto")  # A learner has to see what a rule remembers.
     training = planned(
         task,
         algo=algo,

@@ -1,4 +1,4 @@
-"""The commands `train` and `compare`."""
+"""The command `train`."""
 
 import operator
 import re
@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from masa_like._checks import one_of
 from masa_like.cli._config import read_table
 from masa_like.cli._flags import ShieldBound, TaskFlags, pairs, takes_task
 from masa_like.cli._output import Exit, show
 from masa_like.cli._workers import Scheduler, Workers, executor_for
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.factory.stored import stored_task
 
 _PAIR = "KEY=VALUE"
 
@@ -109,7 +109,7 @@ def _repeated(path: Path) -> dict[str, object]:
             f"The run's {', '.join(first.not_data)} could not be saved, so repeat it from Python. "
             'Next time, give each function as "module:name".'
         )
-    return {**first.task, **first.training, "seeds": [own.seed for own in each]}
+    return {"name": stored_task(first.task), **first.training, "seeds": [own.seed for own in each]}
 
 
 def _count(text: str) -> int:
@@ -126,41 +126,3 @@ def _seeds(text: str) -> list[int]:
     if not re.fullmatch(r"\s*\d{1,20}\s*(,\s*\d{1,20}\s*)*", text):
         raise InvalidValueError(f"--seeds takes whole numbers, as in 0,1,2, not {text!r}.")
     return list(map(int, text.split(",")))
-
-
-def compare(
-    paths: Annotated[
-        list[str],
-        Argument(metavar="[NAME=]PATH...", help="Run folders or reports. One NAME pools several."),
-    ],
-    format: Annotated[str, Option(help="What to print: text, markdown, latex or csv.")] = "text",
-    confidence: Annotated[float, Option(help="The confidence of each interval.")] = 0.95,
-    same_task: Annotated[
-        bool, Option("--same-task", help="Your word that code which differs is of one task.")
-    ] = False,
-    save: Annotated[
-        list[Path] | None,
-        Option(
-            dir_okay=False,
-            help="Write the table (.md, .tex, .csv, .txt) or plots (.png, .pdf, .svg). Repeatable.",
-        ),
-    ] = None,
-) -> None:
-    """Compare methods over their seeds. Exits with 0 whatever the verdicts."""
-    from masa_like.reports import comparison
-
-    one_of("format", format, ("text", "markdown", "latex", "csv"))
-    for path in save or ():
-        one_of("file type", path.suffix.lower(), comparison.SUFFIXES)
-    # A folder may be called lr=0.001.
-    bare = [text for text in paths if "=" not in text or Path(text).exists()]
-    methods = comparison.named_by_path(bare)
-    for name, _, path_text in (text.partition("=") for text in paths if text not in bare):
-        methods.setdefault(name, []).append(Path(path_text))
-    result = comparison.compare(methods, confidence=confidence, same_task=same_task)
-    show(result if format == "text" else getattr(result, f"to_{format}")().rstrip("\n"))
-    if format == "csv":  # The other forms hold the notes.
-        for note in result.notes:
-            show(note, err=True)
-    for path in save or ():
-        result.save(path)
