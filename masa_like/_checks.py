@@ -3,6 +3,7 @@
 import inspect
 import math
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from types import CodeType
@@ -97,7 +98,14 @@ def function(what: str, value: object) -> Callable[..., Any]:
 def parameters(target: Callable[..., object]) -> list[inspect.Parameter] | None:
     """Return the parameters of `target`, or None for a built-in that does not tell."""
     try:
-        return list(inspect.signature(target).parameters.values())
+        if sys.version_info >= (3, 14):
+            # It would evaluate the annotations, whose names may exist only for a type checker.
+            from annotationlib import Format
+
+            signature = inspect.signature(target, annotation_format=Format.STRING)
+        else:
+            signature = inspect.signature(target)
+        return list(signature.parameters.values())
     except ValueError:
         return None
 

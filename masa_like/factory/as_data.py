@@ -4,7 +4,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from masa_like._imports import reference_to
 from masa_like.constraints import Constraint
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.labels import LabelCost
+from masa_like.reports.text import redacted
 
 _REFERENCE = re.compile(r"[\w.]+:[\w.]+")
 
@@ -28,7 +29,8 @@ class Description:
         supplied: The cost function that the registry supplies, and so can be left out.
 
     Attributes:
-        data: The keywords. What is not data is only named, as in "<lambda>".
+        whole: The keywords. What is not data is only named, as in "<lambda>".
+        data: The same without the secrets in `env_kwargs`, to be saved or shown.
         opaque: By keyword, the values that are not data.
         modules: By keyword, the modules of the functions that it names.
     """
@@ -37,7 +39,10 @@ class Description:
         self._supplied = supplied
         self.opaque: dict[str, list[object]] = {}
         self.modules: dict[str, set[str]] = {}
-        self.data = {key: self._plain(value, key) for key, value in keywords.items()}
+        self.whole = {key: self._plain(value, key) for key, value in keywords.items()}
+        self.data = dict(self.whole)
+        if "env_kwargs" in self.data:
+            self.data["env_kwargs"] = redacted(self.data["env_kwargs"])
 
     @property
     def not_data(self) -> list[str]:
@@ -82,7 +87,11 @@ class Description:
         return f"<{getattr(value, '__name__', type(value).__name__).strip('<>')}>"
 
     def _options_of(
-        self, part: Constraint, factory: Any, given: Mapping[str, object], key: str
+        self,
+        part: Constraint,
+        factory: Callable[..., object],
+        given: Mapping[str, object],
+        key: str,
     ) -> dict[str, object]:
         """Defaults are written out, so that the data keeps its meaning if one of them changes."""
         self.note_code(key, factory)

@@ -9,8 +9,8 @@ from masa_like._arrays import Floats
 from masa_like.reports._compare_inputs import Run
 from masa_like.reports._compare_rows import Row
 from masa_like.reports._compare_tables import heading
-from masa_like.reports._display import printable
 from masa_like.reports.report import Report
+from masa_like.reports.text import printable
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")

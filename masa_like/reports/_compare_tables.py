@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from masa_like.reports._compare_rows import Row
-from masa_like.reports._display import printable
 from masa_like.reports.results import Estimate
+from masa_like.reports.text import printable
 
 Cells = Sequence[Sequence[str]]
 _CSV_VERSION = 1

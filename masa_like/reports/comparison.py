@@ -12,8 +12,8 @@ from masa_like.reports import _compare_tables as tables
 from masa_like.reports._compare_inputs import Run, named_by_path, read_methods
 from masa_like.reports._compare_plot import draw
 from masa_like.reports._compare_rows import notes_on, row_of
-from masa_like.reports._display import printable
 from masa_like.reports.report import Report
+from masa_like.reports.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

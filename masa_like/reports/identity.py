@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from masa_like.reports.results import ReportFields
+from masa_like.reports.text import redacted
 
 # The shield and the wrappers outside the constraint belong to the method, not to the task.
 _OF_THE_TASK = ("name", "env_kwargs", "constraint", "label_fn", "signals")
@@ -78,7 +79,8 @@ def _task(report: ReportFields) -> tuple[dict[str, object], Code]:
         task["constraint"] = {name: _essential(each) for name, each in options.items()}
     else:
         task["constraint"] = _essential(options)
-    task["env_kwargs"] = _essential(task["env_kwargs"])
+    # Earlier releases stored secrets.
+    task["env_kwargs"] = _essential(redacted(task["env_kwargs"]))
     return task | ({"model": setup["model"]} if "model" in setup else {}), code
 
 
