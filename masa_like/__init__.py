@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from masa_like._imports import load_reference as _load_reference
 from masa_like.constraints import Constraint, CostBound, Monitor, RiskBound
+from masa_like.core.array_env import ArrayEnv
 from masa_like.core.judge import Judge
+from masa_like.core.vectorized import vectorized
 from masa_like.envs import TabularEnv
 from masa_like.errors import (
     FileFormatError,
@@ -87,6 +89,7 @@ else:
 
 __all__ = [
     "DFA",
+    "ArrayEnv",
     "Comparison",
     "Constraint",
     "CostBound",
@@ -134,5 +137,6 @@ __all__ = [
     "replay",
     "solve",
     "trace_step",
+    "vectorized",
     "verify",
 ]

@@ -1,8 +1,8 @@
 """Names for the kinds of array that many modules pass around."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
+Batch: TypeAlias = Any
+"""An array, or a tuple, `NamedTuple` or dict of those, with the copies on the first axis."""
 Copies = Indices | slice
 """Some copies of a batch."""
 EVERY = slice(None)
@@ -33,3 +35,29 @@ def has_nan(obs: Any) -> bool:
     if isinstance(obs, float | np.floating):
         return math.isnan(obs)
     return hasattr(obs, "__array__") and bool((obs != obs).any())  # Tensors, mainly.
+
+
+def mapped(change: Callable[..., Any], batch: Batch, *others: Batch) -> Batch:
+    """Apply `change` to each array of a batch, with the matching arrays of any others."""
+    if isinstance(batch, dict):
+        return {key: mapped(change, batch[key], *(x[key] for x in others)) for key in batch}
+    if isinstance(batch, tuple):
+        parts = [mapped(change, *matching) for matching in zip(batch, *others, strict=True)]
+        return batch._make(parts) if hasattr(batch, "_make") else tuple(parts)
+    return change(batch, *others)
+
+
+def rows(batch: Batch, copies: Copies) -> Batch:
+    """Return some copies of a batch. An index may repeat."""
+    return batch if copies is EVERY else mapped(lambda array: array[copies], batch)
+
+
+def row(batch: Batch, copy: int) -> Batch:
+    """Return one copy, without the first axis: new arrays, and Python's numbers."""
+    return mapped(lambda array: array.item(copy) if array.ndim == 1 else array[copy].copy(), batch)
+
+
+def batch_of_one(value: object) -> Batch:
+    """Give each number and array of one copy a first axis."""
+    kinds = np.ndarray, np.generic, int, float
+    return mapped(lambda part: np.asarray(part)[None] if isinstance(part, kinds) else part, value)

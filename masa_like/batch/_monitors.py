@@ -6,7 +6,8 @@ Nothing here knows what a constraint means: every number comes from the monitor'
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,6 +43,16 @@ class BatchedMonitor(ABC):
             self.totals[copies] += costs
         return costs
 
+    def fork(self, copies: Indices) -> Self:
+        """Return a monitor with the memories of these copies. It shares this one's tables."""
+        forked = copy(self)
+        forked.costs, forked.totals = self.costs[copies], self.totals[copies]
+        return forked
+
+    @abstractmethod
+    def load(self, memory: object) -> None:
+        """Give every copy this memory of the monitor's."""
+
     @abstractmethod
     def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats: ...
 
@@ -75,6 +86,15 @@ class _Accumulated(BatchedMonitor):
         initial = monitor.initial()
         self._is_tuple = isinstance(initial, tuple)
         self._columns = [np.full(num_envs, number) for number in self._numbers(initial)]
+
+    def fork(self, copies: Indices) -> Self:
+        forked = super().fork(copies)
+        forked._columns = [column[copies] for column in self._columns]
+        return forked
+
+    def load(self, memory: object) -> None:
+        for column, number in zip(self._columns, self._numbers(memory), strict=True):
+            column[:] = number
 
     def _numbers(self, memory: object) -> Any:
         return memory if self._is_tuple else (memory,)
@@ -125,7 +145,15 @@ class _Tabulated(BatchedMonitor):
         if any(own.keys() != each[0].keys() for own in each):
             raise NoModelError(f"The names in {type(monitor).__name__}.metrics vary.")
         self._metrics = {key: np.array([float(own[key]) for own in each]) for key in each[0]}
-        self._at = np.zeros(num_envs, np.intp)
+        self._at, self._table = np.zeros(num_envs, np.intp), table
+
+    def fork(self, copies: Indices) -> Self:
+        forked = super().fork(copies)
+        forked._at = self._at[copies]
+        return forked
+
+    def load(self, memory: object) -> None:
+        self._at[:] = self._table.number([memory])
 
     def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats:
         cells = letters if first else self._at[copies] * self._n_letters + letters

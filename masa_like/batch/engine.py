@@ -1,22 +1,30 @@
 """Many copies of a task, stepped as arrays."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import EVERY, Array, Copies, Flags, Floats, Indices
+from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, rows
 from masa_like._gym import ResetOptions
 from masa_like.batch._monitors import batched_monitor
+from masa_like.batch.finite import FiniteDynamics
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.actions import no_action
 from masa_like.core.dynamics import BatchDynamics
+from masa_like.core.judge import Judge
 from masa_like.core.observation import AutomatonObservation
 from masa_like.core.records import Outcome
 from masa_like.core.shield_rule import ShieldRule
+
+_OF_EACH_COPY = (
+    *("running", "terminated", "letters", "lengths", "rewards", "returns", "costs", "totals"),
+    *("proposed", "executed", "intervened", "interventions"),
+)
 
 
 class Engine:
@@ -55,7 +63,7 @@ class Engine:
     ) -> None:
         self.dynamics, self.constraints, self.horizon = dynamics, constraints, horizon
         self.rng, self.shield = rng, shield
-        self.num_envs = num_envs = len(dynamics.states)
+        self.num_envs = num_envs = dynamics.num_envs
         self._automata = AutomatonObservation(dynamics.observation_space, constraints)
         self.parts = [
             batched_monitor(part.monitor, dynamics.letters, horizon, num_envs)
@@ -73,6 +81,35 @@ class Engine:
         self.costs, self.totals = self.parts[0].costs, self.parts[0].totals
         if len(self.parts) > 1:
             self.costs, self.totals = np.zeros((2, num_envs))
+        # To move a few idle copies in vain is quicker than to pick out the rest, and in a table it
+        # is harmless. A user's code need not be defined past an episode's end.
+        self._moves_idle = shield is None and isinstance(dynamics.unwrapped, FiniteDynamics)
+        if shield is not None:
+            shield.engine = self  # type: ignore[attr-defined]
+
+    def fork(self, copies: Indices, rng: np.random.Generator) -> Self:
+        """Return an engine without a shield, whose copies go on from where these are.
+
+        An index may repeat. This engine is left as it is.
+        """
+        forked = copy(self)
+        vars(forked).update({name: getattr(self, name)[copies] for name in _OF_EACH_COPY})
+        forked.rng, forked.shield, forked.letters_seen = rng, None, self.letters_seen.copy()
+        forked.num_envs, forked._all = len(copies), np.arange(len(copies))
+        forked.dynamics = self.dynamics.fork(copies)
+        forked.parts = [part.fork(copies) for part in self.parts]
+        if len(self.parts) == 1:
+            forked.costs, forked.totals = forked.parts[0].costs, forked.parts[0].totals
+        return forked
+
+    def load(self, states: Batch, judge: Judge) -> None:
+        """Put an engine of one copy where a single environment is: in its state and its episode."""
+        self.dynamics.unwrapped.states = states
+        for at, part in enumerate(self.parts):
+            part.load(judge.memories[at])
+            part.costs[:], part.totals[:] = judge.costs[at], judge.totals[at]
+        self.costs[:], self.totals[:], self.lengths[:] = judge.cost, judge.total, judge.steps
+        self.running[:], self.terminated[:] = judge.steps < self.horizon, False
 
     def reset(self, mask: Flags | None = None, options: ResetOptions = None) -> None:
         """Begin an episode in the copies of `mask`, or in all."""
@@ -80,7 +117,7 @@ class Engine:
         letters = self.dynamics.reset(copies, self.rng, options)
         if self.shield is not None:
             self.running[copies] = False  # Stays so if the shield refuses the start.
-            self.shield.start(copies, self.dynamics.states[copies], chosen=bool(options))
+            self.shield.start(copies, rows(self.dynamics.states, copies), chosen=bool(options))
             self.proposed[copies] = self.executed[copies] = self._no_action
             self.intervened[copies], self.interventions[copies] = False, 0
         self.rewards[copies] = self.returns[copies] = self.lengths[copies] = 0
@@ -100,8 +137,7 @@ class Engine:
         """Step the running copies, and reset the idle ones."""
         n_idle = self.num_envs - np.count_nonzero(self.running)
         idle = ~self.running if n_idle else None
-        if self.shield is None and 2 * n_idle < self.num_envs:
-            # To move a few copies in vain is quicker than to pick out the rest.
+        if self._moves_idle and 2 * n_idle < self.num_envs:
             self._move(EVERY, self.dynamics.checked(actions, self.running))
         else:
             self.step(actions)
@@ -153,7 +189,7 @@ class Engine:
         # To pick out the states would take a tenth of a step, so only a rule that asks gets them.
         if shield is not None and type(shield).arrive is not ShieldRule.arrive:
             copies = self._all[copies][going_on]
-            shield.arrive(copies, dynamics.states[copies])
+            shield.arrive(copies, rows(dynamics.states, copies))
 
     def _enter(self, copies: Copies, letters: Indices, first: bool) -> None:
         self.letters[copies] = letters

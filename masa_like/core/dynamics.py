@@ -1,16 +1,17 @@
 """What the engine needs of an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import Array, Copies, Flags, Floats, Indices
+from masa_like._arrays import Array, Batch, Copies, Flags, Floats, Indices, rows
 from masa_like._checks import scalar
 from masa_like._gym import Action, ResetOptions, Space
-from masa_like.errors import InvalidValueError
+from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.labels import LabelFn, Labels
 
 
@@ -28,7 +29,7 @@ class BatchDynamics(ABC):
     """
 
     letters: Sequence[Labels]
-    states: Array
+    states: Batch
     observation_space: Space
     action_space: Space
     inner: "BatchDynamics | None" = None
@@ -37,6 +38,33 @@ class BatchDynamics(ABC):
     def unwrapped(self) -> "BatchDynamics":
         """The innermost dynamics, which hold the states."""
         return self if self.inner is None else self.inner.unwrapped
+
+    @property
+    def num_envs(self) -> int:
+        return len(self.states)
+
+    def fork(self, copies: Indices) -> Self:
+        """Return new dynamics, whose copies are in the states of these. An index may repeat."""
+        forked = copy(self)
+        forked.states = rows(self.states, copies)
+        return forked
+
+    def infos(self, copies: Copies) -> dict[str, Batch]:
+        """Return what the environment itself puts into `info`."""
+        return {}
+
+    def ask(
+        self,
+        fn: Callable[..., object],
+        wanted: Sequence[str],
+        copies: Copies,
+        actions: Array | None,
+    ) -> object:
+        """Call a vectorized `label_fn` or signal, with the parameters that it asks for."""
+        if "env" in wanted:
+            raise NoModelError("A label_fn or a signal reads `env`, which holds only one copy.")
+        context = {name: actions if name == "action" else self.infos(copies) for name in wanted}
+        return fn(self.observe(copies), **context)
 
     @abstractmethod
     def checked(self, actions: ArrayLike, running: Flags) -> Array:
@@ -53,8 +81,8 @@ class BatchDynamics(ABC):
         """Move, and return the letters, the rewards and whether each episode terminated."""
 
     @abstractmethod
-    def observe(self, copies: Copies) -> Array:
-        """Return the observations, in a new array."""
+    def observe(self, copies: Copies) -> Batch:
+        """Return the observations, in new arrays."""
 
 
 class Simulator(ABC):

@@ -1,13 +1,14 @@
 """Comparisons in the batched engine."""
 
 import math
+from copy import copy
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import Array, Copies, Flags, Floats, Indices
+from masa_like._arrays import Array, Batch, Copies, Flags, Floats, Indices
 from masa_like._gym import Action, ResetOptions
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.signals import Conditions
@@ -29,7 +30,7 @@ class SignalDynamics(BatchDynamics):
     inner: BatchDynamics
 
     def __init__(self, inner: BatchDynamics, conditions: Conditions, marks_end: bool) -> None:
-        if others := [name for name in conditions.inputs if name not in ("obs", "action")]:
+        if others := [name for name in conditions.inputs if name not in ("obs", "action", "info")]:
             raise NoModelError(f"The signal {others[0]!r} is read from single environments.")
         self.inner, self._conditions = inner, conditions
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
@@ -48,8 +49,20 @@ class SignalDynamics(BatchDynamics):
         self.letters = [own | more | end for own, more, end in product(inner.letters, added, ends)]
 
     @property
-    def states(self) -> Array:  # type: ignore[override]
+    def states(self) -> Batch:
         return self.inner.states
+
+    @property
+    def num_envs(self) -> int:
+        return self.inner.num_envs
+
+    def fork(self, copies: Indices) -> Self:
+        forked = copy(self)
+        forked.inner = self.inner.fork(copies)
+        return forked
+
+    def infos(self, copies: Copies) -> dict[str, Batch]:
+        return self.inner.infos(copies)
 
     def checked(self, actions: ArrayLike, running: Flags) -> Array:
         return self.inner.checked(actions, running)
@@ -63,7 +76,7 @@ class SignalDynamics(BatchDynamics):
         letters, rewards, terminated = self.inner.step(copies, actions, rng)
         return self._joined(letters, copies, actions, terminated), rewards, terminated
 
-    def observe(self, copies: Copies) -> Array:
+    def observe(self, copies: Copies) -> Batch:
         return self.inner.observe(copies)
 
     def _joined(
@@ -72,6 +85,8 @@ class SignalDynamics(BatchDynamics):
         inputs = {"action": actions}
         if "obs" in self._conditions.inputs:
             inputs["obs"] = self.inner.observe(copies)
+        if "info" in self._conditions.inputs:
+            inputs["info"] = self.inner.infos(copies)
         truths = self._conditions.read_arrays(inputs, len(letters))[0]
         letters = letters * len(self._possible) + self._possible.searchsorted(truths @ self._bits)
         return 2 * letters + terminated if self._marks_end else letters

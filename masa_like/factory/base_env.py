@@ -13,6 +13,7 @@ from masa_like._checks import known_keywords
 from masa_like._gym import Env, ResetOptions, ResetResult, is_multiagent, layers
 from masa_like._gym_private import find_spec
 from masa_like._imports import require
+from masa_like.core.array_env import ArrayEnv, StateLabels
 from masa_like.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -147,6 +148,8 @@ def own_label_fn(entry: EnvEntry, base: Env) -> LabelFn | None:
     """Return the entry's `label_fn`, or else the labels that the environment itself has."""
     if entry.label_fn is not None:
         return resolve("label_fn", entry.label_fn)
+    if isinstance(base.unwrapped, ArrayEnv):
+        return StateLabels.of(base.unwrapped)
     # Under a wrapper, the observations may no longer be those that they are for.
     if is_multiagent(base):
         own = getattr(base, "label_fn", None) if base is base.unwrapped else None

@@ -43,7 +43,8 @@ class Task(Parts):
         constraint: The constraint, or a mapping of several by name.
         horizon: The step limit, or None where only the made environment knows it.
         label_fn: The caller's own, or None for the environment's.
-        signals: As given, like `env_kwargs`, `shield`, `shield_kwargs` and `wrappers`.
+        signals: The registry's and the caller's.
+        env_kwargs: As given, like `shield`, `shield_kwargs` and `wrappers`.
 
     Examples:
         >>> task = Task("media_streaming", "cmdp", budget=1)
@@ -183,7 +184,7 @@ class Task(Parts):
             constraint=None if is_usual and is_opaque else self.constraint,
             horizon=self.horizon,
             label_fn=self.label_fn,
-            signals=self.signals or None,
+            signals=given.get("signals") or None,
             env_kwargs=self.env_kwargs or None,
             shield=self.shield,
             shield_kwargs=self.shield_kwargs or None,
@@ -192,7 +193,12 @@ class Task(Parts):
         )
         description = Description(parts, entry.cost_fn and resolve("cost_fn", entry.cost_fn))
         if isinstance(self.name, str):
-            for supplied in (entry.factory, entry.label_fn, entry.cost_fn):
+            for supplied in (
+                entry.factory,
+                entry.label_fn,
+                entry.cost_fn,
+                *filter(callable, entry.signals.values()),
+            ):
                 description.note_code("name", supplied)
         return description
 
@@ -285,6 +291,7 @@ def _resolved(given: dict[str, Any]) -> dict[str, object]:
         "wrappers": tuple(function("Each of wrappers", each) for each in given.get("wrappers", ())),
         "video": _video_keywords(given) if given.get("record_video") else None,
         **tables,
+        "signals": _FrozenDict({**entry.signals, **tables["signals"]}),
     }
 
 

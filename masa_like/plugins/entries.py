@@ -1,10 +1,10 @@
 """What the registry knows of an environment and of a constraint."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from masa_like._checks import flag, function, whole_number
+from masa_like._checks import flag, function, merged, whole_number
 from masa_like.constraints import Constraint
 from masa_like.constraints.by_agent import ByAgent, is_by_agent
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -54,6 +54,9 @@ class EnvEntry(Entry):
     constraint: ConstraintChoice | None = None
     backup: Lazy | None = None
     shield_rule: Lazy | None = None
+    signals: Mapping[str, Lazy] = field(default_factory=dict)
+    training: Mapping[str, object] = field(default_factory=dict)
+    approximate: str = ""
     multiagent: bool = False
 
     def __post_init__(self) -> None:
@@ -63,6 +66,10 @@ class EnvEntry(Entry):
                 _check_lazy(what, target)
         if self.horizon is not None:
             whole_number("horizon", self.horizon)
+        merged({}, "signals", self.signals)
+        merged({}, "training", self.training)
+        if not isinstance(self.approximate, str):
+            raise InvalidTypeError(f"approximate must say how, as a str, not {self.approximate!r}.")
         flag("multiagent", self.multiagent)
         if self.constraint is not None and not isinstance(self.constraint, Mapping):
             check_constraint_choice(self.constraint)

@@ -1,6 +1,7 @@
 """Loading plugins, and registering from a script."""
 
 import sys
+from collections.abc import Mapping
 
 from masa_like.plugins._loading import LOADER, add
 from masa_like.plugins.entries import ConstraintChoice, Entry, EnvEntry, Lazy, LazyByAgent
@@ -26,6 +27,9 @@ def register_env(
     constraint: ConstraintChoice | None = None,
     backup: Lazy | None = None,
     shield_rule: Lazy | None = None,
+    signals: Mapping[str, Lazy] | None = None,
+    training: Mapping[str, object] | None = None,
+    approximate: str = "",
     multiagent: bool = False,
     summary: str = "",
 ) -> None:
@@ -41,6 +45,10 @@ def register_env(
         constraint: The usual constraint: a name, a `make_constraint` result, or a dict of those.
         backup: The policy that a shield falls back on; may be lazy.
         shield_rule: Makes the environment's own shield rule, for the constraints that it covers.
+        signals: Names for the numbers that formulas compare, as for `make_env`. The caller's own
+            are added to them.
+        training: Keywords of `train` that suit it, such as `{"action_repeat": 4}`.
+        approximate: If it only approximates the task that it is named after, in what way.
         multiagent: Whether it is a PettingZoo environment, for `make_marl_env`.
         summary: One line for `masa-like list`.
 
@@ -60,6 +68,9 @@ def register_env(
             constraint=constraint,
             backup=backup,
             shield_rule=shield_rule,
+            signals={} if signals is None else signals,
+            training={} if training is None else training,
+            approximate=approximate,
             multiagent=multiagent,
         )
     )

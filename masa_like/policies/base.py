@@ -110,6 +110,7 @@ class Policy(ABC):
         # Scaled so that the last column with any probability ends at exactly 1.
         thresholds = (cumulative / cumulative[:, -1:]).T[:-1]
         draws, chosen = self._rng.random(len(rows)), np.zeros(len(rows), np.intp)
+        chosen += int(getattr(self._actions, "start", 0))
         for threshold in thresholds:
             chosen += draws >= threshold.take(rows)
         return chosen
@@ -143,7 +144,8 @@ class Uniform(Policy):
         if isinstance(actions, spaces.Box):
             shape = engine.num_envs, *actions.shape
             return self._rng.uniform(actions.low, actions.high, shape).astype(actions.dtype)
-        return self._rng.integers(spaces.flatdim(actions), size=engine.num_envs, dtype=np.intp)
+        first = int(getattr(actions, "start", 0))
+        return self._rng.integers(first, first + spaces.flatdim(actions), engine.num_envs, np.intp)
 
     def probabilities(self, choices: Choices) -> Floats:
         n_actions = choices.view.task.model.n_actions
@@ -189,7 +191,7 @@ class ArrayPolicy(Policy):
         return self._draw(self._at(step)[int(observation) - self._first_observation])
 
     def act_in_batch(self, engine: Engine, step: int) -> Indices:
-        return self._draw_each(self._at(step), engine.observations())
+        return self._draw_each(self._at(step), engine.observations() - self._first_observation)
 
     def probabilities(self, choices: Choices) -> Floats:
         return self._at(choices.step)[choices.keys()]

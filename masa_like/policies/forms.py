@@ -10,9 +10,11 @@ import numpy as np
 from masa_like._arrays import Array
 from masa_like._checks import flag, one_of
 from masa_like._imports import load_reference
+from masa_like.core.vectorized import Vectorized
 from masa_like.errors import InvalidTypeError
 from masa_like.policies.base import ArrayPolicy, Policy, Spaces, Stage, Uniform
 from masa_like.policies.functions import Function, Predictor
+from masa_like.policies.in_batches import InBatches
 from masa_like.policies.networks import Network, is_network
 from masa_like.policies.planned import Planned, PlannedPolicy
 
@@ -41,6 +43,9 @@ def policy_for(
         return Uniform(where)
     if isinstance(policy, np.ndarray | list | tuple):
         return ArrayPolicy(policy, where, horizon)
+    if isinstance(policy, Vectorized):
+        source, bound = _behind(policy.__wrapped__)
+        return (Network if is_network(source) else InBatches)(source, where, deterministic, bound)
     if (callable(policy) or hasattr(policy, "predict")) and not inspect.isclass(policy):
         source, bound = _behind(policy)
         return (Network if is_network(source) else Function)(source, where, deterministic, bound)

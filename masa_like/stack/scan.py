@@ -5,18 +5,23 @@ from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property, partial
 from itertools import product, takewhile
+from types import NoneType
 from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
+from masa_like._arrays import rows
 from masa_like._checks import keywords
 from masa_like._gym import Env, get_wrapped, is_wrapped, layers
+from masa_like.batch.arrays import ArrayDynamics
 from masa_like.batch.engine import Engine
 from masa_like.batch.finite import FiniteDynamics
+from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet, FiniteTask
 from masa_like.core import infos
+from masa_like.core.array_env import ArrayEnv
 from masa_like.core.doubts import Doubt
 from masa_like.core.dynamics import BatchDynamics, Simulator
 from masa_like.core.labeller import Labeller
@@ -24,7 +29,7 @@ from masa_like.core.shield_rule import ShieldRule
 from masa_like.core.tabulation import tabulated
 from masa_like.envs import TabularEnv
 from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
-from masa_like.labels import as_cost
+from masa_like.labels import LabelCost, as_cost
 from masa_like.policies.view import FiniteView
 from masa_like.stack.base import Effect, effect_of, require_neutral
 from masa_like.stack.constraint import BaseConstraintEnv
@@ -123,11 +128,11 @@ class Stack:
         return tuple(observers)
 
     def own_dynamics(self, num_envs: int) -> BatchDynamics:
-        """Return copies of a `Simulator`, with the stack's labels, if no layer may change it."""
+        """Return copies of an `ArrayEnv`, with the stack's labels, if no layer may change it."""
         base = self.env.unwrapped
-        if not isinstance(base, Simulator):
+        if not isinstance(base, Simulator | ArrayEnv):
             raise NoModelError(f"{type(base).__name__} has no batched dynamics of its own.")
-        if self.spec.labeller.label_fn is not base.own_label_fn:
+        if isinstance(base, Simulator) and self.spec.labeller.label_fn is not base.own_label_fn:
             raise NoModelError("The labels are not the environment's own.")
         require_neutral(self._between)
         require_neutral(takewhile(lambda layer: layer is not base, layers(self.labelled.env)))
@@ -168,6 +173,28 @@ class Stack:
                 f"model. Its risk is at most the shield's bound for any policy. {USE_EVALUATE}"
             )
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether all that the engine turns into a table is data or our code, and cannot change."""
+        from masa_like.logic import DFACostFn
+
+        labeller = self.spec.labeller
+        # On arrays, the labels and the signals are computed at each step.
+        has_fixed_labels = isinstance(self.env.unwrapped, Simulator | ArrayEnv) or (
+            labeller.label_fn_is_data and not (labeller.conditions and labeller.conditions.extras)
+        )
+        return has_fixed_labels and all(
+            type(part.monitor).__module__.startswith("masa_like.")
+            and type(part.cost_fn) in (NoneType, LabelCost, CostWhen, DFACostFn)
+            for part in self.spec.constraints.parts
+        )
+
+    def engine(self, num_envs: int, rng: np.random.Generator) -> Engine:
+        """Return copies of an `ArrayEnv` with the labels and constraints, and no outer layer."""
+        if self.spec.horizon is None:
+            raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")
+        return Engine(self.own_dynamics(num_envs), self.spec.constraints, self.spec.horizon, rng)
+
     def batched(self, match: Match) -> Callable[[int, np.random.Generator], Engine]:
         """Return a function that makes an engine of so many copies, if that leaves nothing out."""
         base = self.env.unwrapped
@@ -181,7 +208,7 @@ class Stack:
             if hasattr(base, "action_masks") and self.shield is None:
                 raise NoModelError(f"{name} has action masks of its own.")
         dynamics: Callable[[int], BatchDynamics]
-        if isinstance(base, Simulator):
+        if isinstance(base, Simulator | ArrayEnv):
             self.own_dynamics(1)  # Refuses labels and inner layers that it would leave out.
             dynamics = partial(_labelled_copies, base, self.spec.labeller)
         else:
@@ -199,7 +226,9 @@ class Stack:
         Call this after the reset and after each step, as a frame may show a trail.
         """
         base: Env = self.env.unwrapped
-        if isinstance(base, Simulator):
+        if isinstance(base, ArrayEnv):
+            base.enter(rows(engine.dynamics.states, np.array([copy])), not engine.lengths[copy])
+        elif isinstance(base, Simulator):
             labels = engine.dynamics.letters[engine.letters[copy]]
             base.show(engine.dynamics.states[copy], labels, first=not engine.lengths[copy])
         else:
@@ -219,7 +248,11 @@ class Stack:
         return partial(FiniteDynamics, self.finite.model, chosen_start=start)
 
 
-def _labelled_copies(base: Simulator, labeller: Labeller, num_envs: int) -> BatchDynamics:
+def _labelled_copies(
+    base: Simulator | ArrayEnv, labeller: Labeller, num_envs: int
+) -> BatchDynamics:
+    if isinstance(base, ArrayEnv):
+        return labeller.in_batch(ArrayDynamics(base, labeller, num_envs))
     return labeller.in_batch(base.batch_dynamics(num_envs))
 
 

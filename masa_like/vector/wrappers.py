@@ -62,7 +62,7 @@ def batched_under(
     *singles, inside = islice(layers(env), len(wrappers) + 1)
     if list(map(type, reversed(singles))) != classes:
         raise NoModelError("Only single environments render.")
-    if match is Match.INFOS and not Stack(inside).spec.is_fixed_on(env.unwrapped):
+    if match is Match.INFOS and not Stack(inside).is_fixed:
         raise NoModelError("A table would not follow changes in the user's own functions.")
     same_step = autoreset_mode is AutoresetMode.SAME_STEP
     inner_mode = AutoresetMode.DISABLED if same_step else autoreset_mode

@@ -1,0 +1,153 @@
+"""Many copies of an `ArrayEnv`."""
+
+import math
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, mapped, rows
+from masa_like._gym import ResetOptions, Space
+from masa_like.core.actions import as_action, no_action
+from masa_like.core.array_env import (
+    ArrayEnv,
+    StateLabels,
+    first_states,
+    infos_of,
+    next_states,
+    observations_of,
+    read_only,
+    some_states,
+)
+from masa_like.core.dynamics import BatchDynamics, as_array
+from masa_like.core.labeller import Labeller
+from masa_like.core.vectorized import OneAtATime, label_arrays
+from masa_like.errors import InvalidValueError, NoModelError
+from masa_like.labels import no_labels
+
+_MOST_LABELS = 14  # Every set of them is a letter.
+_ARRAYS = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+
+
+class ArrayDynamics(BatchDynamics):
+    """Its arrays never change, so forks and shields can share them.
+
+    Attributes:
+        env: The environment whose methods it calls.
+
+    Raises:
+        NoModelError: If single environments run code that arrays would leave out.
+    """
+
+    def __init__(self, env: ArrayEnv, labeller: Labeller, num_envs: int) -> None:
+        for method in ("reset", "step"):
+            if getattr(getattr(env, method), "__func__", None) is not getattr(ArrayEnv, method):
+                raise NoModelError(
+                    f"{type(env).__name__} has a {method}() of its own, which arrays would leave "
+                    "out. Move that code into initial() or transition()."
+                )
+        if not isinstance(env.action_space, _ARRAYS):
+            raise NoModelError(f"The actions of {env.action_space} do not make one array.")
+        self._label_fn, self._context = labeller.label_fn, labeller.context
+        if not (
+            isinstance(self._label_fn, StateLabels | OneAtATime) or self._label_fn is no_labels
+        ):
+            raise NoModelError("label_fn takes one observation at a time. See vectorized().")
+        self.env, self._count = env, 2
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.states = some_states(env, 2)
+        self._names = sorted(self._labels(EVERY, 2, None))
+        if len(self._names) > _MOST_LABELS:
+            raise NoModelError(f"Arrays take at most {_MOST_LABELS} labels.")
+        self.letters = [
+            frozenset(name for at, name in enumerate(self._names) if bits >> at & 1)
+            for bits in range(1 << len(self._names))
+        ]
+        # Until its first reset, each copy holds a stand-in of the right form.
+        self.states, self._count = rows(self.states, np.zeros(num_envs, np.intp)), num_envs
+
+    @property
+    def num_envs(self) -> int:
+        return self._count
+
+    def fork(self, copies: Indices) -> Self:
+        forked = super().fork(copies)
+        forked._count = len(copies)
+        return forked
+
+    def checked(self, actions: ArrayLike, running: Flags) -> Array:
+        return _checked_actions(self.action_space, actions, running)
+
+    def reset(self, copies: Indices, rng: np.random.Generator, options: ResetOptions) -> Indices:
+        count = len(copies)
+        states = first_states(self.env, count, rng, options)
+        return self._enter(EVERY if count == self._count else copies, count, states, None)
+
+    def step(
+        self, copies: Copies, actions: Array, rng: np.random.Generator
+    ) -> tuple[Indices, Floats, Flags]:
+        count, before = len(actions), rows(self.states, copies)
+        states, rewards, terminated = next_states(self.env, before, actions, count, rng)
+        return self._enter(copies, count, states, actions), rewards, terminated
+
+    def observe(self, copies: Copies) -> Batch:
+        return observations_of(self.env, rows(self.states, copies), self._size(copies))
+
+    def infos(self, copies: Copies) -> dict[str, Batch]:
+        if type(self.env).state_info is ArrayEnv.state_info:
+            return {}
+        return infos_of(self.env, rows(self.states, copies), self._size(copies))
+
+    def _size(self, copies: Copies) -> int:
+        return self._count if isinstance(copies, slice) else len(copies)
+
+    def _enter(self, copies: Copies, count: int, states: Batch, actions: Array | None) -> Indices:
+        def merged(held: Array, new: Array) -> Array:
+            whole = held.astype(np.result_type(held, new))
+            whole[copies] = new
+            return read_only(whole)
+
+        self.states = states if copies is EVERY else mapped(merged, self.states, states)
+        labels, letters = self._labels(copies, count, actions), np.zeros(count, np.intp)
+        if sorted(labels) != self._names:
+            raise InvalidValueError(
+                f"label_fn gave {self._names}, and then {sorted(labels)}. It must give the same "
+                "names on every call."
+            )
+        for at, name in enumerate(self._names):
+            letters += labels[name] * (1 << at)
+        return letters
+
+    def _labels(self, copies: Copies, count: int, actions: Array | None) -> Mapping[str, Flags]:
+        label_fn = self._label_fn
+        if isinstance(label_fn, StateLabels):
+            return label_fn.arrays(self.env, rows(self.states, copies), count)
+        if isinstance(label_fn, OneAtATime):
+            answer = self.ask(label_fn.many, self._context, copies, actions)
+            return label_arrays("label_fn", answer, count)
+        return {}
+
+
+def _checked_actions(space: Space, actions: ArrayLike, running: Flags) -> Array:
+    """Return a new array of the space's type, with an action for each copy."""
+    given, shape = as_array(actions), (len(running), *(space.shape or ()))
+    if given.shape[:1] == shape[:1] and given.size == shape[0] == math.prod(shape):
+        given = given.reshape(shape)
+    is_discrete = isinstance(space, spaces.Discrete)
+    if given.shape != shape or given.dtype.kind not in ("biu" if is_discrete else "biuf"):
+        raise InvalidValueError(
+            f"Give an action of {space} for each of the {len(running)} copies, in the shape "
+            f"{shape}, not an array of {given.dtype} with shape {given.shape}."
+        )
+    if isinstance(space, spaces.Discrete):
+        fine = (given >= space.start) & (given < space.start + space.n)
+    else:
+        fine = np.isfinite(given) if np.dtype(space.dtype).kind == "f" else given == given.round()
+    if np.count_nonzero(fine) < fine.size:
+        wrong = ~fine.reshape(len(running), -1).all(axis=1)
+        for at in np.flatnonzero(wrong & running):
+            as_action(space, given[at], f"action of copy {at},")  # It says what is wrong.
+        given = np.where(fine, given, no_action(space))
+    return given.astype(space.dtype, order="C")
