@@ -13,15 +13,24 @@ from masa_like.errors import FileFormatError, InvalidValueError
 StrPath = str | os.PathLike[str]
 
 
+def writable(path: StrPath) -> Path:
+    """Return the file that `path` leads to, if it can be written."""
+    target = Path(os.path.realpath(path))
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InvalidValueError(f"{path} is a folder, a pipe or a device. Name a file.")
+    folder = next(each for each in target.parents if each.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InvalidValueError(f"Cannot write {path}: {folder} is no folder, or is read-only.")
+    return target
+
+
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path whose content reaches `path` once the block ends without an error.
 
     A file is replaced in one step, behind any symlink, and keeps its mode.
     """
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise InvalidValueError(f"{path} is a folder, a pipe or a device. Name a file.")
+    target = writable(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     # The stem is cut so that the longest name a file may have still leaves room.
     scratch = target.with_name(f".{target.stem[:32]}-{os.urandom(6).hex()}{Path(path).suffix}")

@@ -10,19 +10,32 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import gymnasium as gym
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from masa_like.cli import _compare, _inspect, _judge, _logs, _run, _train
+from masa_like.cli._guard import check_outputs
 from masa_like.cli._output import Exit, show
-from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeError
+from masa_like.errors import InvalidTypeError, MasaLikeError
+from masa_like.reports.text import redacted_text
+
+# Typer does not export it, and takes it from Click or from its own copy, by version.
+_UsageError: type[typer.BadParameter] = typer.BadParameter.__mro__[1]
+_FLAGS = {
+    "same_task=True": "--same-task",
+    "across='tasks'": "--across tasks",
+    "across='budgets'": "--across budgets",
+    "normaliser=PATH": "--normaliser PATH",
+    "normaliser=False": "--normaliser none",
+    "resume=True": "--resume",
+}
 
 
 class GuardedCommand(TyperCommand):
-    """Never ends with 0 when it has not judged what it was given."""
+    """Drops no option, and overwrites no input."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # Of a repeated option only the last would count, and a rule would be dropped.
@@ -32,25 +45,48 @@ class GuardedCommand(TyperCommand):
             if flag.startswith("--") and not parameter.multiple and given.count(flag) > 1:
                 fix = " Join the rules with &." if flag == "--formula" else ""
                 raise InvalidTypeError(f"{flag} is given twice.{fix}")
-        return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args)
+        check_outputs(ctx.params)
+        return rest
+
+
+class GuardedGroup(TyperGroup):
+    """Gives every error its exit code. Python and Typer would often give 1, which is a verdict."""
 
     def invoke(self, ctx: Any) -> object:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError as error:  # Typer would exit with 1, which is a verdict.
-            raise OSError(f"A pipe closed before the command had finished: {error}") from error
-        except SystemExit as error:
-            raise InvalidValueError(
-                'Code that a "module:name" points at called sys.exit, so nothing was judged. Put '
-                "what a script runs under `if __name__ == '__main__':`."
-            ) from error
+        except (typer.Exit, KeyboardInterrupt):
+            raise
+        except _UsageError as error:
+            _fail(Exit.USAGE, f"Error: {error.format_message()} (-h shows the options.)")
+        except (MasaLikeError, gym.error.Error, OSError) as error:
+            _fail(Exit.USAGE, f"Error: {_with_flags(str(error))}")
+        except SystemExit:
+            _fail(
+                Exit.USAGE,
+                'Error: Code that a "module:name" points at called sys.exit, so nothing was '
+                "judged. Put what a script runs under `if __name__ == '__main__':`.",
+            )
+        except BaseException:  # noqa: BLE001
+            _fail(Exit.CRASH, traceback.format_exc().rstrip())
+
+
+def _fail(code: Exit, message: str) -> NoReturn:
+    try:
+        show(redacted_text(message), err=True)
+    finally:
+        sys.exit(code)
 
 
 app = typer.Typer(
     name="masa-like",
+    cls=GuardedGroup,
     help="Train, run and judge policies under safety constraints.",
-    epilog="Exit codes: 0 holds, 1 violated, 2 usage error, 3 inconclusive, 4 crash, "
-    "130 interrupted.",
+    epilog="A command that judges exits with 0 if the bound holds, 1 if it is violated, and 3 if "
+    "that is inconclusive. Each command's help says whether it judges. Any command exits with 2 "
+    "for a usage error, 4 for a crash, and 130 if it is interrupted.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -94,23 +130,21 @@ def main(arguments: list[str] | None = None) -> None:
         sys.path.append(os.getcwd())
     with warnings.catch_warnings(), _sigterm_as_ctrl_c():
         warnings.showwarning = _show_warning
-        try:
-            app(arguments, prog_name="masa-like")
-        except (MasaLikeError, gym.error.Error, OSError) as error:
-            show(f"Error: {_with_flags(str(error))}", err=True)
-            sys.exit(Exit.USAGE)
-        # Python's own code for a crash is 1, which a build would read as a verdict.
-        except Exception:  # noqa: BLE001
-            traceback.print_exc()
-            sys.exit(Exit.CRASH)
+        app(arguments, prog_name="masa-like")
 
 
 @contextmanager
 def _sigterm_as_ctrl_c() -> Iterator[None]:
     """A job scheduler stops a command by SIGTERM, and its finished work must be kept then too."""
+
+    def interrupt(*_: object) -> None:
+        # Only once: `timeout` signals a process and then its group, while the work is being saved.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise KeyboardInterrupt
+
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            before = signal.signal(signal.SIGTERM, interrupt)
             restore.callback(signal.signal, signal.SIGTERM, before)
         yield
 
@@ -118,11 +152,12 @@ def _sigterm_as_ctrl_c() -> Iterator[None]:
 def _with_flags(message: str) -> str:
     """Spell the keywords that a message recommends as this program's options."""
     keywords = (
-        r"\b(alpha|budget|constraint|cost_fn|cost_when|formula|horizon|label_fn)=(?![\w'\"{])"
+        r"\b(alpha|budget|constraint|cost_fn|cost_when|dt|formula|horizon|label_fn)=(?![\w'\"{])"
     )
-    message = message.replace("same_task=True", "--same-task")
+    for keyword, flag in _FLAGS.items():
+        message = message.replace(keyword, flag)
     return re.sub(keywords, lambda found: "--" + found[1].replace("_", "-"), message)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    show(f"Warning: {message}", err=True)
+    show(f"Warning: {redacted_text(str(message))}", err=True)

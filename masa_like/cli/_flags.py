@@ -3,8 +3,8 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -17,6 +17,7 @@ from masa_like._checks import did_you_mean, function, merged
 from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.cli._config import ConfigFile, read_task
+from masa_like.constraints.named import ConstraintSet
 from masa_like.errors import (
     FileFormatError,
     InvalidTypeError,
@@ -25,12 +26,24 @@ from masa_like.errors import (
 )
 from masa_like.factory import Task
 from masa_like.factory.stored import stored_task
-from masa_like.plugins.choice import overridden, read_options
+from masa_like.plugins.choice import overridden, read_constraint, read_options, with_options
+from masa_like.policies.forms import PolicyLike
 
 PolicyName = Annotated[
     str,
     Option(
         "--policy", help='uniform, optimal, a "module:name", a run folder, a model.zip or a .npy.'
+    ),
+]
+Normaliser = Annotated[
+    str | None,
+    Option(metavar="FILE|none", help="The saved VecNormalize of a model.zip, or that it has none."),
+]
+Deterministic = Annotated[
+    bool | None,
+    Option(
+        "--deterministic/--stochastic",
+        help="Whether a model takes its likeliest action. By default yes, or as in its run.",
     ),
 ]
 ShieldBound = Annotated[
@@ -45,7 +58,7 @@ Episodes = Annotated[int, Option(help="How many episodes to run.")]
 Seed = Annotated[int, Option(help="The seed of the episodes.")]
 
 
-_COSTS = ("cost_fn", "cost_key", "cost_when")
+_OF_A_BUDGET = ("budget", "max_step_cost", "cost_fn", "cost_key", "cost_when")
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -70,6 +83,7 @@ class TaskFlags:
     ] = None
     horizon: Annotated[int | None, Option(help="The step limit.")] = None
     formula: Annotated[str | None, Option(help="A rule, in LTL or PRISM syntax.")] = None
+    dt: Annotated[float | None, Option(help="The seconds of a step, for windows in time.")] = None
     budget: Annotated[float | None, Option(help="A bound on the total cost.")] = None
     alpha: Annotated[float | None, Option(help="A bound on the violation probability.")] = None
     signal: Annotated[
@@ -86,14 +100,20 @@ class TaskFlags:
         list[str] | None, _pairs_option("--shield-kwarg", "A shield's option, such as backup.")
     ] = None
 
-    def task(self, shield: str | None = None) -> Task:
-        """Return the task. Flags override the config file."""
-        return Task(**_named(self.rules(shield)))
+    def task(self, shield: str | None = None, base: Task | None = None) -> Task:
+        """Return the task. Flags override the config file, and both override a stored `base`."""
+        if base is None:
+            return Task(**_named(self.rules(shield)))
+        changes, options = self._read(shield, base)
+        return base.replace(**changes, constraint_kwargs=options)
+
+    def names_environment(self) -> bool:
+        return self.name is not None or "name" in read_task(self.config, None)[0]
 
     def environment(self) -> dict[str, Any]:
         """Return the part of the task that `check_environment` takes."""
-        task, options = self._overridden(None)
-        costs = read_options(options | self._options())
+        task, options = self._read(None)
+        costs = read_options(options)
         return {
             "name": _named(task)["name"],
             "env_kwargs": task.get("env_kwargs") or None,
@@ -103,32 +123,39 @@ class TaskFlags:
 
     def rules(self, shield: str | None = None) -> dict[str, Any]:
         """Return the keywords of `task`, though they may lack an environment."""
-        task, options = self._overridden(shield)
-        return task | _constraint(task.get("constraint"), options, self._options())
+        task, options = self._read(shield)
+        choice = task.get("constraint")
+        if isinstance(choice, Mapping):
+            # Of named constraints, the one that has an option takes its flag.
+            choice, options = read_constraint(choice), read_task(self.config, self.name)[1]
+            choice = with_options(choice, {}, self._options(), ConstraintSet(choice))[0]
+        elif choice is None:
+            choice, options = _implied(options)
+        return task | {"constraint": choice, "constraint_kwargs": options}
 
-    def _overridden(self, shield: str | None) -> tuple[dict[str, Any], dict[str, object]]:
-        flags = {"name": self.name, "constraint": self.constraint, "horizon": self.horizon}
-        flags |= {"label_fn": self.label_fn}
-        tables = {
-            "signals": pairs("--signal", self.signal, str),
-            "env_kwargs": pairs("--env-kwarg", self.env_kwarg),
-            "shield_kwargs": pairs("--shield-kwarg", self.shield_kwarg),
-        }
-        task, options = read_task(self.config)
-        task |= _given(flags | {"shield": shield})
-        if isinstance(task.get("shield"), str):
-            task["shield"] = _shield(task["shield"])
-        for key, table in tables.items():
-            if table:
-                task[key] = merged({}, key, task.get(key)) | table
-        return task, options
+    def _read(
+        self, shield: str | None, base: Task | None = None
+    ) -> tuple[dict[str, object], dict[str, object]]:
+        task, options = read_task(self.config, self.name)
+        task |= _given(name=self.name, constraint=self.constraint, horizon=self.horizon)
+        task |= _given(label_fn=self.label_fn, shield=shield)
+        if isinstance(text := task.get("shield"), str):
+            task["shield"] = _shield(text)
+        for key, table in (
+            ("signals", pairs("--signal", self.signal, str)),
+            ("env_kwargs", pairs("--env-kwarg", self.env_kwarg)),
+            ("shield_kwargs", pairs("--shield-kwarg", self.shield_kwarg)),
+        ):
+            if table or key in task:
+                task[key] = {**getattr(base, key, {}), **merged({}, key, task.get(key)), **table}
+        return task, overridden(options, self._options())
 
     def _options(self) -> dict[str, object]:
         if self.cost_fn is not None and self.cost_label:
             raise InvalidTypeError("Give --cost-fn or --cost-label, not both.")
-        flags = {"formula": self.formula, "budget": self.budget, "alpha": self.alpha}
-        costs = {"cost_fn": self.cost_label or self.cost_fn, "cost_when": self.cost_when}
-        return merged(_given(flags | costs), "--option", pairs("--option", self.option))
+        flags = _given(formula=self.formula, dt=self.dt, budget=self.budget, alpha=self.alpha)
+        flags |= _given(cost_fn=self.cost_label or self.cost_fn, cost_when=self.cost_when)
+        return merged(flags, "--option", pairs("--option", self.option))
 
 
 def _named(task: dict[str, object]) -> dict[str, Any]:
@@ -137,38 +164,22 @@ def _named(task: dict[str, object]) -> dict[str, Any]:
     return task
 
 
-def _given(values: Mapping[str, object]) -> dict[str, object]:
+def _given(**values: object) -> dict[str, object]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _constraint(
-    choice: object, stored: dict[str, object], flags: dict[str, object]
-) -> dict[str, object]:
-    """Return the constraint with its options, of which the flags override the stored ones."""
-    if isinstance(choice, Mapping):
-        named = dict(choice)
-        for key in list(flags):
-            having = [
-                name for name, part in named.items() if isinstance(part, dict) and key in part
-            ]
-            if len(having) > 1:
-                raise InvalidTypeError(f"The constraints {having} each have {key}. Edit the file.")
-            for name in having:
-                named[name] = named[name] | {key: flags.pop(key)}
-        return {"constraint": named, "constraint_kwargs": stored | flags}
-    options: dict[str, Any] = overridden(stored, flags)
-    if choice is None and "formula" in options:
-        is_prism = re.match(r"\s*P(min|max)?\s*[<>=≤≥].*\[", str(options["formula"]), re.DOTALL)
-        choice = "pctl" if is_prism else "ltl_safety"
-        if "budget" in options:
-            own = {k: options.pop(k) for k in ("budget", "max_step_cost", *_COSTS) if k in options}
-            rules = {"budget": {"type": "cmdp", **own}, "formula": {"type": choice, **options}}
-            return {"constraint": rules}
+def _implied(options: dict[str, object]) -> tuple[object, dict[str, object]]:
+    """Return the constraint that a formula, a budget or both stand for, and its options."""
+    if "formula" not in options:
+        return "cmdp" if "budget" in options else None, options
+    is_prism = re.match(r"\s*P(min|max)?\s*[<>=≤≥].*\[", str(options["formula"]), re.DOTALL)
+    kind = "pctl" if is_prism else "ltl_safety"
+    if "budget" not in options:
         if options.keys() & {"cost_fn", "cost_when"}:
             raise InvalidTypeError("Beside --formula, a cost counts only with --budget.")
-    elif choice is None and "budget" in options:
-        choice = "cmdp"
-    return {"constraint": choice, "constraint_kwargs": options}
+        return kind, options
+    own = {key: options.pop(key) for key in _OF_A_BUDGET if key in options}
+    return {"budget": {"type": "cmdp", **own}, "formula": {"type": kind, **options}}, {}
 
 
 def takes_task(command: Callable[..., None]) -> Callable[..., None]:
@@ -180,36 +191,54 @@ def takes_task(command: Callable[..., None]) -> Callable[..., None]:
     ]
 
     @wraps(command)
-    def with_flags(**given: Any) -> None:
-        command(TaskFlags(**{each.name: given.pop(each.name) for each in shared}), **given)
+    def with_flags(**given: object) -> None:
+        flags: dict[str, Any] = {each.name: given.pop(each.name) for each in shared}
+        command(TaskFlags(**flags), **given)
 
     with_flags.__signature__ = inspect.Signature([*shared, *own])  # type: ignore[attr-defined]
     with_flags.__annotations__ = {each.name: each.annotation for each in (*shared, *own)}
     return with_flags
 
 
-def task_for(task_flags: TaskFlags, shield: str | None, policy: str) -> Task:
-    """Return the task. If no option says anything of it, a run folder gives its own."""
+def task_for(flags: TaskFlags, shield: str | None, policy: str) -> Task:
+    """Return the task. If no environment is named, the options apply to a run folder's own."""
     from masa_like.reports import runs
 
-    if not Path(policy).is_dir() or any(task_flags.rules(shield).values()) or shield is not None:
-        return task_flags.task(shield)
+    if not Path(policy).is_dir() or flags.names_environment():
+        return flags.task(shield)
     settings = runs.Settings.load(runs.seed_folders(Path(policy))[0])
-    if settings.not_data:
+    if settings.task.keys() & settings.not_data:
         raise InvalidTypeError(f"The task of {policy} was not plain data. Give it as options.")
-    return stored_task(settings.task)
+    return flags.task(shield, stored_task(settings.task))
 
 
-def load_policy(name: str, env: Env) -> tuple[Any, Any]:
-    """Return the environment to judge and the policy. A trained model adds its wrappers."""
-    if Path(name).is_dir() or Path(name).suffix == ".zip":
+@contextmanager
+def loaded(task: Task, policy: str, normaliser: str | None) -> Iterator[tuple[Env, PolicyLike]]:
+    """Yield the environment to judge and the policy. A trained model adds its wrappers."""
+    if Path(policy).is_dir() or Path(policy).suffix == ".zip":
         from masa_like.adapters import sb3
 
-        return sb3.load(name, env)
-    return env, _plain_policy(name, env)
+        named = _given(normaliser=False if normaliser == "none" else normaliser)
+        env, model = sb3.load(policy, task, **named)
+        with closing(env):
+            yield env, model
+    elif normaliser is not None:
+        raise InvalidTypeError("--normaliser is for a --policy that is a model's .zip.")
+    else:
+        with closing(task.make()) as env:
+            yield env, _plain_policy(policy, env)
 
 
-def _plain_policy(name: str, env: Env) -> object:
+def as_judged(policy: str, deterministic: bool | None) -> bool:
+    from masa_like.reports import runs
+
+    folder = Path(policy) if Path(policy).is_dir() else Path(policy).parent
+    if deterministic is None and (Path(policy).is_dir() or runs.is_seed_folder(folder)):
+        return bool(runs.Settings.load(runs.seed_folders(folder)[0]).training.get("deterministic"))
+    return deterministic is not False
+
+
+def _plain_policy(name: str, env: Env) -> PolicyLike:
     if name == "uniform":
         return name
     if name == "optimal":
@@ -246,7 +275,7 @@ def _shield(text: str) -> float | bool | str:
 def pairs(
     flag: str, texts: list[str] | None, read_value: Callable[[str], object] | None = None
 ) -> dict[str, object]:
-    read: dict[str, Any] = {}
+    read: dict[str, object] = {}
     for text in texts or ():
         key, equals, value = text.partition("=")
         if not key or not equals:

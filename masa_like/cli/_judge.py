@@ -3,47 +3,56 @@
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import numpy as np
 import typer
 from typer import Option
 
 from masa_like._files import atomic_path
-from masa_like._gym import Env
 from masa_like.cli._flags import (
+    Deterministic,
     Episodes,
+    Normaliser,
     PolicyName,
     Seed,
     ShieldBound,
     TaskFlags,
-    load_policy,
+    as_judged,
+    loaded,
     takes_task,
     task_for,
 )
+from masa_like.cli._guard import with_suffix
 from masa_like.cli._output import AsJson, Exit, print_json, show
 from masa_like.cli._workers import Scheduler, Workers, executor_for
-from masa_like.errors import InfeasibleError
+from masa_like.errors import InfeasibleError, InvalidValueError
 from masa_like.factory.task import made
 
 if TYPE_CHECKING:
     from masa_like.evaluation import Report
+    from masa_like.evaluation.sampled import Evaluation
 
 Confidence = Annotated[float, Option(help="The confidence of each interval.")]
 Strict = Annotated[bool, Option("--strict/--no-strict", help='Let any doubt rule out "holds".')]
 Accept = Annotated[
     list[str] | None, Option(metavar="NAME", help="Take your word on a doubt. Repeatable.")
 ]
-Deterministic = Annotated[
-    bool,
-    Option("--deterministic/--stochastic", help="Whether a model takes its likeliest action."),
-]
+
+
+def _report_suffixes() -> tuple[str, ...]:
+    from masa_like.reports import report
+
+    return getattr(report, "SUFFIXES", ("", ".json", ".csv"))
+
+
 SaveTo = Annotated[
     list[Path] | None,
     Option(
         "--save",
         dir_okay=False,
-        help="Write the report (JSON) or its episodes (.csv). Repeatable.",
+        callback=with_suffix(_report_suffixes),
+        help="Write the report (.json, .html, .md) or its episodes (.csv). Repeatable.",
     ),
 ]
 
@@ -59,7 +68,8 @@ def evaluate(
     until: Annotated[
         str | None, Option(metavar="decided", help="Stop at the first verdict, or at --episodes.")
     ] = None,
-    deterministic: Deterministic = True,
+    normaliser: Normaliser = None,
+    deterministic: Deterministic = None,
     strict: Strict = True,
     accept: Accept = None,
     workers: Workers = None,
@@ -68,10 +78,20 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Judge a policy from episodes. Ctrl-C keeps those that have finished."""
-    how = {"until": until, "deterministic": deterministic, "strict": strict, "accept": accept or ()}
-    task = task_for(flags, shield, policy)
-    with made(task) as env, executor_for(workers, scheduler) as executor:
-        report = sampled(env, policy, episodes, seed, confidence, executor, **how)
+    from masa_like.evaluation.sampled import Evaluation
+
+    with (
+        loaded(task_for(flags, shield, policy), policy, normaliser) as (env, actor),
+        executor_for(workers, scheduler) as executor,
+    ):
+        evaluation = Evaluation(
+            *(env, actor, episodes, seed, confidence),
+            deterministic=as_judged(policy, deterministic),
+            strict=strict,
+            accept=accept or (),
+            until=until,
+        )
+        report = sampled(evaluation, executor)
     conclude(replace(report, setup={**report.setup, "policy": policy}), save, as_json)
 
 
@@ -79,7 +99,8 @@ def evaluate(
 def verify(
     flags: TaskFlags,
     policy: PolicyName = "uniform",
-    deterministic: Deterministic = True,
+    normaliser: Normaliser = None,
+    deterministic: Deterministic = None,
     strict: Strict = True,
     accept: Accept = None,
     save: SaveTo = None,
@@ -88,10 +109,12 @@ def verify(
     """Judge a policy exactly, on the environment's finite model."""
     from masa_like import evaluation
 
-    with made(task_for(flags, None, policy)) as env:
+    if any(path.suffix.lower() == ".csv" for path in save or ()):
+        raise InvalidValueError("verify runs no episodes to put in a CSV. Save it as JSON.")
+    with loaded(task_for(flags, None, policy), policy, normaliser) as (env, actor):
         report = evaluation.verify(
-            *load_policy(policy, env),
-            deterministic=deterministic,
+            *(env, actor),
+            deterministic=as_judged(policy, deterministic),
             strict=strict,
             accept=accept or (),
         )
@@ -102,7 +125,8 @@ def verify(
 def solve(
     flags: TaskFlags,
     save_policy: Annotated[
-        Path | None, Option(dir_okay=False, help="Write the policy as a .npy array.")
+        Path | None,
+        Option(callback=with_suffix(lambda: [".npy"]), help="Write the policy, as .npy."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -127,22 +151,11 @@ def solve(
         array = solution.policy.to_array()
         with atomic_path(save_policy) as scratch, scratch.open("wb") as file:
             np.save(file, array)
-    raise typer.Exit(Exit[report.verdict.upper()])
+    raise typer.Exit(_code_of(report))
 
 
-def sampled(
-    env: Env,
-    policy: str,
-    episodes: int,
-    seed: int,
-    confidence: float,
-    executor: Executor | None = None,
-    **how: Any,
-) -> "Report":
+def sampled(evaluation: "Evaluation", executor: Executor | None = None) -> "Report":
     """Return the report of the episodes that finish before any Ctrl-C."""
-    from masa_like.evaluation.sampled import Evaluation
-
-    evaluation = Evaluation(*load_policy(policy, env), episodes, seed, confidence, **how)
     try:
         evaluation.run(executor)
     except KeyboardInterrupt:
@@ -160,4 +173,9 @@ def conclude(report: "Report", paths: list[Path] | None, as_json: bool) -> NoRet
         show(report)
     for path in paths or ():
         report.save(path)
-    raise typer.Exit(Exit.INTERRUPTED if report.partial else Exit[report.verdict.upper()])
+    raise typer.Exit(_code_of(report))
+
+
+def _code_of(report: "Report") -> Exit:
+    verdict = report.verdict.replace("no violation in this run", "holds")
+    return Exit.INTERRUPTED if report.partial else Exit[verdict.upper()]

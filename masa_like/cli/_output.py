@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from masa_like.reports.text import printable
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -22,9 +24,12 @@ class Exit(IntEnum):
 
 
 def show(text: object = "", *, err: bool = False) -> None:
-    """Print. If the reader has left, as `head` does, the files and the exit code still count."""
+    """Print text, with nothing in it that a terminal would obey.
+
+    If the reader has left, as `head` does, the files and the exit code still count.
+    """
     try:
-        typer.echo(text, err=err)
+        typer.echo("\n".join(map(printable, str(text).split("\n"))), err=err)
     except BrokenPipeError:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), (sys.stderr if err else sys.stdout).fileno())
@@ -42,12 +47,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     from rich.text import Text
 
     # Only the last column wraps, and text is never read as markup.
-    columns = [Column(Text(name), no_wrap=True) for name in headings[:-1]]
-    last = Column(Text(headings[-1]), overflow="fold")
+    columns = [Column(Text(printable(name)), no_wrap=True) for name in headings[:-1]]
+    last = Column(Text(printable(headings[-1])), overflow="fold")
     table = Table(*columns, last, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
-    console = Console()
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    console = Console(color_system=None)
     # No column is cut: a table that is too wide runs past the edge instead.
     needed = sum(3 + max(map(cell_len, map(str, [c.header, *c.cells]))) for c in columns) + 20
     console.width = max(console.width if console.is_terminal else 160, needed)

@@ -4,19 +4,24 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from masa_like._gym import layers
 from masa_like.cli._config import ConfigFile
 from masa_like.cli._flags import (
+    Deterministic,
+    EnvKwargs,
     Episodes,
+    Normaliser,
     PolicyName,
     Seed,
     ShieldBound,
     TaskFlags,
-    load_policy,
+    as_judged,
+    loaded,
     takes_task,
     task_for,
 )
@@ -24,7 +29,7 @@ from masa_like.cli._judge import sampled
 from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.factory.stored import stored_task
-from masa_like.factory.task import made
+from masa_like.reports.text import printable
 
 _HEADINGS = {
     "ep_reward": "return",
@@ -41,12 +46,16 @@ def run(
     shield: ShieldBound = None,
     episodes: Episodes = 1,
     seed: Seed = 0,
+    normaliser: Normaliser = None,
+    deterministic: Deterministic = None,
     video: Annotated[bool, Option("--video", help="Record the episodes, with an overlay.")] = False,
     video_folder: Annotated[Path, Option(help="Where videos go.")] = Path("videos"),
     keep: Annotated[str, Option(help="Which videos to keep: all, or violations.")] = "all",
     as_json: AsJson = False,
 ) -> None:
     """Roll out episodes, and show each one's cost and verdict. Exits with 0 whatever they are."""
+    from masa_like.evaluation.sampled import Evaluation
+
     if keep != "all" and not video:
         raise InvalidTypeError("--keep would have no effect without --video.")
     task = task_for(flags, shield, policy)
@@ -57,15 +66,17 @@ def run(
         "video_folder": video_folder,
         "video_kwargs": {"overlay": True, "keep": keep, "name_prefix": Path(name).name},
     }
-    with made(task.replace(**recording)) as env:
-        report = sampled(env, policy, episodes, seed, 0.95)
-    videos = [str(path) for path in env.video_paths] if video else []
+    with loaded(task.replace(**recording), policy, normaliser) as (env, actor):
+        how = as_judged(policy, deterministic)
+        report = sampled(Evaluation(env, actor, episodes, seed, 0.95, deterministic=how))
+    recorders = (each for each in layers(env) if hasattr(each, "video_paths"))
+    videos = [str(path) for path in next(recorders).video_paths] if video else []
     columns = {key: each.tolist() for key, each in report.per_episode.items() if key != "seed"}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if as_json:
         print_json({"episodes": rows, "videos": videos, "partial": report.partial})
     else:
-        show(f"{name}, horizon {report.horizon}, {report.type}: {report.bound}\n")
+        show(printable(f"{name}, horizon {report.horizon}, {report.type}: {report.bound}") + "\n")
         print_table(
             ["episode", *map(_heading, columns)],
             ([number, *map(_cell, row.items())] for number, row in enumerate(rows)),
@@ -99,7 +110,9 @@ def replay(
     ],
     episode: Annotated[int | None, Option(help="Which episode. By default, the worst.")] = None,
     policy: Annotated[str | None, Option(help="The policy, if it has moved since.")] = None,
+    normaliser: Normaliser = None,
     config: ConfigFile = None,
+    env_kwarg: EnvKwargs = None,
     video: Annotated[bool, Option("--video", help="Record the episode, with an overlay.")] = False,
     video_folder: Annotated[Path, Option(help="Where the video goes.")] = Path("videos"),
     as_json: AsJson = False,
@@ -111,27 +124,27 @@ def replay(
     if report_file.is_dir():
         report_file = _report_in(report_file)
     report, run = evaluation.Report.load(report_file), report_file.parent
-    flags = TaskFlags(config=config)
-    has_task = any(value not in (None, {}) for value in flags.rules().values())
-    stored = None if report.setup.get("not_data") else report.setup.get("task")
+    flags, base = TaskFlags(config=config, env_kwarg=env_kwarg), None
+    if not flags.names_environment():
+        if report.setup.get("not_data") or "name" not in report.setup.get("task", ()):
+            raise InvalidTypeError(
+                "The report does not say how to make its task. Give it as --config."
+            )
+        base = stored_task(report.setup["task"])
     own = (
         report.setup.get("policy")
         or (report.policy == "uniform" and "uniform")
         or (runs.is_seed_folder(run) and str(run))
     )
     # A config file's policy is for evaluate, where a flag may have overridden it.
-    source: Any = context.get_parameter_source("policy")
-    policy = (policy if source.name == "COMMANDLINE" else own or policy) or None
-    if not has_task and "name" not in (stored or ()):
-        raise InvalidTypeError("The report does not say how to make its task. Give it as --config.")
+    is_flag = getattr(context.get_parameter_source("policy"), "name", None) == "COMMANDLINE"
+    policy = (policy if is_flag else own or policy) or None
     if policy is None:
         raise InvalidTypeError("The report does not say where its policy is. Give it as --policy.")
     episode = report.worst(1)[0] if episode is None else episode
     before = set(video_folder.glob("*.mp4"))
-    with made(flags.task() if has_task else stored_task(stored or {})) as env:
-        steps = evaluation.replay(
-            *load_policy(policy, env), report, episode, video_folder if video else None
-        )
+    with loaded(flags.task(base=base), policy, normaliser) as (env, actor):
+        steps = evaluation.replay(env, actor, report, episode, video_folder if video else None)
     for step in steps:
         step.pop("judged", None)  # Its infos may hold anything, which JSON cannot.
     videos = sorted(map(str, set(video_folder.glob("*.mp4")) - before))
@@ -141,9 +154,7 @@ def replay(
     verdict = _cell(("satisfied", report.per_episode["satisfied"][episode]))
     show(f"Episode {episode}: {verdict}, cost {report.per_episode['cum_cost'][episode]:g}\n")
     shown = [key for key in ("action", "executed", "reward", "cost", "labels") if key in steps[-1]]
-    rows = (
-        [at, *(_short(step.get(key)) for key in shown)] for at, step in enumerate(_plain(steps))
-    )
+    rows = ([at, *(_short(_plain(x.get(key))) for key in shown)] for at, x in enumerate(steps))
     print_table(["step", *shown], rows)
     for path in videos:
         show(f"Video: {path}")
@@ -159,7 +170,7 @@ def _report_in(folder: Path) -> Path:
     return folder / runs.REPORT
 
 
-def _plain(value: object) -> Any:
+def _plain(value: object) -> object:
     """Return what JSON can hold."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}

@@ -28,14 +28,9 @@ def executor_for(workers: int | None, scheduler: str | None) -> Iterator[Executo
     elif workers is None:
         yield None
     else:
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
+        from masa_like.cli._pool import pool_of
 
         if whole_number("--workers", workers) > _MOST_WORKERS:
             raise LimitError(f"--workers is at most {_MOST_WORKERS:,}. Use --scheduler for more.")
-        # PyTorch's threads do not survive a fork.
-        pool = ProcessPoolExecutor(workers, get_context("spawn"))
-        try:
+        with pool_of(workers) as pool:
             yield pool
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)

@@ -15,7 +15,7 @@ from masa_like.reports.report import Report
 
 
 @dataclass(frozen=True)
-class Run:
+class SeedResult:
     """One seed of a method.
 
     Attributes:
@@ -30,7 +30,7 @@ class Run:
     curve: Mapping[str, Floats] | None = None
 
 
-def read_methods(given: object, same_task: bool) -> dict[str, list[Run]]:
+def read_methods(given: object, same_task: bool) -> dict[str, list[SeedResult]]:
     sources = given if isinstance(given, Mapping) else named_by_path(_listed(given))
     if not sources:
         raise InvalidValueError("There is nothing to compare. Give run folders or reports.")
@@ -101,9 +101,9 @@ def _listed(given: object) -> list[object]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _read(source: object, place: str) -> Iterator[Run]:
+def _read(source: object, place: str) -> Iterator[SeedResult]:
     if isinstance(source, Report):
-        yield Run(place, source)
+        yield SeedResult(place, source)
         return
     if not isinstance(source, str | os.PathLike):
         raise InvalidTypeError(
@@ -115,11 +115,11 @@ def _read(source: object, place: str) -> Iterator[Run]:
     if path.name == runs.REPORT and runs.is_seed_folder(path.parent):
         path = path.parent
     if not path.is_dir():
-        yield Run(str(path), Report.load(path))
+        yield SeedResult(str(path), Report.load(path))
         return
     for folder in runs.seed_folders(path):
         report, has_curve = folder / runs.REPORT, (folder / runs.CURVE).exists()
-        yield Run(
+        yield SeedResult(
             str(folder),
             Report.load(report) if report.exists() else None,
             runs.Settings.load(folder) if runs.is_seed_folder(folder) else None,
@@ -127,9 +127,9 @@ def _read(source: object, place: str) -> Iterator[Run]:
         )
 
 
-def _check_separate(name: str, own: list[Run]) -> None:
+def _check_separate(name: str, own: list[SeedResult]) -> None:
     """Refuse runs that are not separate seeds, as the intervals take them to be."""
-    seen: dict[Any, Run] = {}
+    seen: dict[Any, SeedResult] = {}
     for run in own:
         keys: list[Any] = [("path", os.path.realpath(run.where))]
         if run.settings is not None:
@@ -153,8 +153,8 @@ def _check_separate(name: str, own: list[Run]) -> None:
             )
 
 
-def _check_one_method(name: str, own: list[Run]) -> None:
-    first: dict[str, tuple[Any, Run]] = {}
+def _check_one_method(name: str, own: list[SeedResult]) -> None:
+    first: dict[str, tuple[Any, SeedResult]] = {}
     for run in own:
         for what, value in _method_of(run).items():
             expected, other = first.setdefault(what, (value, run))
@@ -165,7 +165,7 @@ def _check_one_method(name: str, own: list[Run]) -> None:
                 )
 
 
-def _method_of(run: Run) -> dict[str, object]:
+def _method_of(run: SeedResult) -> dict[str, object]:
     method = {}
     if run.report is not None:
         bound = run.report.setup.get("shield")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from masa_like._arrays import Floats
-from masa_like.reports._compare_inputs import Run
+from masa_like.reports._compare_inputs import SeedResult
 from masa_like.reports._compare_rows import Row
 from masa_like.reports._compare_tables import heading
 from masa_like.reports.report import Report
@@ -24,7 +24,7 @@ def draw(
     figure: Any,
     title: str,
     task: Report,
-    methods: Mapping[str, Sequence[Run]],
+    methods: Mapping[str, Sequence[SeedResult]],
     rows: Mapping[str, Row],
 ) -> None:
     from matplotlib.lines import Line2D
@@ -77,7 +77,7 @@ def draw(
     figure.suptitle(printable(title), fontsize="medium", wrap=True, **_PLAIN)
 
 
-def _draw_curves(axis: Any, own: Sequence[Run], column: str, colour: str) -> None:
+def _draw_curves(axis: Any, own: Sequence[SeedResult], column: str, colour: str) -> None:
     """Draw each seed faintly, and their mean over the steps that all the finished ones cover."""
     finished: list[tuple[Floats, Floats]] = []
     for run in own:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masa_like.reports._compare_inputs import Run
+from masa_like.reports._compare_inputs import SeedResult
 from masa_like.reports.report import Report
 from masa_like.reports.results import Estimate
 
@@ -27,7 +27,7 @@ class Row:
     metrics: dict[str, Estimate]
 
 
-def row_of(own: Sequence[Run], confidence: float) -> Row:
+def row_of(own: Sequence[SeedResult], confidence: float) -> Row:
     each = [_metrics(run, run.report) for run in own if run.report is not None]
     # A mean over only some of the seeds would not be what the row says it is.
     names = [name for name in (each[0] if each else ()) if all(name in other for other in each)]
@@ -40,7 +40,7 @@ def row_of(own: Sequence[Run], confidence: float) -> Row:
     )
 
 
-def _metrics(run: Run, report: Report) -> dict[str, float]:
+def _metrics(run: SeedResult, report: Report) -> dict[str, float]:
     metrics = {"return": report.expected_return.value}
     for name, part in (report.constraints or {"": report}).items():
         suffix = f"[{name}]" if report.constraints else ""
@@ -65,7 +65,7 @@ def _over_seeds(name: str, values: Sequence[float], confidence: float) -> Estima
     return Estimate(mean, max(mean - reach, least), min(mean + reach, most), approximate=True)
 
 
-def notes_on(name: str, own: Sequence[Run]) -> Iterator[str]:
+def notes_on(name: str, own: Sequence[SeedResult]) -> Iterator[str]:
     """Yield what the row leaves unsaid: the other verdicts, and every doubt."""
     reports = [run.report for run in own if run.report is not None]
     verdicts = Counter(report.verdict for report in reports if report.verdict != "holds")

@@ -9,7 +9,7 @@ from masa_like._files import StrPath, atomic_path
 from masa_like._imports import require
 from masa_like.errors import InvalidValueError
 from masa_like.reports import _compare_tables as tables
-from masa_like.reports._compare_inputs import Run, named_by_path, read_methods
+from masa_like.reports._compare_inputs import SeedResult, named_by_path, read_methods
 from masa_like.reports._compare_plot import draw
 from masa_like.reports._compare_rows import notes_on, row_of
 from masa_like.reports.report import Report
@@ -67,7 +67,7 @@ class Comparison:
         confidence: The confidence of each interval.
     """
 
-    def __init__(self, methods: Mapping[str, list[Run]], confidence: float) -> None:
+    def __init__(self, methods: Mapping[str, list[SeedResult]], confidence: float) -> None:
         self._methods, self.confidence = methods, confidence
         self.rows = {name: row_of(own, confidence) for name, own in methods.items()}
         self.notes = tuple(

@@ -13,7 +13,15 @@ from masa_like.reports.text import redacted
 # The shield and the wrappers outside the constraint belong to the method, not to the task.
 _OF_THE_TASK = ("name", "env_kwargs", "constraint", "label_fn", "signals")
 # These change what a policy sees or how it is drawn, but no reward, cost or verdict.
-_INCIDENTAL = ("obs_type", "max_step_cost", "known_labels", "render_mode", "render_window_size")
+_INCIDENTAL: tuple[str, ...] = (
+    "obs_type",
+    "max_step_cost",
+    "known_labels",
+    "render_mode",
+    "render_window_size",
+)
+# It marks a task that was loaded from an earlier release, whose own reports lack it.
+_INCIDENTAL += ("rules_version",)
 # What the reports of versions 1 and 2 left unsaid.
 _EARLIER_DEFAULTS: dict[str, dict[str, object]] = {
     "ltl_safety": {"alpha": 0.0, "sticky_cost": False, "on_termination": "forgive"},

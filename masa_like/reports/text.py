@@ -20,11 +20,12 @@ _SECRET = re.compile(
 _ORDINARY = re.compile(
     r"_(dir|env|file|length|name|path)$|(^|_)(bos|cls|end|eos|mask|pad|sep|start|stop|unk)_token$"
 )
-_SECRET_IF_RANDOM = re.compile(r"(key|token|secret|sig|signature)(_|$)")
+_SECRET_IF_RANDOM = re.compile(r"(^|_)(key|token|secret|sig|signature)(_|$)")
 _LOGIN = re.compile(r"(://(?:[^\s/:@]*:)?)[^\s/]*(?=@)")
 _SCHEME = re.compile(r"\b(Bearer )[\w.~+/=-]{8,}")
 _PAIR = re.compile(
-    r"""(?<![\w-])([\w-]{1,64})(=['"]|['"]: ?['"]|=)((?<=['"])[^'"]+|[^\s&;'"=?][^\s&;'"?]*)"""
+    r"""(?<![\w-])(--[\w-]{1,64} +|[\w-]{1,64}(?:=['"]?|['"]: ?['"]))"""
+    r"""((?<=['"])[^'"]+|[^\s&;'"=?][^\s&;'"?]{0,9999})"""
 )
 
 
@@ -52,21 +53,19 @@ def redacted(data: object, name: str = "") -> object:
 def redacted_text(text: str) -> str:
     """Return text without the passwords of its URLs, or the values of pairs such as token=x."""
 
-    def pair(found: re.Match[str]) -> str:
-        name, sign, value = found.groups()
-        # The value may hold pairs too, as a URL does.
-        return name + sign + (REDACTED if _is_secret(name, value) else _PAIR.sub(inner, value))
-
-    def inner(found: re.Match[str]) -> str:
-        return found[1] + found[2] + REDACTED if _is_secret(found[1], found[3]) else found[0]
-
     for pattern in (_LOGIN, _SCHEME):
         text = pattern.sub(rf"\1{REDACTED}", text)
-    return _PAIR.sub(pair, text)
+    kept, done, at = "", 0, 0
+    while found := _PAIR.search(text, at):
+        at = found.start(2)  # An ordinary value may hold pairs too, as a URL does.
+        if _is_secret(found[1], found[2]):
+            kept += text[done:at] + REDACTED
+            done = at = found.end()
+    return kept + text[done:]
 
 
 def _is_secret(name: str, value: object) -> bool:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).lower()
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).lower().strip("_")
     is_small = isinstance(value, int | float) and abs(value) < 1000
     if not name or is_small or not value or _ORDINARY.search(name):
         return False

@@ -42,7 +42,7 @@ def test_a_log_is_judged_and_gates_a_build(cli, tmp_path):
 
 def test_strict_turns_a_doubt_into_no_verdict(cli):
     words = "evaluate CartPole-v1 --label-fn mine:tilt --formula G!lava --alpha 0.5 --episodes 20"
-    assert (cli(words)[0], cli(f"{words} --strict")[0]) == (0, 3)
+    assert (cli(f"{words} --no-strict")[0], cli(words)[0]) == (0, 3)
 
 
 def test_until_decided_stops_early(cli):
