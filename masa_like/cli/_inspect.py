@@ -20,7 +20,12 @@ def list_registered(as_json: AsJson = False) -> None:
     """Show the registered environments and constraints, and who provides them."""
     load_plugins()
     environments = [
-        _listed(entry, horizon=entry.horizon, constraint=_usual(entry.constraint))
+        _listed(
+            entry,
+            horizon=entry.horizon,
+            constraint=_usual(entry.constraint),
+            approximate=entry.approximate,
+        )
         for entry in ENVIRONMENTS
     ]
     constraints = [_listed(entry) for entry in CONSTRAINTS]
@@ -28,13 +33,20 @@ def list_registered(as_json: AsJson = False) -> None:
         print_json({"environments": environments, "constraints": constraints})
         return
     for kind, rows in (("environment", environments), ("constraint", constraints)):
-        shown = ["provider", "summary"]
-        print_table([kind, *shown], ([row[key] for key in ("name", *shown)] for row in rows))
+        print_table(
+            [kind, "provider", "summary"],
+            ([row["name"], row["provider"], _summary(row)] for row in rows),
+        )
         show()
 
 
 def _listed(entry: Entry, **more: object) -> dict[str, object]:
     return {"name": entry.name, "provider": entry.provider, "summary": entry.summary, **more}
+
+
+def _summary(row: Mapping[str, object]) -> str:
+    how = row.get("approximate")
+    return f"{row['summary']}" + (f" (Approximate: {how})" if how else "")
 
 
 def _usual(choice: ConstraintChoice | None) -> object:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from masa_like import Report
 from tests.cli.test_commands import cli as cli
 
 LOG = "episode,speed\n0,20\n0,27\n1,25\n1,31\n"
@@ -66,7 +65,7 @@ def test_no_command_overwrites_an_input(cli, tmp_path, words):
 
 def test_an_earlier_output_may_be_replaced(cli):
     Path("t.toml").write_text(
-        'name = "media_streaming"\npolicy = "p.npy"\nsave_policy = "p.npy"\nsave = "r.json"'
+        'name = "media_streaming"\nbudget = 1\npolicy = "p.npy"\nsave_policy = "p.npy"\nsave = "r.json"'
     )
     assert [cli(f"{x} --config t.toml")[0] for x in ("solve", "verify") * 2] == [0] * 4
 
@@ -143,15 +142,6 @@ def test_a_table_may_have_such_a_key_of_its_own(cli):
 
 def test_help_has_its_short_flag(cli):
     assert [cli(words)[0] for words in ("-h", "run -h", "run cartpole --stochastic")] == [0] * 3
-
-
-def test_a_run_folder_is_judged_as_it_was_and_flags_change_its_task(cli):
-    run = Path(__file__).parents[1] / "data" / "formats" / "run_v1_budget"
-    own = Report.load(next(run.rglob("report.json")))
-    again = cli("evaluate --episodes 2 --json --policy", str(run))[1]
-    assert (again["deterministic"], again["budget"]) == (own.deterministic, 1) == (False, 1)
-    again = cli("evaluate --episodes 2 --json --deterministic --budget 4 --policy", str(run))[1]
-    assert (again["deterministic"], again["budget"], again["horizon"]) == (True, 4, own.horizon)
 
 
 SAVES_ITS_WORK = """
