@@ -2,14 +2,29 @@
 
 import sys
 from collections import deque
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
 import numpy as np
 
+_UNCHANGING = frozenset({bool, int, float, str, frozenset, np.float32, np.float64, np.bool_})
+
+
+def kept(info: Mapping[str, object]) -> dict[str, Any]:
+    """Copy an `info`, so that later steps cannot change it through a simulator's views."""
+    copied = dict(info)
+    if copied:
+        for key, value in info.items():
+            if type(value) not in _UNCHANGING:
+                copied[key] = snapshot(value)
+    return copied
+
 
 def snapshot(value: Any) -> Any:
     """Copy containers, arrays and tensors, and share the rest. `deepcopy` fails on handles."""
+    if type(value) is np.ndarray:
+        return value.copy("K")
     if isinstance(value, dict):
         copied = copy(value)  # Keeps the type, such as Counter.
         dict.update(copied, {key: snapshot(item) for key, item in value.items()})

@@ -27,11 +27,22 @@ def discounted_risk(machine: Machine, gamma: float) -> Values:
 def nearness(machine: Machine) -> Values:
     """Return 1 / (1 + the fewest steps to a violation), or 0 where none can be reached."""
     look_ahead = _LookAhead(machine, np.minimum)
-    steps = np.where(look_ahead.violated, 0.0, np.inf)
+    return np.asarray(1.0 / (1.0 + _fewest_steps(look_ahead, look_ahead.violated)))
+
+
+def goal_distances(machine: Machine, accepting: NDArray[np.bool_]) -> Values:
+    """Return the fewest steps plus labels that lead to an accepting state, or infinity."""
+    # Labels count too, or "a, then b" would be one step from its end both before and after a.
+    look_ahead = _LookAhead(machine, lambda absent, present: np.minimum(absent, present + 1.0))
+    return _fewest_steps(look_ahead, accepting)
+
+
+def _fewest_steps(look_ahead: "_LookAhead", targets: NDArray[np.bool_]) -> Values:
+    steps = np.where(targets, 0.0, np.inf)
     while True:
         before, steps = steps, np.minimum(steps, 1.0 + look_ahead(steps))
         if np.array_equal(before, steps):
-            return np.asarray(1.0 / (1.0 + steps))
+            return steps
 
 
 class _LookAhead:

@@ -188,6 +188,8 @@ def with_options(
     by_name: dict[str, dict[str, object]] = {name: {} for name in chosen}
     for key, value in changes.items():
         having = [name for name, part in chosen.items() if not chosen.named or _has(part, key)]
+        # A cmdp may take alpha too, but one that was given none is not meant.
+        having = [name for name in having if key in _given(chosen[name])] or having
         if len(having) != 1:
             raise InvalidTypeError(
                 f"{key} is an option of {' and '.join(map(repr, having)) or 'no constraint'}. "
@@ -208,12 +210,15 @@ def with_defaults(constraints: ConstraintSet, **defaults: object) -> ConstraintS
     """Give these options to each constraint that takes them, and was not given them."""
 
     def completed(part: Constraint) -> Constraint:
-        given = {} if part._origin is None else part._origin.options
         return _remade(
-            part, {k: v for k, v in defaults.items() if _has(part, k) and k not in given}
+            part, {k: v for k, v in defaults.items() if _has(part, k) and k not in _given(part)}
         )
 
     return constraints.changed(completed)
+
+
+def _given(part: Constraint) -> Mapping[str, object]:
+    return {} if part._origin is None else part._origin.options
 
 
 def _has(part: Constraint, option: str) -> bool:
