@@ -5,18 +5,24 @@ Nothing here knows what a constraint means: every number comes from the monitor'
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
+from functools import partial
+from types import NoneType
 from typing import Any, Self
 
 import numpy as np
 
-from masa_like._arrays import EVERY, Copies, Flags, Floats, Indices, object_array
-from masa_like.constraints import Monitor
-from masa_like.constraints.monitor import NO_INFO, Accumulator, Automaton
+from masa_like._arrays import EVERY, Batch, Copies, Flags, Floats, Indices, object_array, row
+from masa_like.constraints import Constraint, Monitor
+from masa_like.constraints.accumulators import TotalReportedCost
+from masa_like.constraints.cost_when import CostWhen
+from masa_like.constraints.monitor import NO_INFO, Accumulator, Automaton, verdict_of
+from masa_like.constraints.named import JointMonitor
 from masa_like.constraints.table import MonitorTable
+from masa_like.core.dynamics import BatchDynamics
 from masa_like.errors import LimitError, NoModelError
-from masa_like.labels import Labels, as_cost
+from masa_like.labels import LabelCost, Labels, as_cost
 
 # Of a plugin's monitor, whose memories may be endless. An automaton's are known to be finite.
 _MOST_MOVES = 50_000
@@ -34,9 +40,12 @@ class BatchedMonitor(ABC):
         self.costs = np.zeros(num_envs)
         self.totals = np.zeros(num_envs)
 
-    def see(self, copies: Copies, letters: Indices, first: bool) -> Floats:
-        """Consume one letter in each copy, which with `first` is its reset's. Return the costs."""
-        self.costs[copies] = costs = self._advance(copies, letters, first)
+    def see(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
+        """Consume one letter in each copy, which with `first` is its reset's. Return the costs.
+
+        `infos` are the environment's own, or None if no monitor reads them.
+        """
+        self.costs[copies] = costs = self._advance(copies, letters, infos, first)
         if first:
             self.totals[copies] = costs
         else:
@@ -54,7 +63,7 @@ class BatchedMonitor(ABC):
         """Give every copy this memory of the monitor's."""
 
     @abstractmethod
-    def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats: ...
+    def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats: ...
 
     @abstractmethod
     def memory(self, copies: Copies = EVERY) -> Any:
@@ -67,22 +76,39 @@ class BatchedMonitor(ABC):
     def metrics(self, copies: Copies = EVERY) -> dict[str, Floats]: ...
 
 
-def batched_monitor(
-    monitor: Monitor[Any], letters: Sequence[Labels], horizon: int, num_envs: int
-) -> BatchedMonitor:
-    """Raises NoModelError if the monitor reads `info`, or has too many memories for a table."""
+def is_data(part: Constraint) -> bool:
+    """Return whether only data and our own code decide its costs, so no table can go stale."""
+    from masa_like.logic import DFACostFn
+
+    is_ours = type(part.monitor).__module__.startswith("masa_like.")
+    return is_ours and type(part.cost_fn) in (NoneType, LabelCost, CostWhen, DFACostFn)
+
+
+def batched_monitor(part: Constraint, dynamics: BatchDynamics, horizon: int) -> BatchedMonitor:
+    """Raises NoModelError if a finite model's monitor has too many memories for a table."""
+    monitor, letters, num_envs = part.monitor, dynamics.letters, dynamics.num_envs
+    live = not (dynamics.unwrapped.is_table or is_data(part))
     if isinstance(monitor, Accumulator):
-        return _Accumulated(monitor, letters, num_envs)
+        return _Accumulated(monitor, letters, num_envs, live)
+    if live or not getattr(monitor, "has_table", True):
+        return _OneByOne(monitor, letters, num_envs)
     return _Tabulated(monitor, letters, horizon, num_envs)
 
 
 class _Accumulated(BatchedMonitor):
-    """An accumulator, whose memory is a number or a tuple of numbers."""
+    """An accumulator, whose memory is a number or a tuple of numbers.
 
-    def __init__(self, monitor: Accumulator[Any], letters: Sequence[Labels], num_envs: int) -> None:
+    If `live`, it asks again at each step what the letters that occur cost.
+    """
+
+    def __init__(
+        self, monitor: Accumulator[Any], letters: Sequence[Labels], num_envs: int, live: bool
+    ) -> None:
         super().__init__(num_envs)
-        self._monitor = monitor
-        self._cost_of = np.array([as_cost(monitor.start(x, NO_INFO)[1]) for x in letters])
+        self._monitor, self._letters, self._live = monitor, letters, live
+        self._cost_of = np.zeros(len(letters))
+        if not (live or monitor.reads_info):
+            self._ask(range(len(letters)))
         initial = monitor.initial()
         self._is_tuple = isinstance(initial, tuple)
         self._columns = [np.full(num_envs, number) for number in self._numbers(initial)]
@@ -96,11 +122,20 @@ class _Accumulated(BatchedMonitor):
         for column, number in zip(self._columns, self._numbers(memory), strict=True):
             column[:] = number
 
+    def _ask(self, letters: Iterable[int]) -> None:
+        for at in letters:
+            self._cost_of[at] = as_cost(self._monitor.start(self._letters[at], NO_INFO)[1])
+
     def _numbers(self, memory: object) -> Any:
         return memory if self._is_tuple else (memory,)
 
-    def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats:
-        costs = self._cost_of.take(letters)
+    def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
+        if isinstance(self._monitor, TotalReportedCost):
+            costs = _reported(self._monitor, infos, len(letters), first)
+        else:
+            if self._live:
+                self._ask(np.bincount(letters).nonzero()[0].tolist())
+            costs = self._cost_of.take(letters)
         after = self._monitor.add(self._monitor.initial() if first else self.memory(copies), costs)
         for column, values in zip(self._columns, self._numbers(after), strict=True):
             column[copies] = values
@@ -117,6 +152,60 @@ class _Accumulated(BatchedMonitor):
     def metrics(self, copies: Copies = EVERY) -> dict[str, Floats]:
         figures = self._monitor.metrics(self.memory(copies))
         return {name: np.asarray(values, np.float64) for name, values in figures.items()}
+
+
+def _reported(monitor: TotalReportedCost, infos: Batch, count: int, first: bool) -> Floats:
+    costs = np.asarray(infos.get(monitor._key, np.zeros(count)), np.float64).reshape(count, -1)
+    for at in costs[:, 0].argmin(), costs[:, 0].argmax():  # It refuses what is no cost.
+        (monitor.start if first else partial(monitor.step, 0.0))(frozenset(), row(infos, at))
+    return costs[:, 0]
+
+
+class _OneByOne(BatchedMonitor):
+    """A monitor that is called for each copy, as no table can stand for it."""
+
+    def __init__(self, monitor: Monitor[Any], letters: Sequence[Labels], num_envs: int) -> None:
+        super().__init__(num_envs)
+        self._monitor, self._joint, self._letters = monitor, JointMonitor((monitor,)), letters
+        self._memories = object_array([monitor.initial()] * num_envs)
+
+    def fork(self, copies: Indices) -> Self:
+        forked = super().fork(copies)
+        forked._memories = self._memories[copies]
+        return forked
+
+    def load(self, memory: object) -> None:
+        self._memories.fill(memory)
+
+    def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
+        pairs = zip(self._memories[copies], letters.tolist(), strict=True)
+        moves = [
+            self._joint.step_each(
+                None if first else (memory,),
+                self._letters[letter],
+                NO_INFO if infos is None else row(infos, at),
+            )
+            for at, (memory, letter) in enumerate(pairs)
+        ]
+        self._memories[copies] = object_array([memories[0] for memories, _ in moves])
+        return np.array([costs[0] for _, costs in moves])
+
+    def memory(self, copies: Copies = EVERY) -> Any:
+        memories = self._memories[copies]
+        return memories.astype(np.int64) if isinstance(self._monitor, Automaton) else memories
+
+    def satisfied(self, copies: Copies = EVERY) -> Flags:
+        return np.array([verdict_of(self._monitor, each) for each in self._memories[copies]])
+
+    def metrics(self, copies: Copies = EVERY) -> dict[str, Floats]:
+        return _metrics_of(self._monitor, self._memories[copies])
+
+
+def _metrics_of(monitor: Monitor[Any], memories: Iterable[object]) -> dict[str, Floats]:
+    each = [monitor.metrics(memory) for memory in memories]
+    if any(own.keys() != each[0].keys() for own in each):
+        raise NoModelError(f"The names in {type(monitor).__name__}.metrics vary.")
+    return {key: np.array([float(own[key]) for own in each]) for key in each[0]}
 
 
 class _Tabulated(BatchedMonitor):
@@ -141,10 +230,7 @@ class _Tabulated(BatchedMonitor):
         memories = [table.memories[at][0] for at in numbers]
         self._memories = np.array(memories, np.int64) if numbered else object_array(memories)
         self._verdicts = table.verdicts(numbers)[:, 0]
-        each = [monitor.metrics(memory) for memory in memories]
-        if any(own.keys() != each[0].keys() for own in each):
-            raise NoModelError(f"The names in {type(monitor).__name__}.metrics vary.")
-        self._metrics = {key: np.array([float(own[key]) for own in each]) for key in each[0]}
+        self._metrics = _metrics_of(monitor, memories)
         self._at, self._table = np.zeros(num_envs, np.intp), table
 
     def fork(self, copies: Indices) -> Self:
@@ -155,7 +241,7 @@ class _Tabulated(BatchedMonitor):
     def load(self, memory: object) -> None:
         self._at[:] = self._table.number([memory])
 
-    def _advance(self, copies: Copies, letters: Indices, first: bool) -> Floats:
+    def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
         cells = letters if first else self._at[copies] * self._n_letters + letters
         self._at[copies] = self._next.take(cells)
         return self._cost_of.take(cells)

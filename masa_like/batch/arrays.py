@@ -98,7 +98,7 @@ class ArrayDynamics(BatchDynamics):
     def infos(self, copies: Copies) -> dict[str, Batch]:
         if type(self.env).state_info is ArrayEnv.state_info:
             return {}
-        return infos_of(self.env, rows(self.states, copies), self._size(copies))
+        return mapped(np.copy, infos_of(self.env, rows(self.states, copies), self._size(copies)))
 
     def _size(self, copies: Copies) -> int:
         return self._count if isinstance(copies, slice) else len(copies)

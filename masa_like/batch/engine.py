@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, rows
 from masa_like._gym import ResetOptions
-from masa_like.batch._monitors import batched_monitor
-from masa_like.batch.finite import FiniteDynamics
+from masa_like.batch._monitors import batched_monitor, is_data
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.actions import no_action
 from masa_like.core.dynamics import BatchDynamics
@@ -20,6 +19,8 @@ from masa_like.core.judge import Judge
 from masa_like.core.observation import AutomatonObservation
 from masa_like.core.records import Outcome
 from masa_like.core.shield_rule import ShieldRule
+
+__all__ = ["Engine", "is_data", "play_batch"]
 
 _OF_EACH_COPY = (
     *("running", "terminated", "letters", "lengths", "rewards", "returns", "costs", "totals"),
@@ -65,10 +66,8 @@ class Engine:
         self.rng, self.shield = rng, shield
         self.num_envs = num_envs = dynamics.num_envs
         self._automata = AutomatonObservation(dynamics.observation_space, constraints)
-        self.parts = [
-            batched_monitor(part.monitor, dynamics.letters, horizon, num_envs)
-            for part in constraints.parts
-        ]
+        self.parts = [batched_monitor(part, dynamics, horizon) for part in constraints.parts]
+        self._reads_info = constraints.monitor.reads_info
         self.letters_seen = np.zeros(len(dynamics.letters), np.bool_)
         self.running, self.terminated, self.intervened = np.zeros((3, num_envs), np.bool_)
         self.letters, self.lengths, self.interventions = np.zeros((3, num_envs), np.intp)
@@ -83,7 +82,7 @@ class Engine:
             self.costs, self.totals = np.zeros((2, num_envs))
         # To move a few idle copies in vain is quicker than to pick out the rest, and in a table it
         # is harmless. A user's code need not be defined past an episode's end.
-        self._moves_idle = shield is None and isinstance(dynamics.unwrapped, FiniteDynamics)
+        self._moves_idle = shield is None and dynamics.unwrapped.is_table
         if shield is not None:
             shield.engine = self  # type: ignore[attr-defined]
 
@@ -115,14 +114,15 @@ class Engine:
         """Begin an episode in the copies of `mask`, or in all."""
         copies = self._all if mask is None else mask.nonzero()[0]
         letters = self.dynamics.reset(copies, self.rng, options)
-        if self.shield is not None:
-            self.running[copies] = False  # Stays so if the shield refuses the start.
-            self.shield.start(copies, rows(self.dynamics.states, copies), chosen=bool(options))
-            self.proposed[copies] = self.executed[copies] = self._no_action
-            self.intervened[copies], self.interventions[copies] = False, 0
         self.rewards[copies] = self.returns[copies] = self.lengths[copies] = 0
         self._enter(copies, letters, first=True)
         self.running[copies], self.terminated[copies] = True, False
+        if self.shield is not None:
+            self.proposed[copies] = self.executed[copies] = self._no_action
+            self.intervened[copies], self.interventions[copies] = False, 0
+            self.running[copies] = False  # Stays so if the shield refuses the start.
+            self.shield.start(copies, rows(self.dynamics.states, copies), chosen=bool(options))
+            self.running[copies] = True
         self._note_letters(copies)
 
     def step(self, actions: ArrayLike) -> None:
@@ -193,7 +193,8 @@ class Engine:
 
     def _enter(self, copies: Copies, letters: Indices, first: bool) -> None:
         self.letters[copies] = letters
-        costs = [part.see(copies, letters, first) for part in self.parts]
+        infos = self.dynamics.infos(copies) if self._reads_info else None
+        costs = [part.see(copies, letters, infos, first) for part in self.parts]
         if len(costs) > 1:
             self.costs[copies] = joint = _rounded_once(costs)
             self.totals[copies] = joint if first else self.totals[copies] + joint

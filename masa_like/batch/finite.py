@@ -24,6 +24,8 @@ class FiniteDynamics(BatchDynamics):
         chosen_start: From the options of a reset to the state to start in.
     """
 
+    is_table = True
+
     def __init__(
         self, model: TabularMDP, num_envs: int, chosen_start: Callable[[dict[str, Any]], int]
     ) -> None:

@@ -1,11 +1,10 @@
 """An engine's arrays, laid out as Gymnasium's `SyncVectorEnv` lays out the stack's infos."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from masa_like._arrays import EVERY, Array, Copies, Flags, object_array
+from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, object_array
 from masa_like.batch._monitors import BatchedMonitor
 from masa_like.batch.engine import Engine
 from masa_like.core import infos
@@ -22,11 +21,11 @@ class Rows:
         self.count = np.count_nonzero(mask)
         self.copies: Copies = EVERY if self.count == len(mask) else mask.nonzero()[0]
 
-    def spread(self, values: Any) -> Array:
+    def spread(self, values: Array) -> Array:
         """Put values that align with `copies` among the filler, which is 0 or None."""
         if self.copies is EVERY:
             # Only a view can be of the engine's own arrays, which later steps overwrite.
-            return values if values.base is None else values.copy()  # type: ignore[no-any-return]
+            return values if values.base is None else values.copy()
         blank = np.empty if values.dtype == object else np.zeros
         array = blank((len(self.mask), *values.shape[1:]), values.dtype)
         array[self.copies] = values
@@ -39,10 +38,11 @@ class Rows:
             infos[key], infos[f"_{key}"] = value, self.mask.copy()
         return infos
 
-    def group(self, columns: Mapping[str, object]) -> InfoDict:
+    def group(self, columns: Mapping[str, Batch]) -> InfoDict:
         infos = {}
         for key, values in columns.items():
-            infos[key], infos[f"_{key}"] = self.spread(values), self.mask.copy()
+            full = self.group(values) if isinstance(values, dict) else self.spread(values)
+            infos[key], infos[f"_{key}"] = full, self.mask.copy()
         return infos
 
 
@@ -62,12 +62,17 @@ class InfoWriter:
         engine, rows = self._engine, Rows(mask)
         ended = self._nobody if engine.all_running() else Rows(mask & ~engine.running)
         copies, constraints = rows.copies, engine.constraints
-        columns = {
+        columns: dict[str, Batch] = {
             "labels": self._labels.take(engine.letters[copies]),
             "cost": engine.costs[copies],
         }
         if self._automaton is not None:
             columns["automaton_state"] = engine.parts[self._automaton].memory(copies)
+        elif len(constraints.automata) > 1:
+            names, shown = list(constraints), constraints.automata
+            columns["automaton_states"] = {
+                names[at]: engine.parts[at].memory(copies) for at in shown
+            }
         whole, parts = engine.outcomes(ended.copies) if ended.count else (None, [])
 
         def report(kind: str, source: Engine | BatchedMonitor, outcome: Outcome | None) -> InfoDict:
@@ -77,7 +82,7 @@ class InfoWriter:
                 group |= ended.masked(episode=ended.group(infos.episode_verdict(outcome)))
             return group
 
-        batch = rows.group(columns) | rows.masked(
+        batch = rows.group(engine.dynamics.infos(copies) | columns) | rows.masked(
             constraint=report(constraints.type, engine, whole)
         )
         if constraints.named:

@@ -26,6 +26,7 @@ class BatchDynamics(ABC):
         observation_space: The space of one copy's observation.
         action_space: The space of one copy's action.
         inner: The dynamics that these add labels to, if any.
+        is_table: Whether they are a finite model's, and run no code of the user's.
     """
 
     letters: Sequence[Labels]
@@ -33,6 +34,7 @@ class BatchDynamics(ABC):
     observation_space: Space
     action_space: Space
     inner: "BatchDynamics | None" = None
+    is_table = False
 
     @property
     def unwrapped(self) -> "BatchDynamics":

@@ -24,6 +24,7 @@ from masa_like.stack.scan import Stack
 # How many chunks an executor has at once. A run that may stop early wastes those past its end.
 _AHEAD, _AHEAD_IF_STOPPING = 1024, 64
 _LOOSE_SAMPLES = 256
+_BATCHED = {"auto": None, "batched": True, "sync": False}
 
 
 def evaluate(
@@ -34,10 +35,11 @@ def evaluate(
     seed: int = 0,
     confidence: float = 0.95,
     executor: Executor | None = None,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     strict: bool = True,
     accept: Iterable[str] = (),
     until: Literal["decided"] | None = None,
+    mode: str = "auto",
 ) -> Report:
     """Run episodes, and judge a policy by whole confidence intervals.
 
@@ -50,11 +52,15 @@ def evaluate(
         seed: Decides the sample, for any number of workers and for none.
         confidence: The confidence of each two-sided interval.
         executor: Where to run the episodes, such as a process pool or a Dask cluster's.
-        deterministic: Whether a model takes its likeliest action, or samples.
+        deterministic: Whether a model takes its likeliest action, or samples. By default it takes
+            the likeliest, unless it comes from a run folder that was judged otherwise.
         strict: Whether a doubt turns "holds" into "inconclusive".
         accept: The names of doubts on which your word is taken.
         until: "decided" stops at the first verdict, with intervals that allow for that.
             Under a budget, stopping at "holds" needs a known greatest cost.
+        mode: "batched" runs episodes side by side, as arrays, or says why it cannot. That takes
+            your word that `label_fn` and `cost_fn` never change their answers on a finite model.
+            "sync" runs them in turn. "auto" is "batched" where that needs no such word.
 
     Examples:
         >>> from masa_like import make_env
@@ -63,8 +69,18 @@ def evaluate(
         ('violated', True)
     """
     with made(env) as env:
-        how = {"deterministic": deterministic, "strict": strict, "accept": accept, "until": until}
-        evaluation = Evaluation(env, policy, episodes, seed, confidence, **how)  # type: ignore[arg-type]
+        evaluation = Evaluation(
+            env,
+            policy,
+            episodes,
+            seed,
+            confidence,
+            deterministic=deterministic,
+            strict=strict,
+            accept=accept,
+            until=until,
+            mode=mode,
+        )
         evaluation.run(executor)
         return evaluation.report()
 
@@ -80,10 +96,11 @@ class Evaluation:
         seed: int,
         confidence: float,
         *,
-        deterministic: bool = True,
+        deterministic: bool | None = None,
         strict: bool = True,
         accept: Iterable[str] = (),
         until: str | None = None,
+        mode: str = "auto",
     ) -> None:
         self._episodes = whole_number("episodes", scalar(episodes))
         self._seed = whole_number("seed", scalar(seed), least=0)
@@ -92,7 +109,11 @@ class Evaluation:
             raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
         self._scrutiny = Scrutiny.of(strict, accept)
         self._until = None if until is None else one_of("until", until, ["decided"])
-        self._runner = runner_for(env, policy, flag("deterministic", deterministic))
+        if deterministic is not None:
+            flag("deterministic", deterministic)
+        self._runner = runner_for(
+            env, policy, deterministic, _BATCHED[one_of("mode", mode, _BATCHED)]
+        )
         self._doubts: list[Doubt] = []
         self.samples: list[Sample] = []
 
@@ -163,11 +184,14 @@ class Evaluation:
 
 
 def runner_for(
-    env: Env, policy: PolicyLike, deterministic: bool, batched: bool | None = None
+    env: Env, policy: PolicyLike, deterministic: bool | None, batched: bool | None = None
 ) -> Runner:
     """Return the quickest way to run these episodes, unless `batched` says which."""
     if is_multiagent(env):
         from masa_like.evaluation.teams import team_runner
+
+        if batched:
+            raise NoModelError("Games are not batched. Leave mode out.")
 
         return team_runner(env, policy, deterministic)
     stack = Stack(env)
@@ -176,5 +200,6 @@ def runner_for(
         return BatchedEpisodes(stack, policy, actor)
     if batched is None:
         with suppress(NoModelError, LimitError):
+            stack.require_fixed()
             return BatchedEpisodes(stack, policy, actor)
     return SteppedEpisodes(stack, policy, actor)

@@ -25,6 +25,7 @@ from masa_like.plugins.choice import read_constraint
 from masa_like.plugins.entries import EnvEntry, resolve
 from masa_like.plugins.gym_ids import registry_name
 from masa_like.plugins.registry import ENVIRONMENTS
+from masa_like.reports.text import refuse_redacted
 from masa_like.stack.base import Effect, RecordedWrapper, effect_of
 from masa_like.stack.time_limit import TimeLimit, horizon_of
 
@@ -105,6 +106,7 @@ def make_base(entry: EnvEntry, env_kwargs: Mapping[str, object], several: bool |
 
     `several` says whether it must have several agents, or must not. None takes either.
     """
+    refuse_redacted(env_kwargs)
     if entry.multiagent:
         require_agents(entry, True, several)
         require("pettingzoo", "multiagent")

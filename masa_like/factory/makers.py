@@ -122,8 +122,8 @@ def make_vec_env(
         num_envs: The number of copies.
         mode: "sync" steps the copies in turn, "async" in a process each, and "batched" steps
             them all at once, as arrays. "auto" is "batched" where that changes nothing but the
-            random draws, and otherwise "sync". A batch tabulates your own `label_fn` and
-            `cost_fn` once; with `wrappers` and such a function, "auto" is "sync".
+            random draws, and otherwise "sync". On a finite model, a batch tabulates your own
+            `label_fn` and `cost_fn` once, so with such a function "auto" is "sync".
         autoreset_mode: A `gymnasium.vector.AutoresetMode`, or "next_step", "same_step" or
             "disabled".
         context: How "async" starts its processes: "fork", "spawn" or "forkserver". By default,

@@ -162,7 +162,7 @@ class Task(Parts):
                 f"The task's {key} holds {values[0]!r}, which is not data. Define it at the top "
                 'of a module, and give it as it is or as "module:name".'
             )
-        return description.data
+        return description.whole
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -215,7 +215,7 @@ class Task(Parts):
             return NotImplemented
         one, two = self.describe(), other.describe()
         held = [[id(x) for own in each.opaque.values() for x in own] for each in (one, two)]
-        return one.data == two.data and held[0] == held[1]
+        return one.whole == two.whole and held[0] == held[1]
 
     def __hash__(self) -> int:
         return hash((self.entry.name, self.horizon))

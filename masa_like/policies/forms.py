@@ -23,32 +23,31 @@ PolicyLike = str | Callable[..., Any] | Predictor | PlannedPolicy | Array | Sequ
 
 
 def read_policy(
-    policy: PolicyLike, stage: Stage, horizon: int | None, deterministic: bool = True
+    policy: PolicyLike, stage: Stage, horizon: int | None, deterministic: bool | None = None
 ) -> Policy:
     """Return the policy that acts in a stack."""
     policy = _loaded(policy)
     if isinstance(policy, PlannedPolicy):
-        flag("deterministic", deterministic)
         return Planned(policy, stage, horizon)
     return policy_for(policy, Spaces.of(stage), horizon, deterministic)
 
 
 def policy_for(
-    policy: PolicyLike, where: Spaces, horizon: int | None, deterministic: bool = True
+    policy: PolicyLike, where: Spaces, horizon: int | None, deterministic: bool | None = None
 ) -> Policy:
     """Return a policy that needs no stack, which is any but that of `solve`."""
-    flag("deterministic", deterministic)
     if isinstance(policy := _loaded(policy), str):
         one_of("policy", policy, ["uniform"])
         return Uniform(where)
     if isinstance(policy, np.ndarray | list | tuple):
         return ArrayPolicy(policy, where, horizon)
-    if isinstance(policy, Vectorized):
-        source, bound = _behind(policy.__wrapped__)
-        return (Network if is_network(source) else InBatches)(source, where, deterministic, bound)
     if (callable(policy) or hasattr(policy, "predict")) and not inspect.isclass(policy):
-        source, bound = _behind(policy)
-        return (Network if is_network(source) else Function)(source, where, deterministic, bound)
+        is_marked = isinstance(policy, Vectorized)
+        source, bound = _behind(policy.__wrapped__ if is_marked else policy)
+        if deterministic is None:  # A model from a run folder knows how it was judged.
+            deterministic = getattr(source, "judged_deterministically", True)
+        kind = Network if is_network(source) else InBatches if is_marked else Function
+        return kind(source, where, flag("deterministic", deterministic), bound)
     raise InvalidTypeError(
         "A policy is 'uniform', a function of the observation, an object with predict, an array, "
         f"or solve(env).policy; not {type(policy).__name__}."

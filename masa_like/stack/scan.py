@@ -5,7 +5,6 @@ from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property, partial
 from itertools import product, takewhile
-from types import NoneType
 from typing import Any, NoReturn
 
 import gymnasium as gym
@@ -15,9 +14,8 @@ from masa_like._arrays import rows
 from masa_like._checks import keywords
 from masa_like._gym import Env, get_wrapped, is_wrapped, layers
 from masa_like.batch.arrays import ArrayDynamics
-from masa_like.batch.engine import Engine
+from masa_like.batch.engine import Engine, is_data
 from masa_like.batch.finite import FiniteDynamics
-from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet, FiniteTask
 from masa_like.core import infos
@@ -29,7 +27,7 @@ from masa_like.core.shield_rule import ShieldRule
 from masa_like.core.tabulation import tabulated
 from masa_like.envs import TabularEnv
 from masa_like.errors import USE_EVALUATE, InvalidTypeError, InvalidValueError, NoModelError
-from masa_like.labels import LabelCost, as_cost
+from masa_like.labels import as_cost
 from masa_like.policies.view import FiniteView
 from masa_like.stack.base import Effect, effect_of, require_neutral
 from masa_like.stack.constraint import BaseConstraintEnv
@@ -140,7 +138,7 @@ class Stack:
         for part in self.spec.constraints.parts:
             if callable(part.cost_fn) and not isinstance(part.monitor, Automaton):
                 tabulated("cost_fn", part.cost_fn, dynamics.letters, as_cost)
-        if self.spec.constraints.monitor.reads_info:
+        if self.spec.constraints.monitor.reads_info and not isinstance(base, ArrayEnv):
             raise NoModelError("The constraint reads `info`, which only single environments have.")
         return dynamics
 
@@ -173,21 +171,14 @@ class Stack:
                 f"model. Its risk is at most the shield's bound for any policy. {USE_EVALUATE}"
             )
 
-    @property
-    def is_fixed(self) -> bool:
-        """Whether all that the engine turns into a table is data or our code, and cannot change."""
-        from masa_like.logic import DFACostFn
-
-        labeller = self.spec.labeller
-        # On arrays, the labels and the signals are computed at each step.
-        has_fixed_labels = isinstance(self.env.unwrapped, Simulator | ArrayEnv) or (
-            labeller.label_fn_is_data and not (labeller.conditions and labeller.conditions.extras)
-        )
-        return has_fixed_labels and all(
-            type(part.monitor).__module__.startswith("masa_like.")
-            and type(part.cost_fn) in (NoneType, LabelCost, CostWhen, DFACostFn)
-            for part in self.spec.constraints.parts
-        )
+    def require_fixed(self) -> None:
+        """Refuse code of the user's that the engine would tabulate, as its answers may change."""
+        if isinstance(self.env.unwrapped, Simulator | ArrayEnv):  # There it is called at each step.
+            return
+        labeller, parts = self.spec.labeller, self.spec.constraints.parts
+        has_functions = labeller.conditions is not None and labeller.conditions.extras
+        if has_functions or not labeller.label_fn_is_data or not all(map(is_data, parts)):
+            raise NoModelError("A table would not follow changes in the user's own functions.")
 
     def engine(self, num_envs: int, rng: np.random.Generator) -> Engine:
         """Return copies of an `ArrayEnv` with the labels and constraints, and no outer layer."""

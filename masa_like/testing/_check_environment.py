@@ -11,6 +11,7 @@ from masa_like.factory import Task
 from masa_like.factory.base_env import EnvChoice, entry_for
 from masa_like.labels import CostFn, LabelFn
 from masa_like.plugins import load_plugins
+from masa_like.reports.text import redacted_text
 from masa_like.testing import _agreement, _games, _interface, _safety
 from masa_like.testing._results import Check, Conformance, ConformanceError, Flaw, Skip
 from masa_like.testing._subject import Subject
@@ -101,7 +102,7 @@ def _outcome(check: Callable[[Subject], str], subject: Subject) -> Check:
     except MissingExtraError:  # This machine's fault, not the environment's.
         raise
     except (Flaw, MasaLikeError) as flaw:
-        return Check(check.__name__, "failed", str(flaw))
+        return Check(check.__name__, "failed", redacted_text(str(flaw)))
     # The code under test may raise anything. That fails this check, and so the whole.
     except Exception as error:  # noqa: BLE001
-        return Check(check.__name__, "failed", f"{type(error).__name__}: {error}")
+        return Check(check.__name__, "failed", redacted_text(f"{type(error).__name__}: {error}"))

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from masa_like._arrays import EVERY, Flags, Floats, object_array
 from masa_like._checks import scalar
 from masa_like._gym import Env, Observation, ResetOptions, VectorEnv
-from masa_like.batch.finite import FiniteDynamics
 from masa_like.batch.writer import InfoWriter, Rows
 from masa_like.core.actions import every_action
 from masa_like.core.infos import InfoDict
@@ -49,6 +48,8 @@ class BatchedVectorEnv(VectorEnv):
         # Gymnasium may close a vector that it collects, and a caller that is refused keeps `env`.
         self.closed = True
         stack = Stack(env)
+        if match is Match.INFOS:
+            stack.require_fixed()
         self._engine = stack.batched(match)(num_envs, self.np_random)
         self._writer = InfoWriter(self._engine)
         self._single, self.closed = env, False
@@ -144,7 +145,7 @@ class BatchedVectorEnv(VectorEnv):
         seeds = seeds_for(seed, self.num_envs)
         is_list = isinstance(scalar(seed), Iterable)
         if given := [own for own in (seeds if is_list else seeds[:1]) if own is not None]:
-            is_finite = isinstance(self._engine.dynamics.unwrapped, FiniteDynamics)
+            is_finite = self._engine.dynamics.unwrapped.is_table
             stream = np.random.SeedSequence(given, spawn_key=_OWN_STREAM if is_finite else ())
             self.np_random = np.random.default_rng(stream)
             self._np_random_seed = -1 if is_list else given[0]

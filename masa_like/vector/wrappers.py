@@ -27,7 +27,7 @@ from masa_like.batch.writer import Rows
 from masa_like.core.infos import InfoDict, shift_cost
 from masa_like.core.snapshots import snapshot
 from masa_like.errors import NoModelError
-from masa_like.stack.scan import Match, Stack
+from masa_like.stack.scan import Match
 from masa_like.vector.batched import BatchedVectorEnv, unbatched
 from masa_like.vector.rows import merged_infos, merged_rows
 from masa_like.wrappers import (
@@ -62,8 +62,6 @@ def batched_under(
     *singles, inside = islice(layers(env), len(wrappers) + 1)
     if list(map(type, reversed(singles))) != classes:
         raise NoModelError("Only single environments render.")
-    if match is Match.INFOS and not Stack(inside).is_fixed:
-        raise NoModelError("A table would not follow changes in the user's own functions.")
     same_step = autoreset_mode is AutoresetMode.SAME_STEP
     inner_mode = AutoresetMode.DISABLED if same_step else autoreset_mode
     envs: VectorEnv = BatchedVectorEnv(inside, num_envs, inner_mode, match)
