@@ -68,11 +68,6 @@ class InfoWriter:
         }
         if self._automaton is not None:
             columns["automaton_state"] = engine.parts[self._automaton].memory(copies)
-        elif len(constraints.automata) > 1:
-            names, shown = list(constraints), constraints.automata
-            columns["automaton_states"] = {
-                names[at]: engine.parts[at].memory(copies) for at in shown
-            }
         whole, parts = engine.outcomes(ended.copies) if ended.count else (None, [])
 
         def report(kind: str, source: Engine | BatchedMonitor, outcome: Outcome | None) -> InfoDict:

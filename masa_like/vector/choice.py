@@ -60,7 +60,8 @@ def vector_of(
         # To copy it is no way out: a label_fn that refers to the original would judge that.
         if is_made and (num_envs > 1 or mode == "async"):
             raise InvalidTypeError(
-                f"The copies cannot share an environment that is already made. {_ONE_FOR_EACH}"
+                f"The copies cannot share an environment that is already made. {_ONE_FOR_EACH} "
+                "Or pass mode='batched', if it is a finite model whose labels never change."
             )
         return [partial(make, copy, wrappers) for copy in range(num_envs)]
 

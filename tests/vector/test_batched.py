@@ -102,7 +102,7 @@ def test_successors_and_starts_follow_the_model(width):
     rows = [(s, 0, t, p, t) for s in range(width) for t, p in enumerate(chances)]
     rows += [(s, 1, s, 1.0, s) for s in range(width)]
     model = TabularMDP.from_transitions(rows, initial=enumerate(chances[::-1]), labels={"bad": []})
-    envs = make_vec_env(TabularEnv(model), CONSTRAINTS["cmdp"], 9, num_envs=20_000)
+    envs = make_vec_env(TabularEnv(model), CONSTRAINTS["cmdp"], 9, num_envs=20_000, mode="batched")
     starts, _ = envs.reset(seed=0)
     assert chisquare(np.bincount(starts), 20_000 * chances[::-1]).pvalue > 1e-3
     obs, rewards, *_ = envs.step(np.arange(20_000) % 2)
@@ -256,14 +256,14 @@ def test_reset_options_and_masks_in_mid_episode():
 )
 def test_bad_reset_options(options, message):
     with pytest.raises(InvalidValueError, match=message):
-        corridors().reset(options=options)
+        corridors(mode="batched").reset(options=options)
 
 
 @pytest.mark.parametrize(
     "actions", [[0, 1], [[0, 1, 1]], 1, [0, 1, 2], [0, -1, 0], [0.0, 1.0, 0.5], [True] * 3]
 )
 def test_a_bad_action_is_refused_before_any_copy_moves(actions):
-    envs = corridors()
+    envs = corridors(mode="batched")
     envs.reset(seed=0)
     with pytest.raises(InvalidValueError, match="action"):
         envs.step(actions)
@@ -271,15 +271,15 @@ def test_a_bad_action_is_refused_before_any_copy_moves(actions):
 
 
 def test_the_action_of_a_copy_that_resets_is_unread():
-    results = play(corridors(), [[1, 0, 0]] * 3 + [[-7, 1, 0]])
+    results = play(corridors(mode="batched"), [[1, 0, 0]] * 3 + [[-7, 1, 0]])
     assert results[-1][0].tolist() == [0, 1, 0]
 
 
 def test_the_first_call_must_reset_every_copy():
     with pytest.raises(gym.error.ResetNeeded):
-        corridors().step([0, 0, 0])
+        corridors(mode="batched").step([0, 0, 0])
     with pytest.raises(gym.error.ResetNeeded):
-        corridors().reset(options={"reset_mask": np.array([True, False, False])})
+        corridors(mode="batched").reset(options={"reset_mask": np.array([True, False, False])})
 
 
 def test_the_engine_leaves_finished_copies_as_they_ended():

@@ -14,6 +14,8 @@ from masa_like import (
     NoModelError,
     RiskBound,
     TabularEnv,
+    Task,
+    evaluate,
     finished_episodes,
     make_env,
     make_vec_env,
@@ -211,7 +213,7 @@ def test_copies_never_share_an_environment():
             make(env, num_envs=2, mode=mode)
     with pytest.raises(InvalidValueError, match="share one environment"):
         make(lambda: gym.Wrapper(env), num_envs=2, mode="sync")
-    assert play(make(env, num_envs=2), [[0, 1]])[-1][0].tolist() == [0, 1]
+    assert play(make(env, num_envs=2, mode="batched"), [[0, 1]])[-1][0].tolist() == [0, 1]
     assert play(make(env, num_envs=1, mode="sync"), [[1]])[-1][0].tolist() == [1]
 
 
@@ -224,7 +226,10 @@ def test_copies_never_share_an_environment():
         ({"autoreset": "same_step"}, "Did you mean 'autoreset_mode'"),
         ({"budgett": 3}, "Did you mean 'budget'"),
         ({"context": "spawn"}, "mode='async'"),
-        ({"cost_fn": lambda labels: -1.0 if "bad" in labels else 0.0}, "at least 0"),
+        (
+            {"cost_fn": lambda labels: -1.0 if "bad" in labels else 0.0, "mode": "batched"},
+            "at least 0",
+        ),
     ],
 )
 def test_bad_arguments(keywords, message):
@@ -284,3 +289,24 @@ def test_finished_episodes_refuses_infos_that_cannot_tell():
     del result[-1][0]["constraint"]["episode"]
     with pytest.raises(InvalidValueError, match="only one of a verdict and a return"):
         finished_episodes(result[-1])
+
+
+@pytest.mark.parametrize("changing", ["label_fn", "cost_fn", "signal"])
+def test_by_default_no_table_stands_for_a_function_that_may_change(changing):
+    lesson = {"cell": 5}
+    options = {
+        "label_fn": {
+            "label_fn": lambda s: {"x"} if s == lesson["cell"] else set(),
+            "cost_fn": ["x"],
+        },
+        "cost_fn": {"cost_fn": lambda labels: float("good" in labels and lesson["cell"] == 1)},
+        "signal": {"signals": {"x": lambda s: s == lesson["cell"]}, "cost_when": "x"},
+    }[changing]
+    task = Task(corridor, "cmdp", 2, budget=0, known_labels=["x"], **options)
+    envs, told = task.make_vec(2), task.make_vec(2, mode="batched")
+    lesson["cell"] = 1
+    assert play(envs, [[1, 0]])[-1][-1]["cost"].tolist() == [1, 0]
+    assert play(told, [[1, 0]])[-1][-1]["cost"].tolist() == [0, 0]
+    # Only episodes that ran one at a time have seeds of their own.
+    assert "seed" in evaluate(task, episodes=2).per_episode
+    assert "seed" not in evaluate(task, episodes=2, mode="batched").per_episode
