@@ -1,7 +1,7 @@
-"""Checking a function's table against real episodes.
+"""Checking the tables of exact analysis against real episodes.
 
-A function with a memory, or one that reads the environment, may answer alike whenever it is asked
-out of turn, and otherwise when it really acts.
+A policy, a `label_fn` or a `cost_fn` that has a memory or reads the environment may answer alike
+whenever it is asked out of turn, and otherwise in an episode.
 """
 
 from collections import deque
@@ -12,21 +12,25 @@ from itertools import islice
 
 import numpy as np
 
-from masa_like._gym import StepResult, layers
+from masa_like._gym import ResetResult, StepResult, layers
 from masa_like.core.episode import play
 from masa_like.core.randomness import SEEDS
+from masa_like.envs import TabularEnv
 from masa_like.errors import InvalidValueError
 from masa_like.policies.base import Policy
 from masa_like.policies.functions import NEEDS_A_TABLE, Function
+from masa_like.policies.view import Choices
+from masa_like.shields.model_watch import ModelWatch
 from masa_like.stack.constraint import BaseConstraintEnv
 from masa_like.stack.scan import Stack
 
 _MOST_EPISODES, _LEAST_EPISODES, _ENOUGH_STEPS = 200, 3, 4_000
+_FIRST = np.zeros(1, np.intp)
 _CAUSES = "has a memory, reads the environment, or takes masks that depend on the state"
 
 
 def confirm(policy: Policy, stack: Stack, steps: int) -> None:
-    """Raise an error unless the probabilities that `policy` gave describe it.
+    """Raise an error unless the finite task, and the probabilities that `policy` gave, are real.
 
     Args:
         policy: A policy that exact analysis has asked for its probabilities.
@@ -34,21 +38,27 @@ def confirm(policy: Policy, stack: Stack, steps: int) -> None:
         steps: How far an episode goes on, which may be past the horizon.
     """
     policy.confirm()
-    if not isinstance(policy, Function) or not policy.answers:
+    asked, watch = policy if isinstance(policy, Function) else None, ModelWatch(stack)
+    answers = {} if asked is None else asked.answers
+    if not answers and watch.is_fixed and isinstance(stack.env.unwrapped, TabularEnv):
         return
     env, view, judge, rng = stack.constrained, stack.view, stack.judge, np.random.default_rng(0)
     n_actions, n_observations = view.task.model.n_actions, view.task.model._n_observations
-    unvisited, masks, taken = set(policy.answers), set(), 0
+    unvisited, masks, taken = set(answers), set(), 0
 
     def act(_: object, step: int) -> int:
         state, memories = int(judge.observation), tuple(judge.memories)
         key = view.automata.number(memories) * n_observations + state
-        _, row = policy.answers.get(key, (None, None))
-        if row is not None:
-            policy.require_answer(view.observation(state, memories), row, _CAUSES)
+        _, row = answers.get(key, (None, None))
+        if asked is None:
+            row = policy.probabilities(Choices(view, step, np.array([state]), [memories], _FIRST))[
+                0
+            ]
+        elif row is not None:
+            asked.require_answer(view.observation(state, memories), row, _CAUSES)
             unvisited.discard(key)
-            if policy.masks is not None:
-                masks.add(np.asarray(policy.masks()).tobytes())
+            if asked.masks is not None:
+                masks.add(np.asarray(asked.masks()).tobytes())
         # Every third episode strays, to meet the states that the policy seldom reaches.
         if row is None or rng.random() < 0.5 * (episode % 3 == 2):
             return int(rng.integers(n_actions))
@@ -59,7 +69,7 @@ def confirm(policy: Policy, stack: Stack, steps: int) -> None:
             if episode >= _LEAST_EPISODES and taken >= _ENOUGH_STEPS:
                 break
             policy.begin()
-            played = play(_PastTheHorizon(env), act, int(rng.integers(SEEDS)))
+            played = play(_Watched(env, watch), act, int(rng.integers(SEEDS)))
             taken += sum(1 for _ in islice(played, steps + 1)) - 1
     if len(masks) > 1 and unvisited:
         raise InvalidValueError(
@@ -68,12 +78,21 @@ def confirm(policy: Policy, stack: Stack, steps: int) -> None:
         )
 
 
-class _PastTheHorizon:
-    def __init__(self, env: BaseConstraintEnv) -> None:
-        self._env, self.reset = env, env.reset
+class _Watched:
+    """Compares each step with the model, and goes on past the horizon."""
+
+    def __init__(self, env: BaseConstraintEnv, watch: ModelWatch) -> None:
+        self._env, self._watch = env, watch
+
+    def reset(self, *, seed: int | None) -> ResetResult:
+        result = self._env.reset(seed=seed)
+        if not self._watch.begin():
+            self._watch.refuse(f"An episode began in state {self._env._judge.observation}")
+        return result
 
     def step(self, action: int) -> StepResult:
-        obs, reward, terminated, _, info = self._env.step(action)
+        obs, reward, terminated, _, info = result = self._env.step(action)
+        self._watch.follow(action, result)
         self._env._judge.running = True
         return obs, reward, terminated, False, info
 

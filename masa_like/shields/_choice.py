@@ -1,23 +1,30 @@
 """Choosing the kind of shield for a stack."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from masa_like._arrays import Floats
 from masa_like._checks import function, one_of, whole_number
+from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.constraints import RiskBound
+from masa_like.constraints.named import ConstraintSet
+from masa_like.core.labeller import Labeller
+from masa_like.core.observation import AutomatonObservation
 from masa_like.core.shield_rule import ShieldRule
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.policies.base import Policy
-from masa_like.policies.forms import read_policy
+from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.policies.view import Choices, FiniteView
 from masa_like.shields.action_filter import ActionFilter, Filtering
-from masa_like.shields.allowance import Allowance, shield_bound
+from masa_like.shields.allowance import WatchedAllowance, shield_bound
 from masa_like.shields.look_ahead import Backup, LookAhead
+from masa_like.shields.model_watch import ModelWatch
 from masa_like.shields.risk_table import RiskTable, computed_table
 from masa_like.shields.sandbox import Sandbox
 from masa_like.solvers.unrolled import Layer
@@ -35,12 +42,13 @@ _LOOKING = ("until", "lookahead", "simulator")
 class Options:
     """The keywords of `Shield` that decide its rule."""
 
-    backup: Any
-    until: Any
-    lookahead: Any
-    simulator: Any
+    constraints: Sequence[str] | None
+    backup: PolicyLike | None
+    until: Callable[..., object] | str | None
+    lookahead: int | None
+    simulator: object
     rule: RuleMaker | str | None
-    default_backup: object
+    default_backup: PolicyLike | None
 
     def given(self, *names: str) -> str:
         return ", ".join(name for name in names if getattr(self, name) is not None)
@@ -48,21 +56,28 @@ class Options:
 
 def choose_rule(stack: Stack, shield: object, options: Options) -> ShieldRule:
     """Take the task's own rule, or else that of a finite model, or else look ahead."""
-    asked = options.given("backup", *_LOOKING)
+    guarded = _narrowed(stack, options.constraints)
+    rule = _rule_for(stack, guarded, shield, options)
+    names = list(stack.spec.constraints)
+    rule.guarded = [names.index(name) for name in guarded.spec.constraints]
+    return rule
+
+
+def _rule_for(stack: Stack, guarded: Stack, shield: object, options: Options) -> ShieldRule:
     if isinstance(shield, ActionFilter):
-        if asked:
+        if asked := options.given("constraints", "backup", *_LOOKING):
             raise InvalidTypeError(f"With an ActionFilter, {asked} would have no effect.")
-        return Filtering(shield, stack.env.action_space)
-    bound = shield_bound(shield, stack.spec.constraints)
+        return Filtering(shield, stack.env)
+    bound = shield_bound(shield, guarded.spec.constraints)
     stack.require_plain()
-    if options.rule is not None and not asked:
-        made = function("shield_rule", options.rule)(stack, bound)
+    if options.rule is not None and not options.given("backup", *_LOOKING):
+        made = function("shield_rule", options.rule)(guarded, bound)
         if isinstance(made, ShieldRule):
             return made
         if made is not None:
             raise InvalidTypeError(f"shield_rule must return a ShieldRule or None, not {made!r}.")
     try:
-        _ = stack.finite
+        watch = ModelWatch(guarded)
     except NoModelError as error:
         backup = options.default_backup if options.backup is None else options.backup
         if backup is None or (isinstance(backup, str) and backup in _COMPUTED):
@@ -76,15 +91,44 @@ def choose_rule(stack: Stack, shield: object, options: Options) -> ShieldRule:
             f"This task has a finite model, so the shield does not look ahead, and {looking} "
             "would have no effect."
         )
-    return _allowance(stack, bound, "safest" if options.backup is None else options.backup)
+    anew = partial(_tabulated_anew, stack.env, options.constraints, bound, options.backup)
+    return WatchedAllowance(_table(guarded, bound, options.backup), watch, anew, bound, stack.judge)
 
 
-def _allowance(stack: Stack, bound: RiskBound, backup: object) -> Allowance:
-    if isinstance(backup, str) and backup in _COMPUTED:
-        table = computed_table(stack.finite, bound if backup == "optimal" else None)
-    else:
-        table = _policy_table(stack.view, _policy(stack, backup))
-    return Allowance(table, bound, judge=stack.judge)
+def _narrowed(stack: Stack, names: Sequence[str] | None) -> Stack:
+    """Return the stack as if it had only the constraints of these names."""
+    if names is None:
+        return stack
+    every, labeller = stack.spec.constraints, stack.spec.labeller
+    if not isinstance(names, list | tuple) or not names:
+        raise InvalidTypeError(f"constraints must list at least one name, and is {names!r}.")
+    if not every.named:
+        raise InvalidTypeError("constraints= chooses among named constraints, and there is one.")
+    chosen = ConstraintSet({name: every[one_of("constraint", name, every)] for name in names})
+    labeller = Labeller(labeller.label_fn, labeller.signals)
+    labeller.check_names(chosen, stack.labelled._base_model)
+    narrow = copy(stack)
+    narrow.spec = replace(stack.spec, labeller=labeller, constraints=chosen)
+    narrow.automata = AutomatonObservation(stack.constrained.env.observation_space, chosen)
+    return narrow
+
+
+def _tabulated_anew(
+    env: Env, names: Sequence[str] | None, bound: RiskBound, backup: object
+) -> tuple[RiskTable, ModelWatch]:
+    stack = _narrowed(Stack(env), names)
+    return _table(stack, bound, backup), ModelWatch(stack)
+
+
+def _table(stack: Stack, bound: RiskBound, backup: object) -> RiskTable:
+    if backup is None or (isinstance(backup, str) and backup in _COMPUTED):
+        return computed_table(stack.finite, bound if backup == "optimal" else None)
+    if stack.automata.space != stack.env.observation_space:
+        raise InvalidValueError(
+            "The backup would see the automaton of a constraint that the shield does not follow. "
+            "Give that one obs_type='none', or shield it too."
+        )
+    return _policy_table(stack.view, _policy(stack, backup))
 
 
 def _policy_table(view: FiniteView, policy: Policy) -> RiskTable:
@@ -124,7 +168,7 @@ def _look_ahead(stack: Stack, bound: RiskBound, backup: object, options: Options
     return LookAhead(bound, env, stack.judge, sandbox, falling_back, horizon)
 
 
-def _policy(stack: Stack, backup: Any) -> Policy:
+def _policy(stack: Stack, backup: object) -> Policy:
     if isinstance(backup := _loaded(backup), str):
         one_of("backup", backup, (*_COMPUTED, "uniform"))
     return read_policy(backup, stack, stack.spec.horizon)

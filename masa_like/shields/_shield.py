@@ -1,18 +1,19 @@
 """The shield of a single environment."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from masa_like._arrays import Flags
 from masa_like._checks import as_reward, real_number
-from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Action, Env, Observation, ResetOptions, ResetResult, StepResult
 from masa_like.core import infos
 from masa_like.core.actions import as_action, copied, every_action, no_action, same
 from masa_like.errors import InvalidValueError, ResetNeededError
+from masa_like.policies.forms import PolicyLike
 from masa_like.shields._choice import Options, RuleMaker, choose_rule
 from masa_like.shields.action_filter import ActionFilter
+from masa_like.shields.look_ahead import is_lost
 from masa_like.stack.base import Effect, RecordedWrapper
 from masa_like.stack.scan import Stack
 
@@ -25,6 +26,7 @@ class Shield(RecordedWrapper):
     Args:
         env: A stack with a constraint.
         bound: The probability, True for the constraint's own `alpha`, or an `ActionFilter`.
+        constraints: The names of the constraints to keep. By default, all.
         backup: With a finite model: "safest" (the default), "optimal", or a policy. Without one:
             a policy, which the shield runs ahead in a copy of the environment.
         until: From an observation to whether the backup is safe for ever from there. It ends a
@@ -49,16 +51,17 @@ class Shield(RecordedWrapper):
         env: Env,
         bound: float | bool | ActionFilter,
         *,
-        backup: Any = None,
-        until: Callable[[Any], object] | str | None = None,
+        constraints: Sequence[str] | None = None,
+        backup: PolicyLike | None = None,
+        until: Callable[[Observation], object] | str | None = None,
         lookahead: int | None = None,
         simulator: object = None,
         penalty: float = 0.0,
         rule: RuleMaker | str | None = None,
-        default_backup: Any = None,
+        default_backup: PolicyLike | None = None,
     ) -> None:
         stack = Stack(env)
-        options = Options(backup, until, lookahead, simulator, rule, default_backup)
+        options = Options(constraints, backup, until, lookahead, simulator, rule, default_backup)
         given = {name: value for name, value in vars(options).items() if value is not None}
         super().__init__(env, bound=bound, penalty=penalty, **given)
         penalty = real_number("penalty", penalty)
@@ -70,7 +73,7 @@ class Shield(RecordedWrapper):
         self._rule.penalty = penalty
         self._judge, self._actions = stack.judge, env.action_space
         self._marks = hasattr(env.unwrapped, "mark_intervention")
-        self._running = False
+        self._running = self._refuted = False
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         self._running = False
@@ -78,7 +81,8 @@ class Shield(RecordedWrapper):
         self._judge.interventions = 0
         self._rule.observation = obs
         self._rule.start(0, self._judge.observation, chosen=bool(options))
-        self._running = True
+        self._running, self._refuted = True, False
+        self._check_claim(ended=False)
         info["shield"] = self._report(no_action(self._actions), no_action(self._actions), False)
         return obs, info
 
@@ -100,6 +104,8 @@ class Shield(RecordedWrapper):
             rule.observation = obs
             rule.arrive(0, judge.observation)
             self._running = True
+        if judge.cost or not self._running:
+            self._check_claim(ended=not self._running)
         info["shield"] = self._report(proposed, executed, intervened)
         if rule.penalty:
             return obs, as_reward(reward) - rule.penalty * intervened, terminated, truncated, info
@@ -110,6 +116,12 @@ class Shield(RecordedWrapper):
         count = len(every_action(self._actions))
         return self._rule.mask(0) if self._running else np.ones(count, np.bool_)
 
+    def _check_claim(self, ended: bool) -> None:
+        """One unsatisfied episode proves a rule wrong that claims a risk of 0."""
+        if (bound := self._rule.bound) is not None and not bound.alpha:
+            self._refuted |= is_lost(self._judge, self._rule.guarded, ended)
+
     def _report(self, proposed: Action, executed: Action, intervened: bool) -> infos.ShieldInfo:
-        left, certified = float(self._rule.risk_left[0]), bool(self._rule.certified[0])
+        left = float(self._rule.risk_left[0])
+        certified = bool(self._rule.certified[0]) and not self._refuted
         return infos.shield_info(proposed, executed, intervened, left, certified)

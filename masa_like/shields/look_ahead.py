@@ -6,7 +6,7 @@ real episode is always on a path that has been seen to end well.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -18,17 +18,16 @@ from gymnasium import spaces
 from masa_like._arrays import Flags, has_nan
 from masa_like._gym import Action, Env, Space, StepResult
 from masa_like.constraints import RiskBound
+from masa_like.constraints.monitor import verdict_of
 from masa_like.core.actions import as_action, copied, every_action, same
 from masa_like.core.judge import Judge
-from masa_like.core.shield_rule import ShieldRule
+from masa_like.core.shield_rule import NO_WAY_BACK, ShieldRule
 from masa_like.errors import InfeasibleError, InvalidValueError
 from masa_like.policies.base import Policy
 from masa_like.shields.sandbox import Sandbox, refuse_random
 
 _BACKUP: object = object()
 _PREDICTED = ("observation", "reward", "terminated", "truncated", "labels", "constraint's memory")
-# Under these, an episode that is unsatisfied after a cost stays so, whatever follows.
-_NO_WAY_BACK = ("cmdp", "ltl_safety", "ltlf")
 
 
 @dataclass
@@ -96,8 +95,7 @@ class LookAhead(ShieldRule):
                 "its steps are not certified."
             )
         self._env, self._judge, self._sandbox, self._backup = env, judge, sandbox, backup
-        kinds = (part.type for part in judge.constraints.parts)
-        self._no_way_back = [at for at, kind in enumerate(kinds) if kind in _NO_WAY_BACK]
+        self.source = backup.policy.source
         self._plan = _Plan(deque(), False, False)
         self._tried: dict[int, _Plan] = {}
         self.simulated = 0
@@ -215,25 +213,20 @@ class LookAhead(ShieldRule):
             )
             action = _BACKUP
             if terminated or truncated:
-                return _Plan(steps, judge.conclude().whole.satisfied, True)
-            if judge.cost and self._is_lost():
+                return _Plan(steps, not is_lost(judge, self.guarded, ended=True), True)
+            if judge.cost and is_lost(judge, self.guarded, ended=False):
                 return _Plan(steps, False, True)
             if until is not None and until(obs) and self._is_settled():
                 return _Plan(steps, True, True)
             if len(steps) == cap:
-                return _Plan(steps, judge.conclude().whole.satisfied, False)
-
-    def _is_lost(self) -> bool:
-        judge, parts = self._judge, self._judge.constraints.parts
-        return any(
-            judge.costs[at] and not parts[at].monitor.satisfied(judge.memories[at])
-            for at in self._no_way_back
-        )
+                return _Plan(steps, not is_lost(judge, self.guarded, ended=True), False)
 
     def _is_settled(self) -> bool:
         """Return whether staying safe is enough: no goal is unreached, and no obligation open."""
-        record = self._judge.conclude()
-        return record.whole.satisfied and not any(p.metrics.get("pending") for p in record.parts)
+        parts = self._judge.conclude().parts
+        return all(
+            parts[at].satisfied and not parts[at].metrics.get("pending") for at in self.guarded
+        )
 
     def _probe(self, actions: list[object]) -> None:
         """Run a look-ahead's actions again without the backup, which may draw as it likes."""
@@ -259,6 +252,16 @@ class LookAhead(ShieldRule):
             yield
             if ended:
                 return
+
+
+def is_lost(judge: Judge, guarded: Sequence[int], ended: bool) -> bool:
+    """Return whether one of these constraints is unsatisfied, and will stay so."""
+    parts = judge.constraints.parts
+    return any(
+        (ended or (judge.costs[at] and parts[at].type in NO_WAY_BACK))
+        and not verdict_of(parts[at].monitor, judge.memories[at])
+        for at in guarded
+    )
 
 
 def _has_nan(space: Space, observations: list[object]) -> bool:

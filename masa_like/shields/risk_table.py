@@ -1,13 +1,14 @@
 """The risk that is still to come in a finite task, if a backup policy acts from here on."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from masa_like._arrays import Floats, Indices
 from masa_like.constraints import RiskBound
+from masa_like.constraints.monitor import NO_INFO
 from masa_like.constraints.named import FiniteTask
 from masa_like.errors import InfeasibleError
 from masa_like.solvers.optimum import constrained_optimum
@@ -71,14 +72,15 @@ class RiskTable:
         self._moves = np.concatenate([layer.moves for layer in distinct])
         self._first_moves = np.array([firsts[layer] for layer in layers])
 
-    def follow(self, step: Indices, memory_index: Indices, state: Indices) -> Any:
+    def follow(self, step: Indices, memory_index: Indices, state: Indices) -> Indices:
         """Return the indices of the memories after entering states at a step."""
         letters = self.task.model._labelling.letter_of[state]
-        return self._moves[self._first_moves[step] + memory_index, letters]
+        moves: Indices = self._moves[self._first_moves[step] + memory_index, letters]
+        return moves
 
-    def node(self, step: Any, state: object, memory_index: Any) -> Any:
+    def node(self, step: Indices, state: Indices, memory_index: Indices | int) -> Indices:
         """Return the row of `excess` and `spread`, for numbers or for arrays of them."""
-        return self._firsts[step] + state * self._widths[step] + memory_index
+        return self._firsts[step] + self._widths[step] * state + memory_index
 
     def allowance(self, bound: RiskBound, start_state: int | None = None) -> float:
         """Return the risk that an episode may take beyond the backup's."""
@@ -118,7 +120,10 @@ _TABLES: WeakValueDictionary[tuple[object, ...], RiskTable] = WeakValueDictionar
 
 def computed_table(task: FiniteTask, optimal_under: RiskBound | None) -> RiskTable:
     """Return the table of the safest policy, or of the one with the best return under a bound."""
-    key = id(task.model), tuple(map(id, task.constraints.parts)), task.horizon, optimal_under
+    parts, letters = task.constraints.parts, task.model._labelling.letters
+    # A cost_fn may charge otherwise than when the last table was made.
+    costs = tuple(task.constraints.monitor.start(letter, NO_INFO)[1] for letter in letters)
+    key = id(task.model), tuple(map(id, parts)), costs, task.horizon, optimal_under
     if (table := _TABLES.get(key)) is not None:
         return table
     if optimal_under is None:
