@@ -39,11 +39,13 @@ class ShieldRule(ABC):
         guarded: The positions, among the task's constraints, of those that it is to keep. The
             wrapper sets it.
         source: The user's filter or backup, which may hold random generators or a memory.
+        engine: In a batch, the `Engine` whose copies it guards. That sets it.
     """
 
     penalty = 0.0
     guarded: Sequence[int] = ()
     source: object = None
+    engine: Any = None
     observation: Observation = None
     caveat: str | None = None
 

@@ -72,7 +72,7 @@ class Allowance(ShieldRule):
         return allowed
 
     def for_batch(self, dynamics: BatchDynamics) -> "Allowance":
-        return Allowance(self._table, self._bound, len(dynamics.states))
+        return Allowance(self._table, self._bound, dynamics.num_envs)
 
     def _memories_at(self, copies: Indices, steps: Indices, states: Indices) -> Indices | int:
         self._memories[copies] = memories = self._table.follow(

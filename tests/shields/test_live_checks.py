@@ -121,7 +121,7 @@ class Trusting(ShieldRule):
         return proposed
 
     def for_batch(self, dynamics):
-        return Trusting(self.bound, len(dynamics.states))
+        return Trusting(self.bound, dynamics.num_envs)
 
 
 TRUSTED = {
