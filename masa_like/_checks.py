@@ -80,6 +80,12 @@ def probability(what: str, value: object) -> float:
     return real_number(what, value, 0.0, 1.0)
 
 
+def confidence_level(value: object) -> float:
+    if (level := probability("confidence", value)) in (0.0, 1.0):
+        raise InvalidValueError(f"confidence must be between 0 and 1, not {value}.")
+    return level
+
+
 def flag(what: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise InvalidTypeError(f"{what} must be True or False, not {value!r}.")
@@ -154,15 +160,14 @@ def checked_index(what: str, value: object, count: int) -> int:
     return index
 
 
-def merged(
-    direct: Mapping[str, object], what: str, more: Mapping[str, object] | None
-) -> dict[str, Any]:
+def merged(direct: Mapping[str, object], what: str, more: object) -> dict[str, Any]:
     """Join keywords with a dict of more, and refuse any that is in both."""
-    if more is not None and not isinstance(more, Mapping):
+    more = {} if more is None else more
+    if not isinstance(more, Mapping):
         raise InvalidTypeError(f"{what} must be a dict, not {more!r}.")
-    for name in direct.keys() & (more or {}).keys():
+    for name in direct.keys() & more.keys():
         raise InvalidTypeError(f"{name} is given twice: on its own, and in {what}.")
-    return {**direct, **(more or {})}
+    return {**direct, **more}
 
 
 def takes_keyword(target: Callable[..., object], name: str) -> bool:

@@ -252,7 +252,8 @@ def _plain_policy(name: str, env: Env) -> PolicyLike:
             except (ValueError, EOFError) as error:
                 raise FileFormatError(f"{name} is not an array from numpy.save: {error}") from error
     if ":" in name:
-        return load_reference(name)
+        own: PolicyLike = load_reference(name)
+        return own
     raise UnknownNameError(
         f'The policy {name!r} is not a "module:name", a run folder, or a .zip or .npy file.'
         + did_you_mean(name, ["uniform", "optimal"])

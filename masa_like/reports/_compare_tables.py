@@ -12,12 +12,15 @@ from masa_like.reports.results import Estimate
 from masa_like.reports.text import printable
 
 Cells = Sequence[Sequence[str]]
+Section = tuple[str, Cells, Sequence[str]]  # A title, a table and its notes.
 _CSV_VERSION = 1
 _HEADINGS = {
     "return": "Return",
     "cost": "Episode cost",
     "violation_probability": "Violation probability",
     "training_cost": "Cost during training",
+    "scaled_return": "Scaled return",
+    "share_of_bound": "Cost or risk over its bound",
 }
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -48,31 +51,42 @@ def cells_of(rows: Mapping[str, Row]) -> Cells:
     for name, row in rows.items():
         shown = [_cell(row.metrics.get(metric)) for metric in metrics]
         table.append([name, *shown, f"{row.holding} of {row.seeds}"])
-    return [[printable(cell) for cell in line] for line in table]
+    return table
+
+
+def written(sections: Sequence[Section], form: str) -> str:
+    """Return tables as "text", "markdown", "html" or "latex"."""
+    write = {"text": _text, "markdown": _markdown, "html": _html, "latex": _latex}[form]
+    return "\n".join(
+        write(
+            printable(title), [[*map(printable, line)] for line in cells], [*map(printable, notes)]
+        )
+        for title, cells, notes in sections
+    )
 
 
 def _cell(estimate: Estimate | None) -> str:
     if estimate is None:
         return "n/a"
     if math.isnan(estimate.low):
-        return _number(estimate.value)
-    return f"{_number(estimate.value)} ({_number(estimate.low)} to {_number(estimate.high)})"
+        return number(estimate.value)
+    return f"{number(estimate.value)} ({number(estimate.low)} to {number(estimate.high)})"
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.4g}"
 
 
-def as_text(title: str, cells: Cells, notes: Sequence[str]) -> str:
+def _text(title: str, cells: Cells, notes: Sequence[str]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
-    return "\n".join([printable(title), "", *lines, "", *map(printable, notes)])
+    return "\n".join([title, "", *lines, "", *notes, *[""] * bool(notes)])
 
 
-def as_markdown(title: str, cells: Cells, notes: Sequence[str]) -> str:
+def _markdown(title: str, cells: Cells, notes: Sequence[str]) -> str:
     def plain(text: str) -> str:
         # An underscore inside a word means nothing, and names are full of them.
-        marked = re.sub(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+        marked = re.sub(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
         return escape(marked, quote=False)
 
     first, *others = ["| " + " | ".join(map(plain, line)) + " |" for line in cells]
@@ -80,7 +94,7 @@ def as_markdown(title: str, cells: Cells, notes: Sequence[str]) -> str:
     return "\n".join([*lines, *(f"- {plain(note)}" for note in notes), ""])
 
 
-def as_html(title: str, cells: Cells, notes: Sequence[str]) -> str:
+def _html(title: str, cells: Cells, notes: Sequence[str]) -> str:
     def line(tag: str, row: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
 
@@ -93,7 +107,7 @@ def as_html(title: str, cells: Cells, notes: Sequence[str]) -> str:
     )
 
 
-def as_latex(title: str, cells: Cells, notes: Sequence[str]) -> str:
+def _latex(title: str, cells: Cells, notes: Sequence[str]) -> str:
     def row(line: Sequence[str], numbers: bool) -> str:
         name, *rest = (cell.translate(str.maketrans(_LATEX)) for cell in line)
         if numbers:
@@ -101,7 +115,7 @@ def as_latex(title: str, cells: Cells, notes: Sequence[str]) -> str:
         return " & ".join([name, *rest]) + r" \\"
 
     lines = [
-        *(f"% {printable(text)}" for text in (title, *notes)),
+        *(f"% {text}" for text in (title, *notes)),
         r"\begin{tabular}{l" + "r" * (len(cells[0]) - 1) + "}",
         r"\hline",
         row(cells[0], False),

@@ -3,7 +3,6 @@
 import re
 from ast import literal_eval
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -31,9 +30,11 @@ _EARLIER_DEFAULTS: dict[str, dict[str, object]] = {
 Code = Mapping[str, str | None]
 
 
-def task_differences(one: ReportFields, other: ReportFields) -> tuple[list[str], list[str]]:
+def task_differences(
+    one: ReportFields, other: ReportFields, but_bounds: bool = False
+) -> tuple[list[str], list[str]]:
     """Name what differs between the tasks, and then what data cannot show to be the same."""
-    (first, first_code), (second, second_code) = _task(one), _task(other)
+    (first, first_code), (second, second_code) = (_task(x, but_bounds) for x in (one, other))
     differing, unsure = [], []
     for key in [key for key in first if key in second]:
         if key in first_code or key in second_code:
@@ -72,30 +73,33 @@ def is_same_run(one: ReportFields, other: ReportFields) -> bool:
     )
 
 
-def _task(report: ReportFields) -> tuple[dict[str, object], Code]:
+def _task(report: ReportFields, but_bounds: bool) -> tuple[dict[str, object], Code]:
     """Return a report's task as data, and the hashes of the keywords that have code."""
     setup, parts = report.setup, {"": report, **report.constraints}
     data, code = (setup["task"], setup["code"]) if "code" in setup else _earlier_task(report)
     task = {
         "environment": report.environment,
         "horizon": report.horizon,
-        "bounds": {name: (part.type, part.budget, part.alpha) for name, part in parts.items()},
+        "bounds": {
+            name: part.type if but_bounds else (part.type, part.budget, part.alpha)
+            for name, part in parts.items()
+        },
         **{key: data.get(key) or None for key in _OF_THE_TASK},
     }
-    options = task["constraint"]
+    options, bounds = task["constraint"], ("budget", "alpha") if but_bounds else ()
     if report.constraints and isinstance(options, dict) and "type" not in options:
-        task["constraint"] = {name: _essential(each) for name, each in options.items()}
+        task["constraint"] = {name: _essential(each, *bounds) for name, each in options.items()}
     else:
-        task["constraint"] = _essential(options)
+        task["constraint"] = _essential(options, *bounds)
     # Earlier releases stored secrets.
     task["env_kwargs"] = _essential(redacted(task["env_kwargs"]))
     return task | ({"model": setup["model"]} if "model" in setup else {}), code
 
 
-def _essential(options: object) -> object:
+def _essential(options: object, *ignored: str) -> object:
     if not isinstance(options, dict):
         return options
-    return {name: value for name, value in options.items() if name not in _INCIDENTAL} or None
+    return {key: x for key, x in options.items() if key not in (*_INCIDENTAL, *ignored)} or None
 
 
 def _earlier_task(report: ReportFields) -> tuple[dict[str, object], Code]:
@@ -117,7 +121,7 @@ def _earlier_task(report: ReportFields) -> tuple[dict[str, object], Code]:
     def constraint(kind: str, texts: Mapping[str, str]) -> dict[str, object]:
         return {"type": kind, **_EARLIER_DEFAULTS.get(kind, {}), **values("constraint", texts)}
 
-    data: dict[str, Any] = {
+    data: dict[str, object] = {
         key: values(key, setup.get(key, {})) for key in ("env_kwargs", "signals")
     }
     texts = setup.get("constraint", {})

@@ -65,7 +65,8 @@ def test_no_command_overwrites_an_input(cli, tmp_path, words):
 
 def test_an_earlier_output_may_be_replaced(cli):
     Path("t.toml").write_text(
-        'name = "media_streaming"\nbudget = 1\npolicy = "p.npy"\nsave_policy = "p.npy"\nsave = "r.json"'
+        'name = "media_streaming"\nbudget = 1\npolicy = "p.npy"\n'
+        'save_policy = "p.npy"\nsave = "r.json"'
     )
     assert [cli(f"{x} --config t.toml")[0] for x in ("solve", "verify") * 2] == [0] * 4
 
