@@ -20,7 +20,7 @@ _HEADINGS = {
     "violation_probability": "Violation probability",
     "training_cost": "Cost during training",
     "scaled_return": "Scaled return",
-    "share_of_bound": "Cost or risk over its bound",
+    "share_of_bound": "Cost or risk / bound",
 }
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from masa_like.errors import InvalidValueError
 from masa_like.reports._compare_inputs import SeedResult, by_task, read_methods
 from masa_like.reports._compare_rows import bounds_of, title_of
 from masa_like.reports._compare_tables import Section, heading, number
+from masa_like.reports.identity import is_log
 from masa_like.reports.report import Report
 from masa_like.reports.results import Verdict
 
@@ -43,7 +44,8 @@ class Gate:
     def __init__(
         self, old: StrPath, new: StrPath, confidence: float = 0.95, same_task: bool = False
     ) -> None:
-        (sides,) = by_task(read_methods({"OLD": old, "NEW": new}), same_task)
+        read = read_methods({"OLD": old, "NEW": new})
+        (sides,) = by_task({side: [*map(_unnamed, own)] for side, own in read.items()}, same_task)
         if len({len(own) for own in sides.values()}) > 1:
             raise InvalidValueError(f"{old} and {new} differ in their seeds. Name one of each.")
         self.changes: list[Change] = []
@@ -124,6 +126,13 @@ class Gate:
         ]
         level = f"A rise counts if its one-sided p is at most {self._level:.3g}."
         return [(self._title, cells, [outcome[self.verdict], level, *listed, *self._notes])]
+
+
+def _unnamed(run: SeedResult) -> SeedResult:
+    """Two logs have two names. Their rules and their episodes' ids must be the same instead."""
+    if run.report is None or not is_log(run.report):
+        return run
+    return replace(run, report=replace(run.report, environment="log"))
 
 
 def _finished(run: SeedResult) -> Report:

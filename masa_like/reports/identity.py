@@ -43,9 +43,16 @@ def task_differences(
                 unsure.append(key)
         elif first[key] != second[key]:
             differing.append(key)
+    if "environment" in differing and is_log(one) and is_log(other):
+        differing.remove("environment")  # It is only the name of a file.
+        unsure.append("log's environment")
     if "environment" in differing:
         return [key for key in differing if key != "name"], unsure
     return differing, unsure
+
+
+def is_log(report: ReportFields) -> bool:
+    return report.policy == "as recorded"
 
 
 def is_same_run(one: ReportFields, other: ReportFields) -> bool:
