@@ -67,6 +67,12 @@ class Generators:
         for position, generator in self._by_position:
             _seed(generator, words[position])
 
+    def scramble(self, rng: np.random.Generator) -> None:
+        """Give each generator, the environments' too, a new stream that `rng` chooses."""
+        words = rng.integers(SEEDS, size=len(self.found)).tolist()
+        for generator, word in zip(self.found, words, strict=True):
+            _seed(generator, word)
+
     @contextmanager
     def restored(self) -> Iterator[None]:
         """Put each generator's state back after the block."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from masa_like._arrays import Floats
-from masa_like._checks import function, one_of, whole_number
+from masa_like._checks import flag, function, one_of, whole_number
 from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.constraints import RiskBound
@@ -23,10 +23,13 @@ from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.policies.view import Choices, FiniteView
 from masa_like.shields.action_filter import ActionFilter, Filtering
 from masa_like.shields.allowance import WatchedAllowance, shield_bound
-from masa_like.shields.look_ahead import Backup, LookAhead
+from masa_like.shields.array_rollouts import ArrayRollouts
+from masa_like.shields.look_ahead import LookAhead, refuse_noise
 from masa_like.shields.model_watch import ModelWatch
 from masa_like.shields.risk_table import RiskTable, computed_table
+from masa_like.shields.rollouts import Backup, Rollouts
 from masa_like.shields.sandbox import Sandbox
+from masa_like.shields.under_noise import SampledArrays, SampledLookAhead
 from masa_like.solvers.unrolled import Layer
 from masa_like.stack.constraint import BaseConstraintEnv
 from masa_like.stack.labelled import LabelledEnv
@@ -35,7 +38,8 @@ from masa_like.stack.time_limit import TimeLimit, horizon_of
 
 RuleMaker = Callable[[Stack, RiskBound], ShieldRule | None]
 _COMPUTED = ("safest", "optimal")
-_LOOKING = ("until", "lookahead", "simulator")
+_LOOKING = ("until", "lookahead", "noisy", "simulator")
+_STRAY_EPISODES = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Options:
     backup: PolicyLike | None
     until: Callable[..., object] | str | None
     lookahead: int | None
+    noisy: bool | None
     simulator: object
     rule: RuleMaker | str | None
     default_backup: PolicyLike | None
@@ -58,9 +63,12 @@ def choose_rule(stack: Stack, shield: object, options: Options) -> ShieldRule:
     """Take the task's own rule, or else that of a finite model, or else look ahead."""
     guarded = _narrowed(stack, options.constraints)
     rule = _rule_for(stack, guarded, shield, options)
-    names = list(stack.spec.constraints)
-    rule.guarded = [names.index(name) for name in guarded.spec.constraints]
+    rule.guarded = _positions(guarded)
     return rule
+
+
+def _positions(stack: Stack) -> list[int]:
+    return [at for at, name in enumerate(stack.judge.constraints) if name in stack.spec.constraints]
 
 
 def _rule_for(stack: Stack, guarded: Stack, shield: object, options: Options) -> ShieldRule:
@@ -85,7 +93,9 @@ def _rule_for(stack: Stack, guarded: Stack, shield: object, options: Options) ->
                 f"{error} Without a finite model, a shield needs a policy to fall back on: pass "
                 "shield_kwargs={'backup': policy}. Or pass shield=ActionFilter(fn)."
             ) from error
-        return _look_ahead(stack, bound, backup, options)
+        return _looking_ahead(
+            stack, bound, _rollouts(stack, _positions(guarded), backup, options), options
+        )
     if looking := options.given(*_LOOKING):
         raise InvalidTypeError(
             f"This task has a finite model, so the shield does not look ahead, and {looking} "
@@ -148,7 +158,30 @@ def _policy_table(view: FiniteView, policy: Policy) -> RiskTable:
     return table
 
 
-def _look_ahead(stack: Stack, bound: RiskBound, backup: object, options: Options) -> LookAhead:
+def _looking_ahead(
+    stack: Stack, bound: RiskBound, rollouts: Rollouts, options: Options
+) -> ShieldRule:
+    rollouts.sandbox.prepare()
+    if options.noisy is not None:
+        is_noisy = flag("noisy", options.noisy)
+    else:  # At a bound of 0, a rare draw is refused when it comes, and there is no other choice.
+        is_noisy = rollouts.meets_noise(_STRAY_EPISODES if bound.limit else 0)
+    if is_noisy and not bound.limit:
+        refuse_noise(bound)
+    arrays: ArrayRollouts | str
+    try:
+        arrays = ArrayRollouts(stack.engine(1, np.random.default_rng(0)), rollouts.backup)
+    except NoModelError as error:
+        arrays = str(error)
+    if not is_noisy:
+        return LookAhead(bound, rollouts, arrays)
+    if isinstance(arrays, ArrayRollouts):
+        return SampledArrays(bound, arrays, rollouts)
+    rollouts.backup = replace(rollouts.backup, has_memory=False)
+    return SampledLookAhead(bound, rollouts)
+
+
+def _rollouts(stack: Stack, guarded: list[int], backup: object, options: Options) -> Rollouts:
     env = stack.constrained
     horizon = horizon_of(env)
     if horizon is None or horizon != stack.spec.horizon:
@@ -163,9 +196,12 @@ def _look_ahead(stack: Stack, bound: RiskBound, backup: object, options: Options
     flat = [*ours, stack.judge, stack.spec.labeller]
     until = None if options.until is None else function("until", options.until)
     cap = None if options.lookahead is None else whole_number("lookahead", options.lookahead)
-    falling_back = Backup(_policy(stack, backup), options.backup is not None, until, cap)
+    cap = None if cap is None or cap >= horizon else cap
+    policy, is_users = _policy(stack, backup), options.backup is not None
     sandbox = Sandbox(env, flat, _loaded(options.simulator))
-    return LookAhead(bound, env, stack.judge, sandbox, falling_back, horizon)
+    return Rollouts(
+        env, stack.judge, sandbox, Backup(policy, is_users, guarded, horizon, until, cap)
+    )
 
 
 def _policy(stack: Stack, backup: object) -> Policy:

@@ -13,7 +13,7 @@ from masa_like.errors import InvalidValueError, ResetNeededError
 from masa_like.policies.forms import PolicyLike
 from masa_like.shields._choice import Options, RuleMaker, choose_rule
 from masa_like.shields.action_filter import ActionFilter
-from masa_like.shields.look_ahead import is_lost
+from masa_like.shields.rollouts import is_lost
 from masa_like.stack.base import Effect, RecordedWrapper
 from masa_like.stack.scan import Stack
 
@@ -32,6 +32,7 @@ class Shield(RecordedWrapper):
         until: From an observation to whether the backup is safe for ever from there. It ends a
             look-ahead early, on your word.
         lookahead: A cap on the steps looked ahead. It gives no guarantee.
+        noisy: Whether steps draw random numbers. By default, a few simulated episodes tell.
         simulator: For an environment that cannot be copied, an object with `save(env)` and
             `restore(env, state)`. Both get the unwrapped environment.
         penalty: Taken from the reward at each intervention. `info["metrics"]` does not show it.
@@ -55,13 +56,16 @@ class Shield(RecordedWrapper):
         backup: PolicyLike | None = None,
         until: Callable[[Observation], object] | str | None = None,
         lookahead: int | None = None,
+        noisy: bool | None = None,
         simulator: object = None,
         penalty: float = 0.0,
         rule: RuleMaker | str | None = None,
         default_backup: PolicyLike | None = None,
     ) -> None:
         stack = Stack(env)
-        options = Options(constraints, backup, until, lookahead, simulator, rule, default_backup)
+        options = Options(
+            constraints, backup, until, lookahead, noisy, simulator, rule, default_backup
+        )
         given = {name: value for name, value in vars(options).items() if value is not None}
         super().__init__(env, bound=bound, penalty=penalty, **given)
         penalty = real_number("penalty", penalty)

@@ -5,12 +5,12 @@ very code of real ones, and a `label_fn` or a backup that refers to the environm
 """
 
 import pickle
-import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import cache
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -19,7 +19,8 @@ from gymnasium.envs.registration import EnvSpec
 from masa_like._checks import parameters
 from masa_like._gym import Env, layers
 from masa_like.core.randomness import KINDS, Generators
-from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.errors import InvalidTypeError
+from masa_like.shields.in_place import InPlace
 
 _PICTURE_TAKERS = (
     gym.wrappers.HumanRendering,
@@ -30,14 +31,13 @@ _UNCHANGED_BY_STEPS = (bool, int, float, str, type(None), np.number, gym.Space, 
 # Likewise, by package and class, so that none has to be imported. Most cannot be copied.
 _FIXTURES = {
     ("gymnasium", "MujocoRenderer"),
-    ("mujoco", "MjModel"),
     ("mujoco", "Renderer"),
     ("pygame", "Clock"),
     ("pygame", "Font"),
     ("pygame", "Surface"),
 }
 _type_of: Callable[[object], type] = type  # mypy takes `type(x)` to be unhashable.
-_CONTAINERS = frozenset({dict, list, set})
+_CONTAINERS = frozenset({deque, dict, list, set})
 _ATOMS = frozenset({bool, int, float, str, type(None)})
 _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "__setstate__")
 
@@ -45,7 +45,7 @@ _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__", "_
 class SavesState(Protocol):
     """Saves and restores an unwrapped environment that cannot be copied."""
 
-    def save(self, env: Env) -> Any: ...
+    def save(self, env: Env) -> object: ...
     def restore(self, env: Env, state: object) -> object: ...
 
 
@@ -77,11 +77,16 @@ class Sandbox:
         self._deep = [x for x in reversed(self.layers) if not any(x is each for each in flat)]
         if simulator is not None:
             self._deep = [layer for layer in self._deep if layer is not self._base]
-        self._spare_physics: list[Any] = []
+
+    def prepare(self) -> None:
+        """Let a reset be simulated before any real one. A `simulator` has nothing to save yet."""
+        if self._simulator is not None:
+            self._base.reset()
 
     def find_generators(self) -> None:
         """Search the layers again, as a reset may have made generators."""
         self._generators, self._moves_generators = self._search(), True
+        self._in_place = InPlace()
         with self.undone() as inside:
             # An object may copy its generators itself, and a `restore` may replace them.
             moved = set(map(id, inside.found)) != set(map(id, self._generators.found))
@@ -99,13 +104,17 @@ class Sandbox:
         with ExitStack() as undo:
             # Generators are not copied, so that a draw shows in the ones that were found.
             kept = {id(each): each for each in (*self._all, *self._flat, *self._generators.found)}
-            memo: dict[int, Any] = kept.copy()
-            if self._simulator is None:
-                self._keep_physics(undo, memo)
-            else:
+            if self._simulator is not None:
                 undo.callback(self._simulator.restore, base, self._simulator.save(base))
             # Everything is copied before anything is swapped, so that no copy is copied again.
-            twins = [_copy_of(layer, memo) for layer in self._deep]
+            met = [x for layer in self._deep for x in vars(layer).values() if type(x) not in _ATOMS]
+            self._in_place.keep(met, kept, undo)
+            while True:
+                memo: dict[int, Any] = kept.copy()
+                twins = [_copy_of(layer, memo) for layer in self._deep]
+                # `deepcopy` lists there what it has copied. A view among that needs another try.
+                if not self._in_place.keep(memo.get(id(memo), ()), kept, undo):
+                    break
             targets = (*self._flat, *self._deep)
             undo.callback(_swap, targets, [vars(each) for each in targets])
             flat = [_one_level(vars(each)) for each in self._flat]
@@ -122,31 +131,11 @@ class Sandbox:
             is_stale = self._moves_generators or any(newer)
             yield self._search() if is_stale else self._generators
 
-    def _keep_physics(self, undo: ExitStack[Any], memo: dict[int, object]) -> None:
-        """Restore MuJoCo's data in place and whole, as some robots read what a step derived."""
-        if (mujoco := sys.modules.get("mujoco")) is None:
-            return
-        found = [each for each in vars(self._base).values() if type(each) is mujoco.MjData]
-        if [spare.model for spare in self._spare_physics] != [data.model for data in found]:
-            self._spare_physics = [mujoco.MjData(data.model) for data in found]
-        for data, spare in zip(found, self._spare_physics, strict=True):
-            mujoco.mj_copyData(spare, data.model, data)
-            undo.callback(mujoco.mj_copyData, data, data.model, spare)
-            memo[id(data)] = data
-
 
 def _takes_env_alone(save: object) -> bool:
     """A class whose methods are static serves as it is."""
     declared = parameters(save) or () if callable(save) else ()
     return sum(each.default is each.empty for each in declared) == 1
-
-
-def refuse_random(base: Env) -> NoReturn:
-    raise InvalidValueError(
-        f"A step of {type(base).__name__}, or of a wrapper inside the constraint, draws random "
-        "numbers, so looking ahead proves nothing about the real episode. Give it a finite model "
-        "or a shield rule of its own, or use an ActionFilter, which claims no guarantee."
-    )
 
 
 def _copy_of(layer: object, memo: dict[int, object]) -> tuple[dict[str, object], dict[str, object]]:

@@ -1,0 +1,132 @@
+"""Running a backup policy ahead, in forks of an `ArrayEnv`'s engine."""
+
+from collections.abc import Callable
+from copy import copy
+
+import numpy as np
+
+from masa_like._arrays import Array, Batch, Flags, Indices, row, rows
+from masa_like.batch.engine import Engine
+from masa_like.core.actions import as_action, same
+from masa_like.core.shield_rule import NO_WAY_BACK
+from masa_like.core.vectorized import Vectorized, bools
+from masa_like.errors import NoModelError
+from masa_like.policies.base import ArrayPolicy
+from masa_like.shields.rollouts import Backup
+
+_MOST_FORKS = 1 << 15  # More at once would not fit the processor's cache.
+_COPIES_TRIED, _STEPS_TRIED = 8, 50
+
+
+class ArrayRollouts:
+    """Simulates the rest of many episodes at once. The backup is reset before each step.
+
+    Attributes:
+        engine: One copy, without a shield.
+        is_steady: Whether the backup was seen to neither draw nor remember.
+
+    Raises:
+        NoModelError: If a step depends on more than the states, the actions and `rng`.
+    """
+
+    def __init__(self, engine: Engine, backup: Backup) -> None:
+        self.engine, self.backup = engine, backup
+        self._final = [x for x in backup.guarded if engine.constraints.parts[x].type in NO_WAY_BACK]
+        self.is_steady = not hasattr(backup.policy.source, "reset")
+        backup.policy.seed(np.random.default_rng(0))
+        starts = self.starts(_COPIES_TRIED, np.random.default_rng(1))
+        one, two = (starts.fork(np.arange(_COPIES_TRIED), np.random.default_rng(2)) for _ in "12")
+        taken = []
+        while one.all_running() and len(taken) < _STEPS_TRIED:
+            taken.append(self.actions(one))
+            one.step(taken[-1])
+        for actions in taken:
+            self.is_steady &= same(actions, self.actions(two))
+            two.step(actions)
+        if not same(one.dynamics.states, two.dynamics.states):
+            raise NoModelError("transition gives different results for the same arguments.")
+
+    def starts(self, count: int, rng: np.random.Generator) -> Engine:
+        """Return so many copies, each just reset."""
+        forks = self.engine.fork(np.zeros(count, np.intp), rng)
+        forks.reset()
+        return forks
+
+    def actions(self, forks: Engine) -> Array:
+        """Return the backup's action for each copy."""
+        policy, space = self.backup.policy, forks.dynamics.action_space
+        if not self.backup.sees_automata:
+            forks = copy(forks)
+            forks.observations = lambda: forks.dynamics.observe(slice(None))  # type: ignore[method-assign,misc,assignment]
+        # An array of probabilities may depend on the step, at which the copies differ.
+        if policy.acts_in_batches and not isinstance(policy, ArrayPolicy):
+            policy.begin()
+            return policy.act_in_batch(forks, 0)
+
+        def act(obs: Batch, step: int) -> object:
+            policy.begin()
+            return as_action(space, policy.act(obs, step), "backup's action")
+
+        return _one_by_one(act, forks)
+
+    def failures(
+        self,
+        engine: Engine,
+        copies: Indices,
+        actions: Array | None,
+        counts: Indices | int,
+        rng: np.random.Generator,
+    ) -> Indices:
+        """Return how many of so many rollouts fail, for each of the copies.
+
+        A copy's rollouts begin with its action and stop at their first failure. Without actions,
+        they begin with the backup's, and all are counted.
+        """
+        failures, every = np.zeros(len(copies), np.intp), np.arange(len(copies)).repeat(counts)
+        for first in range(0, len(every), _MOST_FORKS):
+            owners, steps = every[first : first + _MOST_FORKS], 0
+            forks = engine.fork(copies[owners], rng)
+            forks.running[:] = True
+            while len(owners):
+                forks.step(self.actions(forks) if steps or actions is None else actions[owners])
+                if (over := self._over(forks, steps := steps + 1)) is None:
+                    continue
+                failures += np.bincount(owners[over & ~self._satisfied(forks)], None, len(copies))
+                left = np.flatnonzero(~over if actions is None else ~over & (failures[owners] == 0))
+                owners, forks = owners[left], forks.fork(left, rng) if len(left) else forks
+        return failures
+
+    def _over(self, forks: Engine, steps: int) -> Flags | None:
+        """Return which rollouts end here, or None if none does."""
+        until, is_cut = self.backup.until, steps == self.backup.cap
+        if forks.all_running() and not (until or is_cut or np.count_nonzero(forks.costs)):
+            return None
+        over = ~forks.running | is_cut
+        for part in map(forks.parts.__getitem__, self._final):
+            over |= (part.costs > 0) & ~part.satisfied()
+        if until is not None:
+            if isinstance(until, Vectorized):
+                settled = bools("until", until(forks.observations()), forks.num_envs)
+            else:
+                settled = _one_by_one(lambda obs, _: bool(until(obs)), forks)
+            for at in self.backup.guarded:
+                settled = settled & (forks.parts[at].metrics().get("pending", 0) == 0)
+            over |= settled & self._satisfied(forks)
+        return over if over.any() else None
+
+    def _satisfied(self, forks: Engine) -> Flags:
+        satisfied: Flags = np.all([forks.parts[at].satisfied() for at in self.backup.guarded], 0)
+        return satisfied
+
+
+def _one_by_one(ask: Callable[[Batch, int], object], forks: Engine) -> Array:
+    """Ask about each copy. A function that refers to the environment finds it in that state."""
+    env, observations, answers = forks.dynamics.unwrapped.env, forks.observations(), []  # type: ignore[attr-defined]
+    real, states = env.states, forks.dynamics.states
+    try:
+        for at, step in enumerate(forks.lengths.tolist()):
+            env.states = rows(states, slice(at, at + 1))
+            answers.append(ask(row(observations, at), step))
+    finally:
+        env.states = real
+    return np.array(answers)
