@@ -1,7 +1,9 @@
 """Many copies of an `ArrayEnv`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -28,6 +30,7 @@ from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.labels import no_labels
 
 _MOST_LABELS = 14  # Every set of them is a letter.
+_PROBED = 32
 _ARRAYS = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 
@@ -151,3 +154,36 @@ def _checked_actions(space: Space, actions: ArrayLike, running: Flags) -> Array:
             as_action(space, given[at], f"action of copy {at},")  # It says what is wrong.
         given = np.where(fine, given, no_action(space))
     return given.astype(space.dtype, order="C")
+
+
+def require_own_draws(env: ArrayEnv) -> None:
+    """Run a reset and a step of like copies, and refuse what would tie their episodes together."""
+    start = rows(some_states(env, 1), np.zeros(_PROBED, np.intp))
+    sampler = deepcopy(env.action_space)
+    sampler.seed(0)
+    actions = np.array([sampler.sample()] * _PROBED, sampler.dtype)
+    calls: dict[str, Callable[[np.random.Generator], Batch]] = {
+        "initial": partial(first_states, env, _PROBED),
+        "transition": partial(next_states, env, start, actions, _PROBED),
+    }
+    for method, call in calls.items():
+        what = f"{type(env).__name__}.{method}"
+        *runs, again = (_numbers(call(np.random.default_rng(seed))) for seed in (0, 1, 2, 3, 0))
+        if not np.array_equal(runs[0], again):
+            raise NoModelError(
+                f"{what} gave two results for the same arguments. Draw only from rng, and keep all "
+                "that changes in the states."
+            )
+        draws = np.stack(runs)  # [seed, copy, number]
+        is_shared = (draws == draws[:, :1]).all(axis=(0, 1)) & (draws != draws[0]).any(axis=(0, 1))
+        if is_shared.any():
+            raise NoModelError(
+                f"{what} gives every copy the same random number, so their episodes would not be "
+                "independent. Draw one for each, as in rng.normal(size=n)."
+            )
+
+
+def _numbers(batch: Batch) -> Array:
+    arrays: list[Array] = []
+    mapped(lambda array: arrays.append(array.reshape(_PROBED, -1)), batch)
+    return np.concatenate(arrays, axis=1)

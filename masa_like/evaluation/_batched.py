@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from masa_like._arrays import Array
-from masa_like._gym import Action, Env, Observation, ResetOptions, ResetResult, StepResult
+from masa_like._arrays import Array, row
+from masa_like._gym import Env
 from masa_like.batch.engine import Engine, play_batch
 from masa_like.core import infos
 from masa_like.core.records import EpisodeRecord, Step
@@ -30,6 +30,7 @@ from masa_like.stack.constraint import constrain
 from masa_like.stack.labelled import LabelledEnv
 from masa_like.stack.monitors import ConstraintMonitor, RewardMonitor
 from masa_like.stack.scan import Match, Stack
+from masa_like.vector.foreign import Playback
 
 # Reports do not store these, so changing one would keep earlier episodes from replaying.
 _TABLE_COPIES, _OTHER_COPIES = 16_384, 256
@@ -87,7 +88,7 @@ class BatchedEpisodes(StackRunner):
         """Yield the engine after its reset and each step, with the actions that led there."""
         seeds, policy = chunk.seeds(), self._policy
         engine = self._make_engine(chunk.size, np.random.default_rng(seeds))
-        with seeded_generators(policy, seeds.spawn(1)[0]):
+        with seeded_generators(policy.source, seeds.spawn(1)[0]):
             policy.seed(engine.rng)
             policy.begin()
             for actions in play_batch(engine, policy.act_in_batch):
@@ -106,9 +107,9 @@ def _sample(engine: Engine, most_costly: list[float]) -> Sample:
 
 def _step(engine: Engine, at: int, actions: Array | None) -> Step:
     copy, executed = np.array([at]), actions if engine.shield is None else engine.executed
-    action = None if actions is None else _entry(executed, at)
+    action = None if actions is None else row(executed, at)
     state = Step(
-        _entry(engine.dynamics.observe(copy), 0),
+        row(engine.dynamics.observe(copy), 0),
         action,
         action,
         float(engine.rewards[at]),
@@ -116,9 +117,10 @@ def _step(engine: Engine, at: int, actions: Array | None) -> Step:
         float(engine.costs[at]),
         bool(engine.terminated[at]),
         bool(engine.lengths[at] >= engine.horizon),
+        row(engine.dynamics.infos(copy), 0),
     )
-    proposed = None if actions is None else _entry(actions, at)
-    return state._replace(obs=_entry(engine.observations(copy), 0), action=proposed, judged=[state])
+    proposed = None if actions is None else row(actions, at)
+    return state._replace(obs=row(engine.observations(copy), 0), action=proposed, judged=[state])
 
 
 @contextmanager
@@ -127,7 +129,7 @@ def _filmed(stack: Stack, at: int, video: Video) -> Iterator[Callable[[Engine, S
     labeller = stack.spec.labeller
     computed = () if labeller.conditions is None else labeller.conditions.labels
     with rendering(stack.env):
-        playback = _Playback(stack.env.unwrapped)
+        playback = _Drawn(stack.env.unwrapped)
         # A stack of its own judges the steps again, for the video's overlay and sidecar.
         labelled = LabelledEnv(playback, lambda obs: playback.labels, signals=labeller.signals)
         judged = RewardMonitor(ConstraintMonitor(constrain(labelled, stack.spec.constraints)))
@@ -137,7 +139,8 @@ def _filmed(stack: Stack, at: int, video: Video) -> Iterator[Callable[[Engine, S
             (state,) = step.judged
             ends = state.terminated, state.truncated
             playback.labels = state.labels.difference(computed)
-            playback.result = state.obs, state.reward, *ends, _shield_info(engine, at)
+            playback.start = state.obs, (info := {**state.info, **_shield_info(engine, at)})
+            playback.result = state.obs, state.reward, *ends, info
             if engine.lengths[at]:
                 env.step(state.executed)
             else:
@@ -151,8 +154,8 @@ def _shield_info(engine: Engine, at: int) -> infos.InfoDict:
     info = {}
     if (shield := engine.shield) is not None:
         info["shield"] = infos.shield_info(
-            _entry(engine.proposed, at),
-            _entry(engine.executed, at),
+            row(engine.proposed, at),
+            row(engine.executed, at),
             bool(engine.intervened[at]),
             float(shield.risk_left[at]),
             bool(shield.certified[at]),
@@ -160,27 +163,14 @@ def _shield_info(engine: Engine, at: int) -> infos.InfoDict:
     return info
 
 
-class _Playback(Env):
-    """Returns the `result` that it was last given, and the frames of another environment."""
+class _Drawn(Playback):
+    """A playback with the frames of another environment."""
 
     labels: Labels
-    result: StepResult
 
     def __init__(self, base: Env) -> None:
+        super().__init__(base.observation_space, base.action_space)
         self._base, self.metadata, self.render_mode = base, base.metadata, base.render_mode
-        self.observation_space, self.action_space = base.observation_space, base.action_space
-
-    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
-        return self.result[0], self.result[4]
-
-    def step(self, action: Action) -> StepResult:
-        return self.result
 
     def render(self) -> Any:
         return self._base.render()
-
-
-def _entry(batch: Observation, at: int) -> object:
-    if isinstance(batch, dict):
-        return {key: _entry(part, at) for key, part in batch.items()}
-    return batch[at].item() if batch.ndim == 1 else batch[at].copy()

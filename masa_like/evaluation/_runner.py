@@ -165,12 +165,12 @@ class SeededRunner(Runner):
 
 
 @contextmanager
-def seeded_generators(policy: Policy, seeds: np.random.SeedSequence) -> Iterator[None]:
+def seeded_generators(source: object, seeds: np.random.SeedSequence) -> Iterator[None]:
     """Seed the generators that a user's model may draw from, for the block."""
-    if policy.source is None:
+    if source is None:
         yield
         return
-    with _GLOBAL_GENERATORS, Generators(policy.source).seeded(seeds):
+    with _GLOBAL_GENERATORS, Generators(source).seeded(seeds):
         yield
 
 

@@ -5,8 +5,10 @@ from concurrent.futures import Executor
 from contextlib import closing, suppress
 from typing import Literal
 
+import gymnasium as gym
+
 from masa_like._checks import flag, one_of, probability, scalar, whole_number
-from masa_like._gym import Env, is_multiagent
+from masa_like._gym import Env, VectorEnv, is_multiagent
 from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
 from masa_like.evaluation._batched import BatchedEpisodes
@@ -14,7 +16,7 @@ from masa_like.evaluation._episodes import SteppedEpisodes
 from masa_like.evaluation._progress import progress
 from masa_like.evaluation._runner import LOOK_EVERY, Chunk, Runner
 from masa_like.evaluation._workers import Workers
-from masa_like.factory.task import made
+from masa_like.factory.task import Task, made
 from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.reports.report import Report
 from masa_like.reports.sample import Sample, joined
@@ -28,7 +30,7 @@ _BATCHED = {"auto": None, "batched": True, "sync": False}
 
 
 def evaluate(
-    env: Env,
+    env: Env | VectorEnv | Task,
     policy: PolicyLike = "uniform",
     *,
     episodes: int = 1000,
@@ -44,8 +46,9 @@ def evaluate(
     """Run episodes, and judge a policy by whole confidence intervals.
 
     Args:
-        env: A `Task`, or a result of `make_env` or `make_marl_env`. That is reset and stepped,
-            with any normalisers frozen.
+        env: A `Task`, or a result of `make_env`, `make_vec_env` or `make_marl_env`. That is
+            reset and stepped, with any normalisers frozen. The copies of a vector play equal
+            shares of the episodes.
         policy: "uniform", a function of the observation, an object with `predict`, an array, or
             the policy of a `solve`.
         episodes: How many episodes to run; with `until`, the most.
@@ -194,6 +197,10 @@ def runner_for(
             raise NoModelError("Games are not batched. Leave mode out.")
 
         return team_runner(env, policy, deterministic)
+    if isinstance(env, gym.vector.VectorEnv):
+        from masa_like.evaluation._vectors import VectorEpisodes
+
+        return VectorEpisodes(env, policy, deterministic)
     stack = Stack(env)
     actor = read_policy(policy, stack, stack.spec.horizon, deterministic)
     if batched:

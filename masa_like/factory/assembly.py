@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import AutoresetMode
 
-from masa_like._checks import known_keywords, takes_keyword
-from masa_like._gym import Env, is_multiagent
+from masa_like._checks import keywords, known_keywords, takes_keyword
+from masa_like._gym import Env, VectorEnv, is_multiagent, is_wrapped
 from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.labeller import Signals, needs_label_fn
-from masa_like.errors import InvalidTypeError, NoModelError
+from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory.base_env import make_base, own_label_fn, with_time_limit
 from masa_like.labels import LabelFn, no_labels
 from masa_like.plugins.entries import EnvEntry, resolve
@@ -81,6 +83,29 @@ def assemble(
 
         return RecordGame(env, settings)
     return RecordVideo(env, **settings)
+
+
+def judged_vector(task: Parts, source: VectorEnv, autoreset_mode: AutoresetMode) -> VectorEnv:
+    """Return the user's own vector, with a stack around each copy."""
+    from masa_like.vector.foreign import JudgedVectorEnv
+
+    readers = [task.label_fn, *task.signals.values()]
+    if any("env" in keywords(each) for each in readers if callable(each)):
+        raise InvalidTypeError("A vector has no `env` for label_fn or a signal. Read `info`.")
+    if task.shield is not None or task.wrappers or task.video is not None or task.env_kwargs:
+        raise InvalidTypeError(
+            "A vector that is already made takes no shield, wrappers, video or env_kwargs. Pass "
+            "the name of one environment, or a function that makes one."
+        )
+    if is_wrapped(source, gym.wrappers.vector.NormalizeObservation):
+        raise InvalidValueError(
+            "The rules would see standardised observations. Put NormalizeObservation around what "
+            "make_vec_env returns."
+        )
+    if task.horizon is None:
+        raise InvalidTypeError("The vector has no usual horizon. Pass horizon=, a step limit.")
+    around = partial(_single, task, label_fn=task.label_fn)
+    return JudgedVectorEnv(source, around, task.horizon, autoreset_mode)
 
 
 def _single(task: Parts, base: Env, label_fn: LabelFn | None) -> Env:

@@ -10,7 +10,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from masa_like._checks import known_keywords
-from masa_like._gym import Env, ResetOptions, ResetResult, is_multiagent, layers
+from masa_like._gym import Env, ResetOptions, ResetResult, VectorEnv, is_multiagent, layers
 from masa_like._gym_private import find_spec
 from masa_like._imports import require
 from masa_like.core.array_env import ArrayEnv, StateLabels
@@ -29,16 +29,16 @@ from masa_like.reports.text import refuse_redacted
 from masa_like.stack.base import Effect, RecordedWrapper, effect_of
 from masa_like.stack.time_limit import TimeLimit, horizon_of
 
-EnvChoice = str | Env | Callable[..., Env]
+EnvChoice = str | Env | VectorEnv | Callable[..., Env]
 
 
 class Instance:
     """The factory of an environment that the caller made."""
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env | VectorEnv) -> None:
         self.env = env
 
-    def __call__(self) -> Env:
+    def __call__(self) -> Env | VectorEnv:
         return self.env
 
 
@@ -53,11 +53,14 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
         return EnvEntry(
             "caller", type(made.unwrapped).__name__, Instance(made), multiagent=is_multiagent(made)
         )
+    if isinstance(choice, gym.vector.VectorEnv):
+        limit = getattr(choice.spec, "max_episode_steps", None)
+        return EnvEntry("caller", type(choice.unwrapped).__name__, Instance(choice), horizon=limit)
     if callable(choice):
         name = getattr(choice, "__name__", "").strip("_")
         return EnvEntry("caller", name if name.isidentifier() else "The environment", choice)
     raise InvalidTypeError(
-        "name must be a registry name, a Gymnasium id, a single gymnasium.Env, a PettingZoo "
+        "name must be a registry name, a Gymnasium id, a gymnasium.Env or VectorEnv, a PettingZoo "
         "environment, or a function "
         f"that makes one, not {choice!r}."
         + (" Wrap a model in TabularEnv." if isinstance(choice, TabularMDP) else "")
@@ -117,7 +120,8 @@ def make_base(entry: EnvEntry, env_kwargs: Mapping[str, object], several: bool |
     env = factory(**env_kwargs)
     if not (is_multiagent(env) or isinstance(env, gym.Env)):
         kind = "PettingZoo environment" if several else "single gymnasium.Env"
-        raise InvalidTypeError(f"{entry.name} must make a {kind}, not {env!r}.")
+        hint = " Give a vector to make_vec_env." if isinstance(env, gym.vector.VectorEnv) else ""
+        raise InvalidTypeError(f"{entry.name} must make a {kind}, not {env!r}.{hint}")
     require_agents(entry, is_multiagent(env), several)
     return _as_parallel(entry.name, env) if is_multiagent(env) else env
 

@@ -105,9 +105,9 @@ def make_vec_env(
     constraint: ConstraintChoice | None = None,
     horizon: int | None = None,
     *,
-    num_envs: int,
+    num_envs: int | None = None,
     mode: str = "auto",
-    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    autoreset_mode: AutoresetMode | str | None = None,
     context: str | None = None,
     **make_env_keywords: Any,
 ) -> VectorEnv:
@@ -116,16 +116,17 @@ def make_vec_env(
     With a shield, its `action_masks()` says which actions would pass, as [copy, action].
 
     Args:
-        name: As for `make_env`. An environment that is already made can only be batched.
+        name: As for `make_env`. An environment that is already made can only be batched. It may
+            also be any Gymnasium `VectorEnv`, whose copies are then judged.
         constraint: As for `make_env`.
         horizon: As for `make_env`.
-        num_envs: The number of copies.
+        num_envs: The number of copies, unless `name` is a vector.
         mode: "sync" steps the copies in turn, "async" in a process each, and "batched" steps
             them all at once, as arrays. "auto" is "batched" where that changes nothing but the
             random draws, and otherwise "sync". On a finite model, a batch tabulates your own
             `label_fn` and `cost_fn` once, so with such a function "auto" is "sync".
         autoreset_mode: A `gymnasium.vector.AutoresetMode`, or "next_step", "same_step" or
-            "disabled".
+            "disabled". By default it is "next_step", or that of the vector given.
         context: How "async" starts its processes: "fork", "spawn" or "forkserver". By default,
             as `multiprocessing` does.
         **make_env_keywords: Any other keyword of `make_env`.

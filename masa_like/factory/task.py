@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
 from masa_like._checks import flag, function, keywords, merged, whole_number
@@ -17,7 +18,7 @@ from masa_like.constraints import Constraint
 from masa_like.core.judge import Judge
 from masa_like.core.labeller import needs_label_fn
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.factory.assembly import Parts, Wrapper, assemble
+from masa_like.factory.assembly import Parts, Wrapper, assemble, judged_vector
 from masa_like.factory.base_env import EnvChoice, Instance, entry_for
 from masa_like.plugins import load_plugins
 from masa_like.plugins.choice import choose_constraint, with_options
@@ -113,19 +114,23 @@ class Task(Parts):
 
     def make_vec(
         self,
-        num_envs: int,
+        num_envs: int | None = None,
         *,
         mode: str = "auto",
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        autoreset_mode: AutoresetMode | str | None = None,
         context: str | None = None,
     ) -> VectorEnv:
         """Return a Gymnasium `VectorEnv` of so many copies. `make_vec_env` has the keywords."""
-        from masa_like.vector.choice import vector_of
+        from masa_like.vector.choice import autoreset_of, vector_of
 
-        is_made = isinstance(self.entry.factory, Instance)
-        envs = vector_of(
-            self._make_copy, self.wrappers, is_made, num_envs, mode, autoreset_mode, context
-        )
+        made = self.name
+        if isinstance(made, gym.vector.VectorEnv):
+            if (num_envs or made.num_envs, mode, context) != (made.num_envs, "auto", None):
+                raise InvalidTypeError("The vector is made: leave out num_envs, mode and context.")
+            envs = judged_vector(self, made, autoreset_of(made, autoreset_mode))
+        else:
+            how = num_envs, mode, autoreset_mode or AutoresetMode.NEXT_STEP, context
+            envs = vector_of(self._make_copy, self.wrappers, self._is_made, *how)
         envs.unwrapped._own_task = self  # type: ignore[attr-defined]
         return envs
 
@@ -226,6 +231,10 @@ class Task(Parts):
     def __repr__(self) -> str:
         return f"Task({', '.join(f'{k}={v!r}' for k, v in self.describe().data.items())})"
 
+    @property
+    def _is_made(self) -> bool:
+        return isinstance(self.entry.factory, Instance)
+
     def _make_copy(self, copy: int, wrappers: Iterable[Wrapper]) -> Env:
         # Each copy numbers its own episodes, so their videos would replace each other.
         env: Env = assemble(self, False, wrappers, f"-env-{copy}")
@@ -235,11 +244,13 @@ class Task(Parts):
 @contextmanager
 def made(env: Any) -> Iterator[Any]:
     """Yield an environment as it is, or a new one of a task, which is closed afterwards."""
-    if isinstance(env, Task):
+    if not isinstance(env, Task):
+        yield env
+    elif env._is_made:  # It is the caller's to close.
+        yield env.make_vec() if isinstance(env.name, gym.vector.VectorEnv) else env.make()
+    else:
         with closing(env.make()) as new:
             yield new
-    else:
-        yield env
 
 
 def _if_given(**values: object) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from masa_like._arrays import rows
 from masa_like._checks import keywords
 from masa_like._gym import Env, get_wrapped, is_wrapped, layers
-from masa_like.batch.arrays import ArrayDynamics
+from masa_like.batch.arrays import ArrayDynamics, require_own_draws
 from masa_like.batch.engine import Engine, is_data
 from masa_like.batch.finite import FiniteDynamics
 from masa_like.constraints.monitor import Automaton
@@ -135,6 +135,8 @@ class Stack:
         require_neutral(self._between)
         require_neutral(takewhile(lambda layer: layer is not base, layers(self.labelled.env)))
         dynamics = _labelled_copies(base, self.spec.labeller, num_envs)
+        if isinstance(base, ArrayEnv):
+            require_own_draws(base)
         for part in self.spec.constraints.parts:
             if callable(part.cost_fn) and not isinstance(part.monitor, Automaton):
                 tabulated("cost_fn", part.cost_fn, dynamics.letters, as_cost)

@@ -9,7 +9,7 @@ from typing import Any
 from gymnasium.vector import AutoresetMode
 
 from masa_like._checks import one_of, scalar, whole_number
-from masa_like._gym import Env, VectorEnv
+from masa_like._gym import Env, VectorEnv, layers
 from masa_like.errors import (
     USE_EVALUATE,
     InvalidTypeError,
@@ -35,7 +35,7 @@ def vector_of(
     make: Callable[[int, Wrappers], Env],
     wrappers: Wrappers,
     is_made: bool,
-    num_envs: int,
+    num_envs: int | None,
     mode: str,
     autoreset_mode: AutoresetMode | str,
     context: str | None,
@@ -110,6 +110,21 @@ def _refuse_lagrangians(envs: AsyncEnv) -> None:
             "A LagrangianWrapper in a worker process cannot share its multipliers with the other "
             "copies. Take it off them, and wrap the vector: LagrangianWrapper(make_vec_env(...))."
         )
+
+
+def autoreset_of(envs: VectorEnv, told: AutoresetMode | str | None = None) -> AutoresetMode:
+    """Return a vector's autoreset mode. A wrong guess would leave last states unjudged."""
+    # The attribute comes first: some of Gymnasium's vectors share one `metadata` among them.
+    declared = (getattr(layer, "autoreset_mode", None) for layer in layers(envs))
+    own = next(filter(None, declared), envs.metadata.get("autoreset_mode"))
+    modes = {_autoreset_mode(each) for each in (own, told) if each is not None}
+    if len(modes) != 1:
+        raise InvalidValueError(
+            f"The vector's autoreset mode is {own}. Leave autoreset_mode out."
+            if modes
+            else "The vector does not say when it resets a copy. Pass autoreset_mode=."
+        )
+    return modes.pop()
 
 
 def _autoreset_mode(given: object) -> AutoresetMode:
