@@ -18,7 +18,7 @@ from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.judge import Judge
 from masa_like.core.observation import AutomatonObservation
 from masa_like.core.records import Outcome
-from masa_like.core.shield_rule import ShieldRule
+from masa_like.core.shield_rule import NO_WAY_BACK, ShieldRule
 
 __all__ = ["Engine", "is_data", "play_batch"]
 
@@ -84,7 +84,7 @@ class Engine:
         # is harmless. A user's code need not be defined past an episode's end.
         self._moves_idle = shield is None and dynamics.unwrapped.is_table
         if shield is not None:
-            shield.engine = self  # type: ignore[attr-defined]
+            shield.engine = self
 
     def fork(self, copies: Indices, rng: np.random.Generator) -> Self:
         """Return an engine without a shield, whose copies go on from where these are.
@@ -116,13 +116,12 @@ class Engine:
         letters = self.dynamics.reset(copies, self.rng, options)
         self.rewards[copies] = self.returns[copies] = self.lengths[copies] = 0
         self._enter(copies, letters, first=True)
-        self.running[copies], self.terminated[copies] = True, False
+        self.running[copies] = self.terminated[copies] = False
         if self.shield is not None:
             self.proposed[copies] = self.executed[copies] = self._no_action
             self.intervened[copies], self.interventions[copies] = False, 0
-            self.running[copies] = False  # Stays so if the shield refuses the start.
             self.shield.start(copies, rows(self.dynamics.states, copies), chosen=bool(options))
-            self.running[copies] = True
+        self.running[copies] = True  # Not if the shield has refused the start.
         self._note_letters(copies)
 
     def step(self, actions: ArrayLike) -> None:
@@ -143,6 +142,15 @@ class Engine:
             self.step(actions)
         if idle is not None:
             self.reset(idle)
+
+    def certified(self, shield: ShieldRule, copies: Copies) -> Flags:
+        """Return its `certified`, but one unsatisfied episode disproves a claimed risk of 0."""
+        certified: Flags = shield.certified[copies]
+        for at in shield.guarded if shield.bound is not None and not shield.bound.alpha else ():
+            part, is_final = self.parts[at], self.constraints.parts[at].type in NO_WAY_BACK
+            judged = ~self.running[copies] | (is_final & (part.totals[copies] > 0))
+            certified = certified & ~(judged & ~part.satisfied(copies))
+        return certified
 
     def all_running(self) -> bool:
         # A quarter of the time of `all`.

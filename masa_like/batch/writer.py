@@ -91,7 +91,11 @@ class InfoWriter:
             proposed, executed = engine.proposed[copies], engine.executed[copies]
             left = engine.shield.risk_left[copies]
             shield = infos.shield_info(
-                proposed, executed, engine.intervened[copies], left, engine.shield.certified[copies]
+                proposed,
+                executed,
+                engine.intervened[copies],
+                left,
+                engine.certified(engine.shield, copies),
             )
             batch |= rows.masked(shield=rows.group(shield))
         return batch

@@ -158,7 +158,7 @@ def _shield_info(engine: Engine, at: int) -> infos.InfoDict:
             row(engine.executed, at),
             bool(engine.intervened[at]),
             float(shield.risk_left[at]),
-            bool(shield.certified[at]),
+            engine.certified(shield, np.array([at])).item(),
         )
     return info
 

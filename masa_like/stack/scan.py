@@ -173,13 +173,17 @@ class Stack:
                 f"model. Its risk is at most the shield's bound for any policy. {USE_EVALUATE}"
             )
 
-    def require_fixed(self) -> None:
-        """Refuse code of the user's that the engine would tabulate, as its answers may change."""
+    @property
+    def is_fixed(self) -> bool:
+        """Whether no code of the user's would become a table, which changes could make stale."""
         if isinstance(self.env.unwrapped, Simulator | ArrayEnv):  # There it is called at each step.
-            return
+            return True
         labeller, parts = self.spec.labeller, self.spec.constraints.parts
         has_functions = labeller.conditions is not None and labeller.conditions.extras
-        if has_functions or not labeller.label_fn_is_data or not all(map(is_data, parts)):
+        return labeller.label_fn_is_data and not has_functions and all(map(is_data, parts))
+
+    def require_fixed(self) -> None:
+        if not self.is_fixed:
             raise NoModelError("A table would not follow changes in the user's own functions.")
 
     def engine(self, num_envs: int, rng: np.random.Generator) -> Engine:
@@ -261,7 +265,7 @@ def _engine(
     if shield is None:
         return Engine(dynamics, constraints, horizon, rng)
     rule = shield.for_batch(dynamics.unwrapped)
-    rule.penalty = shield.penalty
+    rule.penalty, rule.guarded = shield.penalty, shield.guarded
     return Engine(dynamics, constraints, horizon, rng, rule)
 
 
