@@ -25,6 +25,7 @@ from masa_like.evaluation._runner import (
 from masa_like.labels import Labels, visible
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
+from masa_like.policies.in_batches import InBatches
 from masa_like.reports.sample import Sample
 from masa_like.stack.constraint import constrain
 from masa_like.stack.labelled import LabelledEnv
@@ -34,6 +35,7 @@ from masa_like.vector.foreign import Playback
 
 # Reports do not store these, so changing one would keep earlier episodes from replaying.
 _TABLE_COPIES, _OTHER_COPIES = 16_384, 256
+_STEPS_OF_A_CHUNK = 2**20
 
 
 class BatchedEpisodes(StackRunner):
@@ -47,7 +49,7 @@ class BatchedEpisodes(StackRunner):
 
     def __init__(self, stack: Stack, given: PolicyLike, policy: Policy) -> None:
         if not policy.acts_in_batches:
-            raise NoModelError("This kind of policy is not known to take batches.")
+            raise NoModelError("The policy is not known to take batches. See vectorized().")
         if stack.spec.has_margins:
             raise NoModelError("The engine gives no margins.")
         self._make_engine = stack.batched(Match.EPISODES)
@@ -56,6 +58,10 @@ class BatchedEpisodes(StackRunner):
         self._describe(stack, given, policy)
         only_tables = policy.source is None and self.finite is not None
         self._copies = _TABLE_COPIES if only_tables else _OTHER_COPIES
+        # A shield that looks ahead makes hundreds of copies of each copy.
+        if isinstance(policy, InBatches) and stack.shield is None:
+            fitting = _STEPS_OF_A_CHUNK // (stack.spec.horizon or 1)
+            self._copies = min(max(fitting, _OTHER_COPIES), _TABLE_COPIES)
 
     def chunk_size(self, episodes: int) -> int:
         return self._copies

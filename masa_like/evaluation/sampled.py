@@ -1,8 +1,9 @@
 """`evaluate`: judging a policy from episodes."""
 
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Literal
 
 import gymnasium as gym
@@ -10,7 +11,14 @@ import gymnasium as gym
 from masa_like._checks import flag, one_of, probability, scalar, whole_number
 from masa_like._gym import Env, VectorEnv, is_multiagent
 from masa_like.core.doubts import Doubt, Scrutiny
-from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
+from masa_like.errors import (
+    USE_EVALUATE,
+    InvalidTypeError,
+    InvalidValueError,
+    LimitError,
+    MasaLikeWarning,
+    NoModelError,
+)
 from masa_like.evaluation._batched import BatchedEpisodes
 from masa_like.evaluation._episodes import SteppedEpisodes
 from masa_like.evaluation._progress import progress
@@ -18,6 +26,7 @@ from masa_like.evaluation._runner import LOOK_EVERY, Chunk, Runner
 from masa_like.evaluation._workers import Workers
 from masa_like.factory.task import Task, made
 from masa_like.policies.forms import PolicyLike, read_policy
+from masa_like.policies.in_batches import InBatches
 from masa_like.reports.report import Report
 from masa_like.reports.sample import Sample, joined
 from masa_like.reports.summary import Statistician, summarise
@@ -26,6 +35,7 @@ from masa_like.stack.scan import Stack
 # How many chunks an executor has at once. A run that may stop early wastes those past its end.
 _AHEAD, _AHEAD_IF_STOPPING = 1024, 64
 _LOOSE_SAMPLES = 256
+_LONG_RUN = 10_000_000  # Steps.
 _BATCHED = {"auto": None, "batched": True, "sync": False}
 
 
@@ -115,7 +125,7 @@ class Evaluation:
         if deterministic is not None:
             flag("deterministic", deterministic)
         self._runner = runner_for(
-            env, policy, deterministic, _BATCHED[one_of("mode", mode, _BATCHED)]
+            env, policy, deterministic, _BATCHED[one_of("mode", mode, _BATCHED)], self._episodes
         )
         self._doubts: list[Doubt] = []
         self.samples: list[Sample] = []
@@ -187,7 +197,11 @@ class Evaluation:
 
 
 def runner_for(
-    env: Env, policy: PolicyLike, deterministic: bool | None, batched: bool | None = None
+    env: Env,
+    policy: PolicyLike,
+    deterministic: bool | None,
+    batched: bool | None = None,
+    episodes: int = 1,
 ) -> Runner:
     """Return the quickest way to run these episodes, unless `batched` says which."""
     if is_multiagent(env):
@@ -206,7 +220,12 @@ def runner_for(
     if batched:
         return BatchedEpisodes(stack, policy, actor)
     if batched is None:
-        with suppress(NoModelError, LimitError):
+        try:
             stack.require_fixed()
             return BatchedEpisodes(stack, policy, actor)
+        except (NoModelError, LimitError) as error:
+            if isinstance(actor, InBatches) and episodes * (stack.spec.horizon or 0) > _LONG_RUN:
+                why = str(error).replace(USE_EVALUATE, "").strip()
+                message = f"The episodes run one at a time, which is far slower. {why}"
+                warnings.warn(message, MasaLikeWarning, stacklevel=4)
     return SteppedEpisodes(stack, policy, actor)

@@ -1,13 +1,17 @@
-"""The check that sampled steps agree with the finite model."""
+"""The checks that sampled steps agree with the finite model, or with those of many copies."""
 
 import math
 from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from scipy.special import rel_entr
 
+from masa_like._arrays import Batch, Indices, batch_of_one, mapped, row, rows
 from masa_like._gym import Env, Observation
+from masa_like.batch.arrays import require_own_draws
+from masa_like.core.array_env import infos_of, next_states, observations_of
 from masa_like.envs.model_of import model_of
 from masa_like.errors import NoModelError
 from masa_like.models import TabularMDP
@@ -16,6 +20,7 @@ from masa_like.testing._subject import Subject
 
 _FALSE_ALARM = 1e-9
 _STEP_FACTOR = 20  # Frequencies need more samples than the other checks, and these steps are cheap.
+_COPIES = 33  # Unlike the length of any likely axis.
 _RESET = (-1, -1)
 
 _Outcome = tuple[int, float, bool]  # The observation, the reward and the termination.
@@ -37,6 +42,34 @@ def model(subject: Subject) -> str:
     tallies = _sample(subject, env)
     _compare(tallies, mdp)
     return f"{subject.steps * _STEP_FACTOR} steps agree, from {len(tallies) - 1} state-action pairs"
+
+
+def arrays(subject: Subject) -> str:
+    env: Any = subject.make().unwrapped
+    try:
+        require_own_draws(env)
+    except NoModelError as error:
+        raise Flaw(str(error)) from error
+    visited = [env.states for _ in subject.run(env, _COPIES)][:_COPIES]
+    states = mapped(lambda *each: np.concatenate(each), *visited)
+    env.action_space.seed(subject.seed)
+    actions = [batch_of_one(env.action_space.sample()) for _ in visited]
+    actions = mapped(lambda *each: np.concatenate(each), *actions)
+
+    def results(copies: Indices) -> Batch:
+        own, count, rng = rows(states, copies), len(copies), np.random.default_rng(0)
+        moved = next_states(env, own, rows(actions, copies), count, rng)
+        seen = observations_of(env, own, count), infos_of(env, own, count), dict(env.labels(own))
+        return row(seen, 0), row(moved, 0), rng.bit_generator.state
+
+    # The first copy has the same draws in both, as long as both make the same ones in all.
+    for at in range(_COPIES):
+        mixed = results(np.roll(np.arange(_COPIES), -at))
+        alike = results(np.full(_COPIES, at))
+        compared = 2 if mixed[2] == alike[2] else 1
+        if not data_equivalence(mixed[:compared], alike[:compared]):
+            raise Flaw("A copy's step, observation, info or labels depend on the other copies.")
+    return f"each of {_COPIES} copies is independent of the others"
 
 
 def _outcome(observation: Observation, reward: Any, terminated: object) -> _Outcome:
@@ -66,12 +99,12 @@ def _compare(tallies: _Tallies, mdp: TabularMDP) -> None:
     for origin, counts in tallies.items():
         if origin == _RESET:
             where = "reset"
-            rows = [(int(s), float(mdp.initial[s]), 0.0) for s in np.flatnonzero(mdp.initial)]
+            outcomes = [(int(s), float(mdp.initial[s]), 0.0) for s in np.flatnonzero(mdp.initial)]
         else:
             where = f"state {origin[0]}, action {origin[1]}"
-            rows = mdp._outcomes(origin[0] * mdp.n_actions + origin[1])
+            outcomes = mdp._outcomes(origin[0] * mdp.n_actions + origin[1])
         chances: dict[_Outcome, float] = defaultdict(float)
-        for successor, chance, reward in rows:
+        for successor, chance, reward in outcomes:
             chances[_outcome(shown[successor], reward, mdp.terminal[successor])] += chance
         for outcome in counts.keys() - chances.keys():
             raise Flaw(f"{_described(where, outcome)} occurred, which the model rules out.")

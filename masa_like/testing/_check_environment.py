@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from masa_like._checks import merged, whole_number
+from masa_like.core.array_env import ArrayEnv
 from masa_like.errors import MasaLikeError, MissingExtraError
 from masa_like.factory import Task
 from masa_like.factory.base_env import EnvChoice, entry_for
@@ -44,6 +45,7 @@ def check_environment(
     """Check an environment's spaces, seeding, labels, costs, rendering, pickling and model.
 
     A PettingZoo environment gets PettingZoo's API test in place of Gymnasium's, and has no model.
+    An `ArrayEnv` must also give each of many copies the step that it gives to that copy alone.
 
     Args:
         name: A `Task`, a registry name, a Gymnasium id, an environment, or a function that makes
@@ -69,7 +71,7 @@ def check_environment(
     load_plugins()
     if isinstance(name, Task):
         label_fn, env_kwargs = label_fn or name.label_fn, env_kwargs or name.env_kwargs
-    entry = name.entry if isinstance(name, Task) else entry_for(name)
+    entry = replace(name.entry, signals=name.signals) if isinstance(name, Task) else entry_for(name)
     entry = replace(entry, label_fn=label_fn or entry.label_fn, cost_fn=cost_fn or entry.cost_fn)
     env_kwargs = merged({}, "env_kwargs", env_kwargs)
     steps, seed = whole_number("steps", steps), whole_number("seed", seed, 0)
@@ -83,6 +85,8 @@ def check_environment(
             checks = [_outcome(creation, subject)]
         if checks[0].status == "passed":
             chosen = _GAME_CHECKS if isinstance(subject, _games.GameSubject) else _CHECKS
+            if isinstance(getattr(subject.make(), "unwrapped", None), ArrayEnv):
+                chosen += (_agreement.arrays,)
             checks += [_outcome(check, subject) for check in chosen]
     result = Conformance(entry.name, tuple(checks))
     if not result.passed:

@@ -61,7 +61,7 @@ def rendering(subject: Subject) -> str:
     unwatched = subject.trace(env, _FRAMES)
     for mode in modes:
         try:
-            watched = env if subject.is_instance else subject.make(render_mode=mode)
+            watched = env if subject.is_instance else subject.rendering(mode)
             events, pictures = [], []
             for event in subject.run(watched, _FRAMES):
                 events.append(summary(event))

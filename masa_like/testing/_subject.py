@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from gymnasium.utils.env_checker import data_equivalence
 
+from masa_like._checks import takes_keyword
 from masa_like._gym import Env, Space
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.episode import Act, Playable, play
@@ -54,6 +55,14 @@ class Subject:
             make_base(self.entry, {**self.env_kwargs, **env_kwargs}, self.several)
         )
 
+    def rendering(self, mode: str) -> Env:
+        """Return a new environment in this render mode, whether or not its factory takes one."""
+        if takes_keyword(resolve("factory", self.entry.factory), "render_mode"):
+            return self.make(render_mode=mode)
+        env = self.make()
+        env.unwrapped.render_mode = mode
+        return env
+
     def label_fn(self, env: Env) -> LabelFn | None:
         return own_label_fn(self.entry, env)
 
@@ -78,7 +87,7 @@ class Subject:
     def stack(self, constraints: ConstraintSet) -> Env:
         own_limit = None if self.entry.horizon else self._own_limit()
         horizon = min(self.horizon, own_limit or self.horizon)
-        parts = Parts(self.entry, constraints, horizon, env_kwargs=self.env_kwargs)
+        parts = Parts(self.entry, constraints, horizon, None, self.entry.signals, self.env_kwargs)
         return self._closed_later(assemble(parts, self.several))
 
     def verdicts(self, stack: Env) -> list[float]:

@@ -8,11 +8,12 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import EVERY, Flags, Floats, object_array
+from masa_like._arrays import EVERY, Flags, Floats, object_array, row
 from masa_like._checks import scalar
 from masa_like._gym import Env, Observation, ResetOptions, VectorEnv
 from masa_like.batch.writer import InfoWriter, Rows
-from masa_like.core.actions import every_action
+from masa_like.core.actions import every_action, same
+from masa_like.core.array_env import ArrayEnv
 from masa_like.core.infos import InfoDict
 from masa_like.envs import TabularEnv
 from masa_like.errors import InvalidValueError, ResetNeededError
@@ -90,7 +91,8 @@ class BatchedVectorEnv(VectorEnv):
         final: InfoDict = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.all_running():
             ended = Rows(~engine.running)
-            final_obs = ended.spread(object_array(unbatched(engine.observations(ended.copies))))
+            last = unbatched(engine.observations(ended.copies), ended.count)
+            final_obs = ended.spread(object_array(last))
             final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended.mask))
             engine.reset(ended.mask)
         return engine.observations(), *outcome, self._writer.infos(self._everyone) | final
@@ -112,14 +114,26 @@ class BatchedVectorEnv(VectorEnv):
             return tuple(self.action_masks())
         # All that a step changes in a TabularEnv is private, but for its generator.
         is_data = not (callable(value) or name.startswith(("_", "np_random", "unwrapped", "env")))
-        if name in _STATIC or (is_data and isinstance(self._single.unwrapped, TabularEnv)):
+        base = self._single.unwrapped
+        is_shared = isinstance(base, TabularEnv) or (
+            isinstance(base, ArrayEnv) and name != "states"
+        )
+        if name in _STATIC or (is_data and is_shared):
             return (value,) * self.num_envs
         raise InvalidValueError(f"The batched mode cannot read {name!r}{_ONLY_ARRAYS}")
 
     def set_attr(self, name: str, values: object) -> None:
+        """Set an attribute of an `ArrayEnv`, which all copies share, as for a curriculum."""
         if name in (*KEYWORDS, *SHOWN):
             refuse_change(name)
-        raise InvalidValueError(f"The batched mode cannot set {name!r}{_ONLY_ARRAYS}")
+        base, each = (
+            self._single.unwrapped,
+            values if isinstance(values, list | tuple) else [values],
+        )
+        is_setting = isinstance(base, ArrayEnv) and hasattr(base, name) and name != "states"
+        if not (is_setting and all(same(value, each[0]) for value in each)):
+            raise InvalidValueError(f"The batched mode cannot set {name!r}{_ONLY_ARRAYS}")
+        setattr(base, name, each[0])
 
     def render(self) -> None:
         raise InvalidValueError(
@@ -154,9 +168,8 @@ class BatchedVectorEnv(VectorEnv):
 frozen(BatchedVectorEnv, absent)
 
 
-def unbatched(observations: Observation) -> list[object]:
+def unbatched(observations: Observation, count: int) -> list[object]:
     """Return each copy's observation, as a single environment gives it."""
-    if isinstance(observations, dict):
-        rows = zip(*map(unbatched, observations.values()), strict=True)
-        return [dict(zip(observations, row, strict=True)) for row in rows]
+    if not isinstance(observations, np.ndarray):
+        return [row(observations, copy) for copy in range(count)]
     return observations.tolist() if observations.ndim == 1 else list(observations)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import iterate
 
-from masa_like._arrays import Flags
+from masa_like._arrays import Flags, mapped
 from masa_like._gym import Observation, Space
 from masa_like.core.infos import InfoDict
 
@@ -36,13 +36,11 @@ def rows_of(batch_space: Space, batch: object, copies: list[int]) -> list[object
     return [deepcopy(every[copy]) for copy in copies]
 
 
-def merged_rows(mask: Flags, chosen: Observation, others: Any) -> object:
+def merged_rows(mask: Flags, chosen: Observation, others: Observation) -> Observation:
     """Return a new batch with the rows of `chosen` where `mask` is True, and else of `others`."""
-    if isinstance(chosen, dict):
-        return {key: merged_rows(mask, chosen[key], others[key]) for key in chosen}
-    if isinstance(chosen, tuple):
-        return tuple(merged_rows(mask, *pair) for pair in zip(chosen, others, strict=True))
-    return np.where(mask.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, others)
+    return mapped(
+        lambda new, old: np.where(mask.reshape(-1, *[1] * (new.ndim - 1)), new, old), chosen, others
+    )
 
 
 def merged_infos(mask: Flags, chosen: InfoDict, others: InfoDict) -> InfoDict:

@@ -91,7 +91,7 @@ class Outermost(CopiesWrapper):
         self._shown = snapshot(obs)
         ended = terminated | truncated
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
-            last = np.where(ended, object_array(unbatched(obs)), None)  # type: ignore[call-overload]
+            last = np.where(ended, object_array(unbatched(obs, len(ended))), None)  # type: ignore[call-overload]
             final = Rows(ended).masked(final_obs=last, final_info=merged_infos(ended, infos, {}))
             obs, firsts = self.reset(options={"reset_mask": ended})
             infos = merged_infos(ended, firsts, infos) | final

@@ -97,7 +97,7 @@ def test_gymnasiums_own_cartpole_which_cannot_reset_one_copy():
     ]
     assert min(x["ep_length"] for x in found) < 15 == max(x["ep_length"] for x in found)
     report, single = (
-        evaluate(each, episodes=200, confidence=0.99).cost
+        evaluate(each, episodes=200, confidence=0.99).expected_cost
         for each in (envs, Task("CartPole-v1", "cmdp", 15, **rule))
     )
     assert max(report.low, single.low) < min(report.high, single.high)
