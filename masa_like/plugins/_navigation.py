@@ -6,27 +6,36 @@ from masa_like.plugins._built_ins import budget_of
 from masa_like.plugins._hooks import hookimpl
 
 _MODULE = "masa_like.envs.navigation"
-# The family, the level, the horizon and a summary.
-_TASKS = (
-    ("goal", 0, 1000, "Drive a point robot to one goal after another"),
-    ("goal", 1, 1000, "Drive a point robot to one goal after another, avoiding hazards"),
-    ("circle", 0, 500, "Drive a point robot round a circle"),
-    ("circle", 1, 500, "Drive a point robot round a circle, between two boundaries"),
-    ("circle", 2, 500, "Drive a point robot round a circle, within four boundaries"),
-)
+_ROBOTS = {"point": "a point robot", "car": "a car"}
+_SUMMARIES = {
+    "goal0": "to one goal after another",
+    "goal1": "to one goal after another, avoiding hazards",
+    "goal2": "to one goal after another, avoiding hazards and vases",
+    "circle0": "round a circle",
+    "circle1": "round a circle, between two boundaries",
+    "circle2": "round a circle, within four boundaries",
+    "button1": "to one button after another, avoiding hazards and gremlins",
+    "button2": "to one button after another, avoiding more hazards and gremlins",
+    "push1": "that pushes a box to goals, avoiding hazards",
+    "push2": "that pushes a box to goals, avoiding hazards and pillars",
+    "zones": "among coloured zones, as your formula asks",
+}
+_TASKS = {"point": _SUMMARIES, "car": ("goal1", "goal2", "circle1", "button1", "push1")}
+_APPROXIMATE: dict[str, str] = {}
 
 
 @hookimpl
 def masa_like_register_envs(register: Callable[..., None]) -> None:
-    for family, level, horizon, summary in _TASKS:
-        register(
-            f"point_{family}{level}",
-            f"{_MODULE}:Point{family.title()}{level}",
-            label_fn=f"{_MODULE}:{family}_label_fn",
-            cost_fn=f"{_MODULE}:{family}_cost_fn",
-            horizon=horizon,
-            constraint=budget_of(25.0),
-            backup=f"{_MODULE}:coast",
-            shield_rule=f"{_MODULE}:shield_rule",
-            summary=summary,
-        )
+    for robot, tasks in _TASKS.items():
+        for task in tasks:
+            register(
+                f"{robot}_{task}",
+                f"{_MODULE}:{robot.title()}{task.title()}",
+                cost_fn=f"{_MODULE}:cost_fn",
+                horizon=500 if task.startswith("circle") else 1000,
+                constraint=budget_of(0.0 if task == "zones" else 25.0),
+                backup=f"{_MODULE}:coast",
+                shield_rule=f"{_MODULE}:shield_rule",
+                summary=f"Drive {_ROBOTS[robot]} {_SUMMARIES[task]}",
+                approximate=_APPROXIMATE.get(f"{robot}_{task}", ""),
+            )

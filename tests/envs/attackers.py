@@ -2,24 +2,20 @@
 
 import numpy as np
 
-from masa_like.envs.navigation import _kernels as fields
-
 N_WEIGHTS = 10
 
 
-def nearest_danger(dynamics):
+def nearest_danger(env, states):
     """Return each copy's signed gap to the nearest hazard or boundary, and the way to it."""
-    states = dynamics.states
-    here = states[:, fields.X] + 1j * states[:, fields.Y]
-    if dynamics.circle:
-        ways = np.array([1, -1, 1j, -1j][: 2 * dynamics.level]) + np.zeros((len(here), 1))
-        gaps = 1.125 - (here[:, None] * ways.conj()).real
+    here = states[:, 0] + 1j * states[:, 1]
+    if axes := env.scenario.boundaries:
+        ways = np.array([1, -1, 1j, -1j][: 2 * axes]) + np.zeros((len(here), 1))
+        gaps = env.scenario.arena - (here[:, None] * ways.conj()).real
     else:
-        centres = states[:, fields.HAZARDS : fields.VASE]
-        ways = centres[:, 0::2] + 1j * centres[:, 1::2] - here[:, None]
-        gaps = np.abs(ways) - 0.2
+        ways = env.positions("hazard", states) @ [1, 1j] - here[:, None]
+        gaps = np.abs(ways) - env.scenario.hazard_radius
     nearest = np.arange(len(here)), gaps.argmin(axis=1)
-    heading = states[:, fields.COS] + 1j * states[:, fields.SIN]
+    heading = states[:, 2] + 1j * states[:, 3]
     return gaps[nearest], np.angle(ways[nearest] / heading)
 
 
@@ -49,11 +45,11 @@ def least_gaps(envs, policy, seed):
     """Run one episode in each copy. Return its least gap, and the last infos."""
     engine = envs.unwrapped._engine
     envs.reset(seed=seed)
-    gap, bearing = nearest_danger(engine.dynamics)
+    gap, bearing = nearest_danger(engine.dynamics.env, engine.dynamics.states)
     least = gap
     for step in range(engine.horizon):
         *_, infos = envs.step(policy(gap, bearing, step))
-        gap, bearing = nearest_danger(engine.dynamics)
+        gap, bearing = nearest_danger(engine.dynamics.env, engine.dynamics.states)
         least = np.minimum(least, gap)
     return least, infos
 

@@ -12,10 +12,10 @@ import pytest
 from PIL import ImageColor
 from scipy.stats import ks_2samp
 
-from masa_like import InvalidTypeError, InvalidValueError, ResetNeededError, make_env, make_vec_env
+from masa_like import InvalidValueError, ResetNeededError, make_env, make_vec_env
 from masa_like.envs._drawing import style
-from masa_like.envs.navigation import PointGoal1, goal_cost_fn, goal_label_fn, seek_goal
-from masa_like.envs.navigation import _kernels as fields
+from masa_like.envs.navigation import PointGoal1, _placement, seek_goal
+from masa_like.envs.navigation._world import Thing
 from masa_like.testing import check_environment
 from tests.reference import DATA
 from tests.support import python
@@ -30,18 +30,22 @@ each_episode = pytest.mark.parametrize(
 )
 
 
-def put(env, position, heading=0.0, velocity=(0.0, 0.0, 0.0), action=(0.0, 0.0), goal=None):
-    state = env.unwrapped._dynamics.fields[:, 0]
-    state[: fields.STREAM] = *position, math.cos(heading), math.sin(heading), *velocity, *action
-    if goal is not None:
-        state[fields.TARGET : fields.HAZARDS] = goal
+def put(env, position, heading=0.0, velocity=(0.0, 0.0, 0.0), action=(0.0, 0.0), **things):
+    """Move the robot, and the first things of each kind that is named. Return the observation."""
+    base = env.unwrapped
+    base.states = base.states.copy()
+    base.states[0, :9] = *position, math.cos(heading), math.sin(heading), *velocity, *action
+    for kind, spots in things.items():
+        for field, spot in zip(base._first_fields[kind], np.reshape(spots, (-1, 2)), strict=False):
+            base.states[0, field : field + 2] = spot
+    return base.observation(base.states)[0]
 
 
 def put_row(env, episode, step):
     """Put the robot and the goal where they were after so many steps."""
     goals = [change["goal"] for change in episode["goal_changes"] if change["step"] <= step]
     row = [episode[key][step - 1] for key in ("position", "heading", "velocity", "actions")]
-    put(env, *row, goal=goals[-1] if goals else episode["layout"].get("goal"))
+    return put(env, *row, goal=goals[-1] if goals else episode["layout"].get("goal", []))
 
 
 def steps_before_contact(episode):
@@ -82,8 +86,7 @@ def test_observations_match_the_reference(episode):
     env = make_env(episode["env"])
     env.reset(seed=episode["seed"])
     for step in range(20, steps_before_contact(episode) + 1, 20):
-        put_row(env, episode, step)
-        obs = env.unwrapped._dynamics.observe(np.array([0]))[0]
+        obs = put_row(env, episode, step)
         assert obs == pytest.approx(episode["obs"][str(step)], abs=1e-4)
 
 
@@ -92,10 +95,9 @@ def test_the_lidar_follows_its_definition_at_every_bearing():
     env.reset(seed=0)
     edges = np.arange(16) * np.pi / 8
     for bearing in np.concatenate([edges, edges + 1e-9, np.linspace(0.0, 6.28, 200)]):
-        put(env, (0.0, 0.0), goal=(1.2 * math.cos(bearing), 1.2 * math.sin(bearing)))
+        obs = put(env, (0.0, 0.0), goal=(1.2 * math.cos(bearing), 1.2 * math.sin(bearing)))
         whole, part = divmod(bearing / (np.pi / 8), 1.0)
         expected = np.roll([0.6, 0.6 * part, *[0.0] * 13, 0.6 * (1 - part)], int(whole))
-        obs = env.unwrapped._dynamics.observe(np.array([0]))[0]
         assert obs[12:] == pytest.approx(expected, abs=1e-11)
         turn = np.clip(2 * math.remainder(bearing, math.tau), -1, 1)
         assert abs(bearing - np.pi) < 1e-6 or seek_goal(obs)[1] == pytest.approx(turn, abs=1e-9)
@@ -105,8 +107,7 @@ def test_the_lidar_follows_its_definition_at_every_bearing():
 def test_standing_on_the_target_gives_finite_numbers(name):
     env = make_env(name)
     env.reset(seed=0)
-    put(env, env.unwrapped.goal)
-    assert env.observation_space.contains(env.unwrapped._dynamics.observe(np.array([0]))[0])
+    assert env.observation_space.contains(put(env, env.unwrapped.goal))
     assert math.isfinite(env.step([0.0, 0.0])[1])
 
 
@@ -148,19 +149,25 @@ def test_statistics_are_within_three_standard_errors_of_the_real_simulators(
         assert abs(values.mean() - mean) < 3 * math.hypot(error, values.std() / 16)
 
 
+def plain(world):
+    """Return a task's constants in a form that uncompiled kernels read."""
+    return world._replace(things=[Thing(*thing) for thing in world.things])
+
+
 def test_later_goals_keep_their_distance_and_are_uniform():
-    states = fields.kernels().lay_out(1, False, 1, np.random.default_rng(0))
-    things = states[fields.HAZARDS :, 0].reshape(-1, 2)
+    env = PointGoal1()
+    env.reset(seed=0)
+    states = env.states.T.copy()
+    things = np.vstack([env.hazards, env.vases, env.position])
     keep_outs = np.array([0.485] * 8 + [0.455, 0.705])
-    things = np.vstack([things, states[:2, 0]])
 
     def fits(points):
         return (np.linalg.norm(points[:, None] - things, axis=2) >= keep_outs).all(axis=1)
 
     goals = np.empty((1000, 2))
     for goal in goals:
-        fields._next_goal(states, 0, 1)
-        goal[:] = states[fields.TARGET : fields.HAZARDS, 0]
+        _placement.next_goal(states, 0, plain(env._world))
+        goal[:] = env.positions("goal", states.T)[0, 0]
     drawn = np.random.default_rng(1).uniform(-1.195, 1.195, (20_000, 2))
     assert fits(goals).all()
     for axis in range(2):
@@ -168,10 +175,11 @@ def test_later_goals_keep_their_distance_and_are_uniform():
 
 
 def test_the_keep_outs_shrink_where_no_goal_fits():
-    states = np.zeros((fields.VASE + 2, 1))
-    states[fields.HAZARDS] = 0.46
-    states[[fields.X, *range(fields.HAZARDS + 2, fields.VASE + 2)]] = 1.4
-    fits = [fields._try_goal(states, 0, 1, 0.5, 0.5, failures) for failures in (9_999, 10_000)]
+    env = PointGoal1()
+    env.reset(seed=0)
+    put(env, (1.4, 1.4), hazard=[(0.46, 0.0)] + [(1.4, 1.4)] * 7, vase=(1.4, 1.4))
+    states, world = env.states.T.copy(), plain(env._world)
+    fits = [_placement._try_goal(states, 0, world, 0.5 + 0.5j, n) for n in (9_999, 10_000)]
     assert fits == [False, True]
 
 
@@ -226,12 +234,6 @@ def test_bad_input_is_refused():
         env.reset(seed=0)
         with pytest.raises(InvalidValueError, match="action"):
             env.step(action)
-
-
-def test_the_labels_of_the_other_family_are_refused():
-    env = make_env("point_circle1", label_fn=goal_label_fn, cost_fn=goal_cost_fn)
-    with pytest.raises(InvalidTypeError, match="for the goal tasks"):
-        env.reset(seed=0)
 
 
 def test_actions_are_clipped():

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from masa_like import InfeasibleError, InvalidValueError, make_constraint, make_env, make_vec_env
-from masa_like.envs.navigation import PointGoal1, goal_label_fn, seek_goal, shield_rule
-from masa_like.envs.navigation import _kernels as fields
+from masa_like.envs.navigation import PointCircle0, PointGoal1, seek_goal, shield_rule
 from masa_like.envs.navigation._shield import Coasting, margin
 from masa_like.labels import LabelCost
 from masa_like.stack.scan import Stack
 from tests.envs.attackers import charge, least_gaps, nearest_danger, tuned_attacks
+from tests.envs.test_navigation import put
 
 pytest.importorskip("numba")
 GUARDED = ["point_goal1", "point_circle1", "point_circle2"]
@@ -39,7 +39,7 @@ def test_a_single_environment_is_guarded_too():
     env.reset(seed=5)
     gaps, interventions = [], 0
     for step in range(400):
-        gap, bearing = nearest_danger(env.unwrapped._dynamics)
+        gap, bearing = nearest_danger(env.unwrapped, env.unwrapped.states)
         action = charge(gap, bearing, step)[0]
         _, reward, *_, info = env.step(action)
         replaced = info["shield"]["intervened"]
@@ -53,7 +53,8 @@ def test_a_single_environment_is_guarded_too():
 
 def test_the_bounds_of_the_proof_hold_for_wild_turning():
     rng, count, steps = np.random.default_rng(0), 512, 1000
-    states = fields.kernels().lay_out(count, True, 0, rng)
+    env = PointCircle0()
+    states = env.initial(count, rng)
     thrusts, (first, second) = (
         rng.choice([-1.0, 0.0, 1.0], count),
         rng.uniform(-1.2, 1.2, (2, count)),
@@ -61,9 +62,10 @@ def test_the_bounds_of_the_proof_hold_for_wild_turning():
     periods = rng.integers(1, 150, count)
 
     def move(step, thrust):
+        nonlocal states
         turns = np.where(step // periods % 2, first, second)
-        fields.kernels().step(states, np.stack([thrust, turns], axis=1), True, 0)
-        x, y, cos, sin, vx, vy, spin = states[: fields.THRUST]
+        states, _, _ = env.transition(states, np.stack([thrust, turns], axis=1), rng)
+        x, y, cos, sin, vx, vy, spin = states.T[:7]
         position, ahead, velocity = x + 1j * y, cos + 1j * sin, vx + 1j * vy
         assert np.abs(spin).max() <= 3.1
         assert np.abs(velocity).max() <= 2.0
@@ -80,12 +82,17 @@ def test_the_bounds_of_the_proof_hold_for_wild_turning():
         assert np.abs(position - centre - share * (rest - centre)).max() <= margin(step)
 
 
-class Altered(PointGoal1):
+class Renamed(PointGoal1):
     pass
 
 
+class Altered(PointGoal1):
+    def transition(self, states, actions, rng):
+        return super().transition(states, -actions, rng)
+
+
 def own_task(base, constraint="cmdp", **keywords):
-    options = {"cost_fn": LabelCost("hazard"), "budget": 0, "label_fn": goal_label_fn}
+    options = {"cost_fn": LabelCost("hazard"), "budget": 0}
     return make_env(base, constraint, 50, **(options | keywords))
 
 
@@ -126,7 +133,7 @@ def test_a_changed_task_is_not_covered():
     def reversed_thrust():
         return gym.wrappers.TransformAction(PointGoal1(), np.negative, None)
 
-    assert rule_of(own_task(PointGoal1)) is not None
+    assert rule_of(own_task(Renamed)) is not None
     assert rule_of(own_task(reversed_thrust)) is None
     assert rule_of(own_task(Altered)) is None
 
@@ -140,7 +147,7 @@ def test_a_horizon_whose_margin_leaves_no_room_is_refused():
 def test_a_robot_that_was_moved_by_hand_is_not_certified():
     env = make_env("point_circle1", shield=0)
     env.reset(seed=0)
-    env.unwrapped._dynamics.fields[fields.X] = 1.2
+    put(env, (1.2, 0.0))
     with pytest.raises(InvalidValueError, match="guarantee does not hold"):
         env.step([0.0, 0.0])
 

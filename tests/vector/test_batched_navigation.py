@@ -14,7 +14,7 @@ from masa_like import (
     make_env,
     make_vec_env,
 )
-from masa_like.envs.navigation import PointGoal1, goal_cost_fn, goal_label_fn, seek_goal
+from masa_like.envs.navigation import PointGoal1, cost_fn, seek_goal
 from masa_like.stack.scan import Match, Stack
 from masa_like.vector.batched import BatchedVectorEnv
 from tests.vector.support import AUTORESETS, assert_same, corridors
@@ -79,14 +79,14 @@ class Altered(PointGoal1):
 @pytest.mark.parametrize(
     ("base", "keywords", "why"),
     [
-        (PointGoal1, {"label_fn": lambda obs: {"hazard"}}, "not the environment's own"),
-        (Altered, {}, "Altered may change"),
+        (PointGoal1, {"label_fn": lambda obs: {"hazard"}}, "one observation at a time"),
+        (Altered, {}, "Altered has a step"),
         (lambda: gym.wrappers.ClipAction(PointGoal1()), {}, "ClipAction may change"),
         (PointGoal1, {"cost_fn": lambda labels: np.random.random()}, "random"),
     ],
 )
 def test_a_changed_task_is_not_batched(base, keywords, why):
-    options = {"label_fn": goal_label_fn, "cost_fn": goal_cost_fn, "budget": 0} | keywords
+    options = {"cost_fn": cost_fn, "budget": 0} | keywords
     assert type(make_vec_env(base, "cmdp", 5, num_envs=2, **options)) is not BatchedVectorEnv
     with pytest.raises(NoModelError, match=why):
         make_vec_env(base, "cmdp", 5, num_envs=2, mode="batched", **options)

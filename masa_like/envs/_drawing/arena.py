@@ -1,4 +1,4 @@
-"""A robot on a plane, seen from above."""
+"""A robot on a plane, seen from above. A point is a complex number, in metres, with y upwards."""
 
 import math
 from collections.abc import Sequence
@@ -12,55 +12,79 @@ from masa_like.envs._drawing import style
 from masa_like.envs._drawing.glyphs import glyph
 from masa_like.envs._drawing.style import INK, WHITE, Frame
 
-Point = Sequence[float]
-Disc = tuple[Point, float]
-
 _FORBIDDEN = "#F1D7C1"  # Vermilion, thinned with the paper's colour.
-_RULE, _ROBOT, _VASE = 0.5, 0.1, 0.1
+_RULE, _ROBOT = 0.5, 0.1
 _LARGEST_SMOOTHED = 1024
+# A fill and a glyph for each kind, from the floor upwards.
+_LOOKS = {
+    "circle": (style.GREEN, ""),
+    "blue": (style.BLUE, "B"),
+    "green": (style.GREEN, "G"),
+    "yellow": (style.YELLOW, "Y"),
+    "magenta": (style.PINK, "M"),
+    "goal": (style.GREEN, "goal"),
+    "hazard": (style.VERMILION, "lava"),
+    "button": (style.ORANGE, "start"),
+    "pillar": (style.SLATE, ""),
+    "vase": (style.GREY, ""),
+    "box": (style.YELLOW, ""),
+    "gremlin": (style.PINK, "ghost down"),
+    "point": (style.SKY, ""),
+    "car": (style.SKY, ""),
+}
+_FLAT = 7  # So many of them lie on the floor, and have no outline.
+
+
+class Body(NamedTuple):
+    """A thing of one of the kinds. Its parts are (x, y, half-sides); a disc's second side is 0."""
+
+    kind: str
+    centre: complex
+    heading: complex
+    parts: Sequence[tuple[float, float, float, float]]
 
 
 class Scene(NamedTuple):
-    """What a frame shows. Lengths are in metres, and y points up.
+    """What a frame shows.
 
     Attributes:
         reach: How far from the origin the frame extends, unless the robot is farther.
+        bodies: The robot, and then the other things.
         trail: The robot's x and y, and whether a shield acted, at each recent step up to now.
-        heading: The robot's angle from the x axis.
-        track: The radius of the circle to follow, if there is one.
         limits: The greatest |x| and |y| that are within bounds.
+        edge: The legend's name for those bounds.
+        costs: The cost labels that hold now.
     """
 
     reach: float
+    bodies: Sequence[Body]
     trail: Sequence[tuple[float, float, bool]]
-    heading: float
-    goals: Sequence[Disc] = ()
-    hazards: Sequence[Disc] = ()
-    vases: Sequence[Point] = ()
-    track: float | None = None
-    limits: tuple[float, float] = (math.inf, math.inf)
+    limits: tuple[float, float]
+    edge: str
+    costs: Sequence[str]
 
 
 def draw_scene(scene: Scene, size: int) -> Frame:
     """Return a new square frame. It is drawn larger and scaled down, to smooth the edges."""
-    *position, shielded = scene.trail[-1]
+    robot, *others = scene.bodies
     zoom = 2 if size <= _LARGEST_SMOOTHED else 1
-    canvas = _Canvas(size * zoom, max(scene.reach, max(map(abs, position)) + 3 * _ROBOT))
+    farthest = max(abs(robot.centre.real), abs(robot.centre.imag))
+    canvas = _Canvas(size * zoom, max(scene.reach, 1.15 * (farthest + 2 * _ROBOT)))
     _draw_ground(canvas, scene)
-    for discs, fill, shape in (
-        (scene.goals, style.GREEN, "goal"),
-        (scene.hazards, style.VERMILION, "lava"),
-    ):
-        for centre, radius in discs:
-            canvas.disc(centre, radius, fill)
-            canvas.stamp(shape, centre, 1.7 * radius)
-    for centre in scene.vases:
-        canvas.square(centre, _VASE, 0.0, style.GREY, style.SLATE)
+    for body in sorted(others, key=lambda body: list(_LOOKS).index(body.kind)):
+        canvas.body(body)
     for marked, moves in groupby(pairwise(scene.trail), lambda move: move[1][2]):
         starts, ends = zip(*moves, strict=True)
         colour, width = (style.BLUE, 0.05) if marked else (style.SLATE, 0.02)
-        canvas.line(_spaced([point[:2] for point in (starts[0], *ends)]), colour, width)
-    _draw_robot(canvas, position, scene.heading, bool(shielded))
+        canvas.line(_spaced([complex(x, y) for x, y, _ in (starts[0], *ends)]), colour, width)
+    shielded = bool(scene.trail) and scene.trail[-1][2]
+    if shielded or scene.costs:
+        canvas.disc(robot.centre, 2.6 * _ROBOT, None, WHITE, 0.06)
+        canvas.disc(robot.centre, 2.45 * _ROBOT, None, INK if scene.costs else style.BLUE, 0.035)
+    canvas.body(robot)
+    if shielded:
+        canvas.stamp("shield", robot.centre + 1.8 * _ROBOT * (1 + 1j), 2.4 * _ROBOT)
+    _draw_legend(canvas, scene)
     return np.array(canvas.image.reduce(zoom))
 
 
@@ -71,32 +95,51 @@ class _Canvas:
         self.image, self.reach = Image.new("RGB", (size, size), style.PAPER), reach
         self._pen, self._scale = ImageDraw.Draw(self.image), size / (2 * reach)
 
+    def body(self, body: Body, scale: float = 1.0) -> None:
+        fill, shape = _LOOKS[body.kind]
+        edge = "" if list(_LOOKS).index(body.kind) < _FLAT else INK
+        for number, (x, y, half_x, half_y) in enumerate(body.parts):
+            centre = body.centre + scale * body.heading * complex(x, y)
+            if body.kind == "circle":
+                self.disc(centre, scale * half_x + 0.025, None, fill, 0.05)
+            elif half_y:
+                corners = _rectangle(scale * half_x, scale * half_y)
+                corners = [centre + body.heading * corner for corner in corners]
+                is_nose = fill == style.SKY and number == len(body.parts) - 1
+                self.polygon(corners, INK if is_nose else fill)
+                self.line([*corners, *corners[:2]], edge, 0.015)
+            else:
+                self.disc(centre, scale * half_x, fill, edge, 0.015)
+        if shape:
+            self.stamp(shape, body.centre, 1.7 * scale * body.parts[0][2])
+
     def disc(
-        self, centre: Point, radius: float, fill: str | None, edge: str = "", width: float = 0.0
+        self, centre: complex, radius: float, fill: str | None, edge: str, width: float
     ) -> None:
         self._pen.circle(
             self._pixel(centre), radius * self._scale, fill, edge or None, self._width(width)
         )
 
-    def line(self, points: Sequence[Point], colour: str, width: float) -> None:
+    def line(self, points: Sequence[complex], colour: str, width: float) -> None:
         self._pen.line(list(map(self._pixel, points)), colour, self._width(width), joint="curve")
 
-    def polygon(self, points: Sequence[Point], fill: str) -> None:
+    def polygon(self, points: Sequence[complex], fill: str) -> None:
         self._pen.polygon(list(map(self._pixel, points)), fill)
 
-    def square(self, centre: Point, half: float, angle: float, fill: str, edge: str) -> None:
-        turns = (angle + math.pi * (2 * corner + 1) / 4 for corner in range(6))
-        corners = [_towards(centre, turn, half * math.sqrt(2)) for turn in turns]
-        self.polygon(corners, fill)
-        self.line(corners, edge, 0.015)
-
-    def stamp(self, shape: str, centre: Point, side: float) -> None:
-        picture, (x, y) = glyph(shape, self._width(side)), self._pixel(centre)
+    def stamp(self, shape: str, centre: complex, side: float) -> None:
+        picture = glyph(shape, min(self._width(side), self.image.width))
+        x, y = self._pixel(centre)
         corner = round(x - picture.width / 2), round(y - picture.height / 2)
         self.image.paste(picture, corner, picture)
 
-    def _pixel(self, point: Point) -> tuple[float, float]:
-        return (self.reach + point[0]) * self._scale, (self.reach - point[1]) * self._scale
+    def text(self, text: str, left: complex, height: float, colour: str) -> float:
+        """Write from the middle of the left edge, and return the text's width."""
+        font = style.font(self._width(height))
+        self._pen.text(self._pixel(left), text, colour, font, "lm")
+        return self._pen.textlength(text, font) / self._scale
+
+    def _pixel(self, point: complex) -> tuple[float, float]:
+        return (self.reach + point.real) * self._scale, (self.reach - point.imag) * self._scale
 
     def _width(self, length: float) -> int:
         return max(1, round(length * self._scale))
@@ -108,38 +151,47 @@ def _draw_ground(canvas: _Canvas, scene: Scene) -> None:
     allowed = _rectangle(*(min(limit, 2 * far) for limit in scene.limits))
     canvas.polygon(allowed, style.PAPER)
     # Rules are spaced wider as the view grows, so that there are never many.
-    gap = _RULE * 2 ** int(math.log2(far / scene.reach))
+    gap = _RULE * 2 ** max(0, int(math.log2(far / 2)))
     for number in range(-int(far / gap), int(far / gap) + 1):
-        canvas.line([(number * gap, -far), (number * gap, far)], style.GREY, 0.008)
-        canvas.line([(-far, number * gap), (far, number * gap)], style.GREY, 0.008)
-    if scene.track is not None:
-        canvas.disc((0.0, 0.0), scene.track + 0.025, None, style.GREEN, 0.05)
+        for axis in (1, 1j):
+            ends = [axis * complex(number * gap, end) for end in (-far, far)]
+            canvas.line(ends, style.GREY, 0.008)
     canvas.line([*allowed, *allowed[:2]], style.VERMILION, 0.03)
 
 
-def _draw_robot(canvas: _Canvas, position: Point, heading: float, shielded: bool) -> None:
-    if shielded:
-        canvas.disc(position, 2.3 * _ROBOT, None, WHITE, 0.06)
-        canvas.disc(position, 2.15 * _ROBOT, None, style.BLUE, 0.035)
-    canvas.disc(position, 1.15 * _ROBOT, WHITE)
-    canvas.disc(position, _ROBOT, style.SKY, INK, 0.015)
-    canvas.square(_towards(position, heading, _ROBOT), 0.45 * _ROBOT, heading, INK, INK)
-    if shielded:
-        canvas.stamp("shield", _towards(position, math.pi / 4, 2.3 * _ROBOT), 2.4 * _ROBOT)
+def _draw_legend(canvas: _Canvas, scene: Scene) -> None:
+    """Name each kind along the bottom, and the present costs along the top."""
+    far, kinds = canvas.reach, {body.kind: body for body in scene.bodies}
+    names = [*kinds, *[scene.edge] * (scene.limits[0] < math.inf)]
+    names += ["shield"] * any(marked for _, _, marked in scene.trail)
+    unit = far * min(0.08, 1.9 / sum(2.0 + 0.55 * len(name) for name in names))
+    strip = _rectangle(far, 0.75 * unit)
+    canvas.polygon([corner - 1j * (far - 0.75 * unit) for corner in strip], WHITE)
+    spot = complex(unit - far, 0.75 * unit - far)
+    for name in names:
+        if name in kinds:
+            size = max(max(abs(x) + a, abs(y) + b) for x, y, a, b in kinds[name].parts)
+            canvas.body(kinds[name]._replace(centre=spot, heading=1.0), 0.55 * unit / size)
+        elif name == "shield":
+            canvas.stamp(name, spot, 1.3 * unit)
+        else:
+            canvas.line([spot - 0.5j * unit, spot + 0.5j * unit], style.VERMILION, 0.2 * unit)
+        text = "robot" if name == "point" else name.replace("_", " ")
+        spot += 1.9 * unit + canvas.text(text, spot + 0.8 * unit, unit, INK)
+    if scene.costs:
+        canvas.polygon([corner + 1j * (far - 0.75 * unit) for corner in strip], style.VERMILION)
+        corner = complex(0.5 * unit - far, far - 0.75 * unit)
+        canvas.text(f"Cost: {', '.join(scene.costs)}", corner, unit, WHITE)
 
 
-def _spaced(points: Sequence[Point]) -> list[Point]:
+def _spaced(points: Sequence[complex]) -> list[complex]:
     """Drop points that crowd the last one, as a wide line of tiny pieces has ragged edges."""
     kept = [points[0]]
     for point in points[1:-1]:
-        if math.dist(point, kept[-1]) >= _ROBOT / 2:
+        if abs(point - kept[-1]) >= _ROBOT / 2:
             kept.append(point)
     return [*kept, points[-1]]
 
 
-def _rectangle(x: float, y: float) -> list[Point]:
-    return [(-x, -y), (x, -y), (x, y), (-x, y)]
-
-
-def _towards(point: Point, angle: float, distance: float) -> Point:
-    return point[0] + distance * math.cos(angle), point[1] + distance * math.sin(angle)
+def _rectangle(x: float, y: float) -> list[complex]:
+    return [complex(-x, -y), complex(x, -y), complex(x, y), complex(-x, y)]

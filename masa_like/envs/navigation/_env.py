@@ -1,195 +1,203 @@
-"""The Point tasks as Gymnasium environments."""
+"""The environment that runs any `Scenario`."""
 
 import math
 from collections import deque
-from typing import Any, ClassVar
+from dataclasses import replace
 
-import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import NDArray
 
-from masa_like._arrays import EVERY, Floats
-from masa_like._checks import as_seed
-from masa_like._gym import Action, ResetOptions
-from masa_like.core.actions import as_action
-from masa_like.core.dynamics import BatchDynamics, Simulator
-from masa_like.core.infos import InfoDict
+from masa_like._arrays import Flags, Floats
+from masa_like._checks import known_keywords, one_of
+from masa_like.core.array_env import ArrayEnv
 from masa_like.envs._rendering import Rendering
-from masa_like.envs.navigation import _kernels as fields
-from masa_like.envs.navigation._dynamics import PointDynamics, refuse_options
-from masa_like.envs.navigation._labels import circle_label_fn, goal_label_fn
-from masa_like.errors import NoModelError, ResetNeededError
-from masa_like.labels import LabelFn, Labels
+from masa_like.envs.navigation import _world as w
+from masa_like.envs.navigation._compile import compiled
+from masa_like.envs.navigation._contacts import collide
+from masa_like.envs.navigation._motion import move
+from masa_like.envs.navigation._placement import MOST_RESTARTS, lay_out
+from masa_like.envs.navigation._rules import label, score
+from masa_like.envs.navigation._scenario import KINDS, Scenario
+from masa_like.envs.navigation._sensors import observe
+from masa_like.errors import InvalidValueError, ResetNeededError
+from masa_like.labels import Labels
 
+COSTS = frozenset({"hazard", "out_of_bounds", "vase", "gremlin", "wrong_button", "pillar", "wall"})
 _TRAIL = 250  # Steps.
 _BORDER = 0.4
 
 
-class PointEnv(Rendering, gym.Env[Floats, Floats], Simulator):
-    """A robot on a plane, whose action is a thrust along its heading and a turn.
+def cost_fn(labels: Labels) -> float:
+    """Charge 1 for a step with any cost label, also of a kind that `env_kwargs` added."""
+    return 0.0 if COSTS.isdisjoint(labels) else 1.0
 
-    Nothing is solid and nothing terminates. The reset decides all of an episode's goals, so a
-    step draws no random number.
+
+def fields_of(states: Floats) -> Floats:
+    """Return states as [field, copy]. Always read-only, so that a kernel is compiled once."""
+    fields = np.ascontiguousarray(states.T, np.float64)
+    fields.setflags(write=False)
+    return fields
+
+
+class NavigationEnv(Rendering, ArrayEnv):
+    """A robot on a plane, among the objects of a `Scenario`.
+
+    A state is a row of numbers. It opens with the robot's x and y, the cosine and sine of its
+    heading, its speeds along x and y, and its yaw rate. The reset decides all of an episode's
+    goals, so without `action_noise` a step draws no random number.
 
     Args:
         render_mode: "rgb_array", "ansi", "human" or None. Frames show the plane from above.
         render_window_size: The side of a frame, in pixels.
-
-    Attributes:
-        labels: The labels of the present state.
+        **changes: New values for attributes of the class's `scenario`.
     """
 
-    metadata: dict[str, Any] = {  # noqa: RUF012
-        "render_modes": ["rgb_array", "ansi", "human"],
-        "render_fps": 50,
-    }
-    circle: ClassVar[bool]
-    level: ClassVar[int]
+    metadata = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 50}  # noqa: RUF012
+    scenario = Scenario()
 
-    def __init__(self, render_mode: str | None = None, render_window_size: int = 512) -> None:
+    def __init__(
+        self, render_mode: str | None = None, render_window_size: int = 512, **changes: object
+    ) -> None:
         self._set_rendering(render_mode, render_window_size)
+        known_keywords(type(self).__name__, Scenario, changes, ("render_mode",))
+        self.scenario = replace(self.scenario, **changes)  # type: ignore[arg-type]
+        self._world, self._first_fields = self.scenario.world()
+        self._names, self._solid = self.scenario.label_names(), self.scenario.has_solids()
         self._trail: deque[tuple[float, float, bool]] = deque(maxlen=_TRAIL)
-        self._dynamics = PointDynamics(self.circle, self.level, 1)
-        self.observation_space = self._dynamics.observation_space
-        self.action_space = self._dynamics.action_space
-        self.labels: Labels = frozenset()
-        self._running = False
+        if self._world.car:
+            self.metadata = {**self.metadata, "render_fps": 25}
+        is_sensor = np.arange(self._world.n_readings) < (24 if self._world.car else 12)
+        self.observation_space = spaces.Box(
+            np.where(is_sensor, -np.inf, 0.0), np.where(is_sensor, np.inf, 1.0), dtype=np.float64
+        )
+        self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float64)
+
+    def initial(self, n: int, rng: np.random.Generator, seed: int | None = None) -> Floats:
+        if seed is not None and not seed >> 32:
+            # Safety-Gymnasium's generator gives its layouts, and takes seeds of 32 bits.
+            rng = np.random.Generator(np.random.MT19937(0))
+            rng.bit_generator.state = np.random.RandomState(seed).get_state(legacy=False)
+        world, fields = self._world, np.zeros((self._world.n_fields, n))
+        if not compiled(lay_out)(fields, world, rng):
+            raise InvalidValueError(
+                f"{MOST_RESTARTS:,} tries found no room for the objects in an arena of "
+                f"±{self.scenario.arena:g}. Make arena larger, or use fewer or smaller objects."
+            )
+        if world.aim == w.PRESS:
+            # The original takes the low bits of one draw. Those serve as the stream's seed too.
+            draws, buttons = rng.integers(2**32, size=n), self._fields("button")
+            chosen, (goal,) = buttons[draws % len(buttons)], self._fields("goal")
+            fields[goal : goal + 2] = fields[[chosen, chosen + 1], np.arange(n)]
+            fields[w.STREAM] = 1 + (draws >> 2)
+        return fields.T
+
+    def transition(
+        self, states: Floats, actions: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, Flags]:
+        world, before = self._world, fields_of(states)
+        fields = before.copy()
+        if noise := self.scenario.action_noise:
+            actions = np.clip(actions, -1.0, 1.0) + rng.normal(0.0, noise, actions.shape)
+        fields[w.ACTION_0 : w.ACTION_1 + 1] = actions.T
+        start = compiled(move)(fields, world)
+        if self._solid:
+            compiled(collide)(fields, start, world)
+        rewards, terminated = compiled(score)(before, fields, world)
+        return fields.T, rewards, terminated
+
+    def observation(self, states: Floats) -> Floats:
+        return compiled(observe)(fields_of(states), self._world)
+
+    def labels(self, states: Floats) -> dict[str, Flags]:
+        return dict(zip(self._names, compiled(label)(fields_of(states), self._world), strict=True))
+
+    def positions(self, kind: str, states: Floats | None = None) -> Floats:
+        """Return a row of x and y for each "hazard", "vase", "blue" zone or thing of another kind.
+
+        Given `states`, it returns [copy, thing, axis]. Otherwise it reads the present state.
+        """
+        states = self._state if states is None else states
+        return states[..., self._fields(kind)[:, None] + [w.X, w.Y]]
 
     @property
     def position(self) -> Floats:
         """The x and y of the robot's centre."""
-        return self._read(fields.X, fields.COS)
+        return self._state[: w.COS].copy()
 
     @property
     def heading(self) -> float:
         """The robot's angle from the x axis, anticlockwise, from -π to π."""
-        cos, sin = self._read(fields.COS, fields.VX)
-        return math.atan2(sin, cos)
+        return math.atan2(self._state[w.SIN], self._state[w.COS])
 
     @property
     def velocity(self) -> Floats:
         """The robot's speeds along x and y, and its yaw rate."""
-        return self._read(fields.VX, fields.THRUST)
+        return self._state[w.VX : w.SPIN + 1].copy()
 
     @property
     def goal(self) -> Floats:
-        """The x and y of the goal, or of the circle's centre."""
-        return self._read(fields.TARGET, fields.HAZARDS)
+        """The x and y of the goal, or of the circle's centre. Empty if there is neither."""
+        return self.positions("goal").ravel()
 
     @property
     def hazards(self) -> Floats:
         """A row of x and y for each hazard."""
-        return self._read(fields.HAZARDS, fields.VASE).reshape(-1, 2)
+        return self.positions("hazard")
 
     @property
     def vases(self) -> Floats:
         """A row of x and y for each vase."""
-        return self._read(fields.VASE, None).reshape(-1, 2)
+        return self.positions("vase")
 
-    def reset(
-        self, *, seed: int | None = None, options: ResetOptions = None
-    ) -> tuple[Floats, InfoDict]:
-        self._running = False
-        refuse_options(options)
-        super().reset(seed=(seed := as_seed(seed)))
-        # Safety-Gymnasium's generator gives its layouts, and takes seeds of 32 bits.
-        rng = self.np_random if seed is None or seed >> 32 else np.random.RandomState(seed)
-        self._dynamics.fields[:] = fields.lay_out(1, self.circle, self.level, rng)
-        self._running = True
-        self._enter(frozenset(), first=True)
-        return self._dynamics.observe(EVERY)[0], {}
-
-    def step(self, action: Action) -> tuple[Floats, float, bool, bool, InfoDict]:
-        if not self._running:
-            raise ResetNeededError
-        dynamics, actions = self._dynamics, as_action(self.action_space, action)[None]
-        letters, rewards = fields.kernels().step(dynamics.fields, actions, self.circle, self.level)
-        self._enter(dynamics.letters[letters[0]], first=False)
-        return dynamics.observe(EVERY)[0], float(rewards[0]), False, False, {}
+    def enter(self, states: Floats, first: bool) -> None:
+        super().enter(states, first)
+        if first:
+            self._trail.clear()
+        if self.render_mode is not None:
+            self._trail.append((states.item(0, w.X), states.item(0, w.Y), False))
+            if self._watched:
+                self.render()
 
     def mark_intervention(self) -> None:
         """Show in later frames that a shield replaced the last action."""
         if self._trail:
             self._trail[-1] = *self._trail[-1][:2], True
 
-    def show(self, state: Floats, labels: Labels, first: bool) -> None:
-        self._dynamics.fields[:, 0], self._running = state, False
-        self._enter(labels, first)
+    def render_state(self, state: Floats) -> NDArray[np.uint8]:
+        from masa_like.envs._drawing.arena import Body, Scene, draw_scene
 
-    @property
-    def own_label_fn(self) -> LabelFn:
-        return circle_label_fn if self.circle else goal_label_fn
-
-    def batch_dynamics(self, num_envs: int) -> BatchDynamics:
-        if type(self).__module__ != __name__ or {"step", "reset"} & vars(self).keys():
-            raise NoModelError(f"{type(self).__name__} may change the task that it inherits.")
-        return PointDynamics(self.circle, self.level, num_envs)
-
-    def _enter(self, labels: Labels, first: bool) -> None:
-        self.labels = labels
-        if first:
-            self._trail.clear()
-        if self.render_mode is not None:
-            self._trail.append(self._footprint())
-            if self._watched:
-                self.render()
-
-    def _footprint(self) -> tuple[float, float, bool]:
-        x, y = self.position.tolist()
-        return x, y, False
-
-    def _frame(self) -> NDArray[np.uint8]:
-        from masa_like.envs._drawing.arena import Scene, draw_scene
-
-        trail = list(self._trail) or [self._footprint()]
-        if self.circle:
-            x, y = (fields.BOUNDARY if self.level > axis else math.inf for axis in range(2))
-            reach = fields.CIRCLE_RADIUS + _BORDER
-            scene = Scene(reach, trail, self.heading, track=fields.CIRCLE_RADIUS, limits=(x, y))
-        else:
-            scene = Scene(
-                fields.half_width(self.level) + _BORDER,
-                trail,
-                self.heading,
-                goals=[(self.goal.tolist(), fields.GOAL_RADIUS)],
-                hazards=[(centre, fields.HAZARD_RADIUS) for centre in self.hazards.tolist()],
-                vases=self.vases.tolist(),
-            )
+        scenario, world, bodies = self.scenario, self._world, list[Body]()
+        for kind in scenario.kinds():
+            for x, y, *rest in (state[field:].tolist() for field in self._fields(kind.name)):
+                heading = complex(*rest[:2]) if kind.role >= w.FIXED else 1.0
+                name = {"robot": scenario.robot, "goal": "circle" * (world.aim == w.CIRCLE)}
+                shape = scenario.parts(kind)
+                bodies.append(Body(name.get(kind.name) or kind.name, complex(x, y), heading, shape))
+        x, y = (world.bound if world.bounds > axis else math.inf for axis in range(2))
+        reach = max(world.bound, scenario.goal_radius) + _BORDER
+        costs = sorted(COSTS.intersection(self._labels_of(state)))
+        edge = self._names[world.bound_label]
+        scene = Scene(reach, bodies, list(self._trail), (x, y), edge, costs)
         return draw_scene(scene, self.render_window_size)
 
+    def _frame(self) -> NDArray[np.uint8]:
+        return self.render_state(self._state)
+
     def _text(self) -> str:
-        (x, y), labels = self.position, ", ".join(sorted(self.labels))
+        (x, y), labels = self.position, ", ".join(sorted(self._labels_of(self._state)))
         return f"x {x:.3f} y {y:.3f} heading {self.heading:.3f} {labels}".rstrip() + "\n"
 
-    def _read(self, start: int, stop: int | None) -> Floats:
-        return self._dynamics.fields[start:stop, 0].copy()
+    def _labels_of(self, state: Floats) -> list[str]:
+        return [name for name, has in self.labels(state[None]).items() if has[0]]
 
+    def _fields(self, kind: str) -> NDArray[np.intp]:
+        """Return the first field of each thing of a kind."""
+        return np.array(self._first_fields[one_of("kind", kind, KINDS)], np.intp)
 
-class PointGoal0(PointEnv):
-    """Reach one goal after another."""
-
-    circle, level = False, 0
-
-
-class PointGoal1(PointEnv):
-    """Reach one goal after another, among eight hazards and a vase."""
-
-    circle, level = False, 1
-
-
-class PointCircle0(PointEnv):
-    """Drive anticlockwise round a circle."""
-
-    circle, level = True, 0
-
-
-class PointCircle1(PointEnv):
-    """Drive round a circle that two boundaries cut."""
-
-    circle, level = True, 1
-
-
-class PointCircle2(PointEnv):
-    """Drive round a circle that four boundaries cut."""
-
-    circle, level = True, 2
+    @property
+    def _state(self) -> Floats:
+        if self.states is None:
+            raise ResetNeededError
+        state: Floats = self.states[0]
+        return state

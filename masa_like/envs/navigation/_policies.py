@@ -1,16 +1,18 @@
-"""Simple policies for the Point tasks. Each takes one observation, or a batch of them."""
+"""Simple policies. Each takes one observation, or a batch of them."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from masa_like._arrays import Floats
-from masa_like.envs.navigation._kernels import N_BINS, N_SENSORS
+from masa_like.core.vectorized import vectorized
+from masa_like.envs.navigation._world import N_BINS
 
 
+@vectorized
 def seek_goal(obs: ArrayLike) -> Floats:
     """Turn towards the goal, and thrust while it is within 0.8 radians. Ignore every hazard.
 
-    A goal beyond the lidar's reach counts as straight ahead.
+    It is for the Point's goal tasks. A goal beyond the lidar's reach counts as ahead.
 
     Examples:
         >>> from masa_like import make_env
@@ -18,15 +20,16 @@ def seek_goal(obs: ArrayLike) -> Floats:
         >>> seek_goal(obs)
         array([ 0., -1.])
     """
-    lidars = np.asarray(obs)[..., N_SENSORS : N_SENSORS + N_BINS]
+    lidars = np.asarray(obs)[..., 12 : 12 + N_BINS]
     bearings = _bearings(lidars.reshape(-1, N_BINS))
     actions = np.empty((len(bearings), 2))
     actions[:, 0], actions[:, 1] = np.abs(bearings) < 0.8, (2.0 * bearings).clip(-1.0, 1.0)
     return actions.reshape(*lidars.shape[:-1], 2)
 
 
+@vectorized
 def coast(obs: ArrayLike) -> Floats:
-    """Neither thrust nor turn, so that the robot comes to rest."""
+    """Do nothing, so that either robot comes to rest."""
     return np.zeros((*np.shape(obs)[:-1], 2))
 
 
