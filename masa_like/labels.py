@@ -17,6 +17,12 @@ CostFn = Callable[[Labels], float]
 TERMINATED = "<terminated>"
 """The label of a state that terminates its episode. Only a monitor with `reads_end` sees it."""
 
+MISSING = "<missing>"
+"""The label of a state that lacks a value. With another label after it, it says which."""
+
+Signs = frozenset[tuple[str, bool]]
+"""Labels, each with whether its holding helps a rule to be satisfied. One may be there twice."""
+
 _PLAIN_COLLECTIONS = (set, frozenset, list, tuple)
 
 
@@ -40,8 +46,21 @@ class SignalLabel(str):
         return self
 
 
+def missing(labels: Iterable[str]) -> Labels:
+    """Return the hidden labels which say that these have no value in a state."""
+    markers = [MISSING + label for label in labels]
+    return frozenset([MISSING, *markers] if markers else ())
+
+
+def missing_in(labels: Labels) -> Labels:
+    """Return the labels that are marked as having no value."""
+    return frozenset(x.removeprefix(MISSING) for x in labels if x.startswith(MISSING)) - {""}
+
+
 def visible(labels: Labels) -> Labels:
     """Return the labels as users see them."""
+    if MISSING in labels:
+        labels = frozenset(label for label in labels if not label.startswith(MISSING))
     return labels - {TERMINATED} if TERMINATED in labels else labels
 
 

@@ -18,7 +18,7 @@ class TotalCost(Accumulator[float]):
     def __init__(
         self, cost_fn: CostFn | None, budget: float, max_step_cost: float | None = None
     ) -> None:
-        self.cost_fn, self.max_step_cost = cost_fn, max_step_cost
+        self.cost_fn, self.budget, self.max_step_cost = cost_fn, budget, max_step_cost
         self._limit = with_tolerance(budget)
         self._charged = cost_fn.labels if type(cost_fn) is LabelCost else None
 
@@ -113,22 +113,24 @@ class UnsafeFraction(Accumulator[tuple[int, int]]):
 def cmdp(
     *,
     budget: float,
+    alpha: float | None = None,
     cost_fn: CostFn | None = None,
     cost_key: str | None = None,
     max_step_cost: float | None = None,
 ) -> Constraint:
-    """The total cost stays within a budget (Altman, 1999)."""
-    bound = CostBound(budget)
+    """The total cost stays within a budget: on average (Altman, 1999), or but for a chance."""
+    budget = real_number("budget", budget)
+    bound = CostBound(budget) if alpha is None else RiskBound(alpha)
     most = None if max_step_cost is None else real_number("max_step_cost", max_step_cost)
     if cost_key is None:
         if most is None and isinstance(cost_fn, CostWhen):
             most = 1.0
-        return Constraint(TotalCost(required_cost_fn(cost_fn), bound.budget, most), bound)
+        return Constraint(TotalCost(required_cost_fn(cost_fn), budget, most), bound)
     if cost_fn is not None:
         raise InvalidTypeError("Give cost_fn or cost_key, not both.")
     if not isinstance(cost_key, str):
         raise InvalidTypeError(f"cost_key must be a key of info, as a str, not {cost_key!r}.")
-    return Constraint(TotalReportedCost(cost_key, bound.budget, most), bound)
+    return Constraint(TotalReportedCost(cost_key, budget, most), bound)
 
 
 def prob(*, alpha: float, cost_fn: CostFn | None = None) -> Constraint:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from masa_like._checks import probability, real_number
-from masa_like.constraints.monitor import Monitor
+from masa_like.constraints.monitor import AnyMonitor, Monitor
 from masa_like.errors import InvalidTypeError
 from masa_like.labels import Labels
 
@@ -86,12 +86,11 @@ class Constraint:
         type: The name that `info["constraint"]["type"]` shows. `make_constraint` sets it.
     """
 
-    monitor: Monitor[Any]
+    monitor: AnyMonitor
     bound: Bound
     type: str = "custom"
     _known_labels: Labels | None = field(default=None, repr=False, kw_only=True)
     _agents: tuple[str, ...] | None = field(default=None, repr=False, kw_only=True)
-    # Warnings that were given when it was made, for reports to repeat.
     _doubts: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     _origin: Origin | None = field(default=None, repr=False, kw_only=True)
 
@@ -105,6 +104,16 @@ class Constraint:
     def cost_fn(self) -> Any:
         """The monitor's cost function, or None."""
         return self.monitor.cost_fn
+
+    @property
+    def dt(self) -> float | None:
+        """The seconds that a step takes, if they were given."""
+        return None if self._origin is None else self._origin.options.get("dt")
+
+    @property
+    def _is_old(self) -> bool:
+        """Whether the first release stored it, which read a missing value as 0 and refused less."""
+        return self._origin is not None and self._origin.options.get("rules_version") == 1
 
     def __eq__(self, other: object) -> bool:
         # Gymnasium compares the arguments of wrappers when it remakes a stack from its spec.

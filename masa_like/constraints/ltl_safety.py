@@ -1,81 +1,20 @@
-"""The `ltl_safety` constraint, and what it shares with `ltlf`."""
+"""The `ltl_safety` constraint."""
 
-import warnings
-from abc import abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeGuard
+from functools import partial
+from typing import TYPE_CHECKING
 
-from masa_like._arrays import Floats
-from masa_like._checks import one_of
+from masa_like._checks import flag, one_of
 from masa_like.constraints.constraint import Constraint, RiskBound
-from masa_like.constraints.monitor import Automaton, Info, Monitor
+from masa_like.constraints.formula import MOST_REMEMBERED, MachineMonitor, has_margin
 from masa_like.constraints.options import alternatives
-from masa_like.errors import InvalidTypeError, MasaLikeWarning
-from masa_like.labels import TERMINATED, Labels, SignalLabel
+from masa_like.constraints.windows import WindowMonitor, smaller_monitor
+from masa_like.errors import FormulaError, InvalidTypeError, InvalidValueError
+from masa_like.labels import TERMINATED, Labels
 
 if TYPE_CHECKING:
     from masa_like.logic import DFA
-    from masa_like.logic.machine import Machine
-    from masa_like.logic.syntax import Formula
 
-OBS_TYPES = ("auto", "discrete", "box", "dict", "none")
-_MOST_REMEMBERED = 100_000
-
-
-class MachineMonitor(Automaton):
-    """Runs an automaton over labels.
-
-    Attributes:
-        machine: The automaton.
-        formula: The text that it was compiled from, if any.
-        state_of: For each memory, the position of its state.
-        has_margin: Whether there is a formula, and all its atoms are comparisons.
-    """
-
-    _forgives = False
-
-    def __init__(self, machine: "Machine", formula: str | None, state_of: Iterable[int]) -> None:
-        self.machine, self.formula, self.state_of = machine, formula, tuple(state_of)
-        self.labels = frozenset(machine.labels)
-        self.n_states = len(self.state_of)
-        self._moves = _Moves(self.n_states)
-        self.has_margin = False
-        if formula is not None and any(isinstance(label, SignalLabel) for label in self.labels):
-            from masa_like.logic.expressions import comparison_of
-            from masa_like.logic.parser import parse_ltl
-            from masa_like.logic.robustness import Robustness
-
-            if all(map(comparison_of, self.labels)):
-                self.has_margin, tree = True, parse_ltl(formula)
-                # They differ in which obligations count as met when the end cuts them short.
-                self._strict = Robustness(tree, open_next=False, open_windows=False)
-                self._usual = Robustness(tree, open_next=True, open_windows=False)
-                self._lenient = Robustness(tree, open_next=True, open_windows=True)
-
-    def initial(self) -> int:
-        return self.machine.initial
-
-    def step(self, memory: int, labels: Labels, info: Info) -> tuple[int, float]:
-        try:
-            return self._moves.known[memory][labels]
-        except (KeyError, TypeError):  # A plain set of labels cannot be a key.
-            return self._moves.remember(memory, labels, self._move(memory, labels))
-
-    @abstractmethod
-    def _move(self, memory: int, labels: Labels) -> tuple[int, float]: ...
-
-    @abstractmethod
-    def for_group(self, of_all: Labels) -> "MachineMonitor":
-        """Compile the formula for agents whose values differ. `of_all` must hold for each."""
-
-    def margin(self, gaps: Mapping[str, Floats], satisfied: bool, terminated: bool) -> float:
-        """Return an episode's robustness, from each comparison's left side minus its right."""
-        forgiven = self._forgives and not (terminated and self._reads_end)
-        margin = (self._usual if forgiven else self._strict).of(gaps)
-        if satisfied and forgiven and margin < 0.0:
-            return self._lenient.of(gaps)
-        # The automaton sees a violation coming, where the numbers so far may not show it.
-        return margin if satisfied else min(margin, 0.0)
+__all__ = ["LTLSafety", "MachineMonitor", "has_margin", "ltl_safety"]
 
 
 class LTLSafety(MachineMonitor):
@@ -85,46 +24,70 @@ class LTLSafety(MachineMonitor):
     to gets a second memory, after the others, so that the violation is not forgotten.
     """
 
-    _forgives = True
-
     def __init__(
         self,
         dfa: "DFA",
         obs_type: str,
         sticky_cost: bool,
-        on_termination: str = "forgive",
+        on_termination: str,
         of_all: Labels | None = None,
     ) -> None:
         from masa_like.logic import DFACostFn
         from masa_like.logic.pending import Obligations, unmet_states
+        from masa_like.logic.program import Program
 
-        self.obs_type = one_of("obs_type", obs_type, OBS_TYPES)
         self.cost_fn = DFACostFn(dfa, sticky_cost)
         machine = dfa._snapshot()
+        super().__init__(dfa._text or None, machine.labels, obs_type, on_termination)
         recovered = sorted(machine.reachable(machine.violations).keys() - machine.violations)
-        super().__init__(machine, dfa._formula, (*range(len(machine.roots)), *recovered))
+        self._load(machine, (*range(len(machine.roots)), *recovered))
         self._second_memory = {state: at for at, state in enumerate(recovered, len(machine.roots))}
         self._violated = machine.violations | set(self._second_memory.values())
         self._obligations, self._unmet = Obligations(machine), frozenset[int]()
-        self._on_termination = one_of("on_termination", on_termination, ("forgive", "violate"))
-        self._reads_end = on_termination == "violate" and bool(machine.violations)
-        if self._reads_end and self.formula is not None:
+        self._doomed: dict[tuple[int, Labels], bool] = {}
+        self._reads_end = on_termination != "forgive" and bool(machine.violations)
+        # A state that is repeated changes nothing without a count of steps.
+        counts = len(machine.roots) - len(machine.violations) > 1
+        if self.tree is None:
+            self._deadline = machine.steps_to_violation() or 0
+        else:
+            program = Program(self.tree)
+            self._deadline, counts = program.latest_deadline(), counts and program.span > 1
+        if on_termination == "repeat":
+            self._reads_end &= counts
+        elif self._reads_end and self.formula is not None:
             from masa_like.logic.compiler import compile_text
 
             # A deadline is open also where the initial state has one that is as near.
-            self._unmet = unmet_states(machine, compile_text(dfa._text, True, True, of_all))
+            self._unmet = unmet_states(machine, compile_text(self.formula, True, True, of_all))
 
     def for_group(self, of_all: Labels) -> "LTLSafety":
-        dfa, ending = self.cost_fn.dfa._for_group(of_all), self._on_termination
-        return LTLSafety(dfa, self.obs_type, self.cost_fn._sticky, ending, of_all)
+        from masa_like.logic.limits import MOST_WORK
+
+        options = self.obs_type, self.cost_fn._sticky, str(self.on_termination)
+        return _compiled(str(self.formula), *options, MOST_WORK, of_all)
 
     def _move(self, memory: int, labels: Labels) -> tuple[int, float]:
         target, cost = self.cost_fn._move(self.state_of[memory], labels)
         if memory in self._violated:
             return self._second_memory.get(target, target), cost
-        if self._reads_end and TERMINATED in labels and self._is_pending(target):
-            return min(self.machine.violations), 1.0
+        if self._reads_end and TERMINATED in labels and not cost:
+            repeats = self.on_termination == "repeat"
+            if self._is_doomed(target, frozenset(labels)) if repeats else self._is_pending(target):
+                return min(self.machine.violations), 1.0
         return target, cost
+
+    def _is_doomed(self, state: int, labels: Labels) -> bool:
+        """Return whether these labels, repeated for ever, lead to a violation."""
+        known, path = self._doomed, set()
+        if len(known) > MOST_REMEMBERED:
+            self._doomed = known = {}
+        while not (state in path or state in self._violated or (state, labels) in known):
+            path.add(state)
+            state = self.machine.successor(state, labels)
+        doomed = known.get((state, labels), state in self._violated)
+        known.update(((each, labels), doomed) for each in path)
+        return doomed
 
     def _is_pending(self, memory: int) -> bool:
         if memory in self._violated:
@@ -139,25 +102,19 @@ class LTLSafety(MachineMonitor):
         return {"violated": float(violated), "pending": float(self._is_pending(memory))}
 
 
-def has_margin(monitor: Monitor[Any]) -> TypeGuard[MachineMonitor]:
-    return isinstance(monitor, MachineMonitor) and monitor.has_margin
+def _compiled(
+    formula: str,
+    obs_type: str,
+    sticky_cost: bool,
+    on_termination: str,
+    most_work: int,
+    of_all: Labels | None = None,
+) -> LTLSafety:
+    from masa_like.logic import dfa_of
+    from masa_like.logic.compiler import compile_text
 
-
-class _Moves:
-    """The moves made so far, so that a step is one look-up however large the automaton."""
-
-    def __init__(self, n_states: int) -> None:
-        self.known: list[dict[Labels, tuple[int, float]]] = [{} for _ in range(n_states)]
-        self._room = _MOST_REMEMBERED
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _Moves, (len(self.known),)
-
-    def remember(self, memory: int, labels: Labels, move: tuple[int, float]) -> tuple[int, float]:
-        if self._room > 0 and type(labels) is frozenset:
-            self._room -= 1
-            self.known[memory][labels] = move
-        return move
+    dfa = dfa_of(compile_text(formula, of_all=of_all, most_work=most_work), formula)
+    return LTLSafety(dfa, obs_type, sticky_cost, on_termination, of_all)
 
 
 @alternatives({"formula"}, {"dfa"})
@@ -168,47 +125,46 @@ def ltl_safety(
     alpha: float = 0.0,
     obs_type: str = "none",
     sticky_cost: bool = False,
-    on_termination: str = "forgive",
+    on_termination: str = "repeat",
+    rules_version: int | None = None,
 ) -> Constraint:
     """A safety formula, or an automaton, is never violated."""
-    from masa_like.logic import compile_ltl
-
-    bound = RiskBound(alpha)
+    bound, is_old = RiskBound(alpha), rules_version == 1
+    on_termination = one_of("on_termination", on_termination, ("repeat", "forgive", "violate"))
+    options = obs_type, flag("sticky_cost", sticky_cost), on_termination
     if formula is not None:
-        from masa_like.logic.parser import parse_ltl
-
         if dfa is not None:
             raise InvalidTypeError("Give formula or dfa, not both.")
-        monitor = LTLSafety(compile_ltl(formula), obs_type, sticky_cost, on_termination)
-        return doubted(monitor, bound, forgotten_always(parse_ltl(formula)))
+        windows = WindowMonitor(formula, partial(_compiled, formula, *options), *options)
+        if not is_old:
+            require_always(windows, every_atom=True)
+        return Constraint(smaller_monitor(windows, needs_table=is_old), bound)
     if dfa is None:
         raise InvalidTypeError(
             "The 'ltl_safety' constraint needs formula=, such as 'G !lava', or dfa=."
         )
-    monitor = LTLSafety(dfa, obs_type, sticky_cost, on_termination)
-    reachable = monitor.machine.reachable([monitor.initial()])
-    if dfa._formula is None and monitor.machine.violations.isdisjoint(reachable):
-        doubt = (
+    monitor = LTLSafety(dfa, *options)
+    require_always(monitor, every_atom=True)
+    if monitor.tree is None and monitor.machine.steps_to_violation() is None:
+        raise InvalidValueError(
             "No edges lead from the automaton's initial state to an accepting (violation) state, "
-            "so every episode will satisfy it. Add all edges before making the constraint."
+            "so every episode would satisfy it. Add all edges before making the constraint."
         )
-        return doubted(monitor, bound, [doubt])
     return Constraint(monitor, bound)
 
 
-def forgotten_always(formula: "Formula") -> list[str]:
-    from masa_like.logic.syntax import labels_of_the_present
+def require_always(monitor: WindowMonitor | LTLSafety, every_atom: bool) -> None:
+    """Refuse a formula that speaks of the reset alone or, with `every_atom`, in part."""
+    from masa_like.logic.syntax import Until, labels_of_the_present, walk
 
-    if not (labels := labels_of_the_present(formula)):
-        return []
-    return [
-        f"The formula tests {', '.join(map(repr, sorted(labels)))} outside any G, and so at "
-        "the reset alone. For a rule that applies at every step, write G(...) around all of "
-        "it. If you mean the reset, write G[0:0](...)."
-    ]
-
-
-def doubted(monitor: MachineMonitor, bound: RiskBound, doubts: list[str]) -> Constraint:
-    for doubt in doubts:
-        warnings.warn(doubt, MasaLikeWarning, stacklevel=3)
-    return Constraint(monitor, bound, _doubts=tuple(doubts))
+    if (tree := monitor.tree) is None:
+        return
+    bare = sorted(map(str, labels_of_the_present(tree)))
+    if (bare and every_atom) or not any(isinstance(node, Until) for node in walk(tree)):
+        text = " ".join(str(monitor.formula).split())
+        goal = "" if every_atom else f" For a goal, write F({text})."
+        raise FormulaError(
+            f"The formula tests {', '.join(map(repr, bare)) or text} outside any G, and so at the "
+            f"reset alone. For a rule that applies at every step, write G({text}).{goal} If you "
+            "mean the reset, put G[0:0] before that part."
+        )

@@ -1,17 +1,29 @@
 """The machine that reads a trace and judges it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import combinations, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.errors import InvalidTypeError, NoModelError
-from masa_like.labels import LabelCost, Labels, SignalLabel, visible
+from masa_like.labels import (
+    MISSING,
+    TERMINATED,
+    LabelCost,
+    Labels,
+    SignalLabel,
+    Signs,
+    missing_in,
+    visible,
+)
 
 Memory = TypeVar("Memory")
 Info = Mapping[str, Any]
+_MOST_GUESSES = 256
 
 
 class Monitor(ABC, Generic[Memory]):
@@ -52,6 +64,15 @@ class Monitor(ABC, Generic[Memory]):
     _reads_end = False
     """Whether a state that terminates its episode also has the label `TERMINATED`."""
 
+    _signs: Signs = frozenset()
+    """Which of its labels help an episode to be satisfied, and which harm it."""
+
+    _deadline = 0
+    """The steps that an episode needs for each part of the rule to be able to fail."""
+
+    has_table = True
+    """If False, its memories are too many to tabulate, and each copy is stepped on its own."""
+
     max_step_cost: float | None = None
     """The greatest cost of one state, if the monitor declares it and raises on a greater one."""
 
@@ -83,6 +104,9 @@ class Monitor(ABC, Generic[Memory]):
         return memory
 
 
+AnyMonitor = Monitor[Any]
+
+
 class Accumulator(Monitor[Memory]):
     """A monitor that adds up costs which do not depend on its memory.
 
@@ -96,7 +120,7 @@ class Accumulator(Monitor[Memory]):
 
     def start(self, labels: Labels, info: Info) -> tuple[Memory, float]:
         # Tables ask this for the cost of each letter of a model, the terminal ones too.
-        return super().start(visible(labels), info)
+        return moved(self, self.initial(), labels, info)
 
 
 class Automaton(Monitor[int]):
@@ -107,25 +131,68 @@ class Automaton(Monitor[int]):
     """How the state joins the observation."""
 
 
-def declared_labels(monitor: Monitor[Any]) -> list[str]:
+def declared_labels(monitor: AnyMonitor) -> list[str]:
     """Return the labels that a monitor and its cost function name, comparisons included."""
     declares = isinstance(monitor.cost_fn, LabelCost | CostWhen)
     return [*monitor.labels, *(monitor.cost_fn.labels if declares else ())]
 
 
-def reads_given_labels(monitor: Monitor[Any]) -> bool:
+def reads_given_labels(monitor: AnyMonitor) -> bool:
     """Return whether a monitor may read a label other than a comparison or a path."""
     declared = declared_labels(monitor)
     computed = bool(declared) and all(isinstance(label, SignalLabel) for label in declared)
     return monitor.reads_labels and not computed
 
 
-def reads_any_label(monitor: Monitor[Any]) -> bool:
+def reads_any_label(monitor: AnyMonitor) -> bool:
     """Return whether a monitor reads labels without saying which."""
     return monitor.reads_labels and not declared_labels(monitor)
 
 
-def verdict_of(monitor: Monitor[Any], memory: object) -> bool:
+def signs_of(monitor: AnyMonitor) -> Signs:
+    """Return which labels are known to help a monitor's episodes, and which to harm them."""
+    if isinstance(monitor.cost_fn, LabelCost):
+        return frozenset((label, False) for label in monitor.cost_fn.labels)
+    return monitor.cost_fn.signs if isinstance(monitor.cost_fn, CostWhen) else monitor._signs
+
+
+def moved(
+    monitor: Monitor[Memory], memory: Memory | None, labels: Labels, info: Info
+) -> tuple[Memory, float]:
+    """Step a monitor, or with no memory start it, on labels that may include the hidden ones.
+
+    No value is invented for a label that is missing. A sum is charged the least that any value
+    would cost. Any other rule waits to start, unless every value would break it.
+    """
+    move = monitor.start if memory is None else partial(monitor.step, memory)
+    known = visible(labels)
+    if monitor._reads_end and TERMINATED in labels:
+        known |= {TERMINATED}
+    declared = declared_labels(monitor)
+    unknown = missing_in(labels) if MISSING in labels else frozenset[str]()
+    if declared or not monitor.reads_labels:
+        unknown = unknown.intersection(declared)
+    if not unknown:
+        return move(known, info)
+    moves = []
+    for guess in islice(_guesses(unknown, signs_of(monitor)), _MOST_GUESSES):
+        moves.append(move(known | guess, info))
+        if moves[-1][1]:
+            continue
+        if isinstance(monitor, Accumulator) or not declared:
+            break
+        return monitor.initial() if memory is None else memory, 0.0
+    return min(moves, key=lambda each: each[1])
+
+
+def _guesses(unknown: Labels, signs: Signs) -> Iterator[Labels]:
+    """Yield each subset of some labels, starting with the one that is likeliest to be harmless."""
+    best = frozenset(label for label in unknown if (label, True) in signs)
+    for size in range(len(unknown) + 1):
+        yield from map(best.symmetric_difference, combinations(sorted(unknown), size))
+
+
+def verdict_of(monitor: AnyMonitor, memory: object) -> bool:
     """Ask a monitor for its verdict, and refuse an answer that is merely truthy."""
     satisfied = monitor.satisfied(memory)
     if not isinstance(satisfied, bool | np.bool_):

@@ -6,9 +6,17 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from masa_like.constraints.constraint import Constraint
-from masa_like.constraints.monitor import Automaton, Info, Monitor, reads_given_labels, verdict_of
+from masa_like.constraints.monitor import (
+    AnyMonitor,
+    Automaton,
+    Info,
+    Monitor,
+    moved,
+    reads_given_labels,
+    verdict_of,
+)
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import Labels, as_cost, visible
+from masa_like.labels import MISSING, Labels, as_cost, visible
 from masa_like.models import TabularMDP
 
 Memories = tuple[Any, ...]
@@ -19,7 +27,7 @@ _Value = TypeVar("_Value")
 class JointMonitor(Monitor[Memories]):
     """Runs monitors side by side. It sums their costs, and is satisfied only if all are."""
 
-    def __init__(self, monitors: tuple[Monitor[Any], ...]) -> None:
+    def __init__(self, monitors: tuple[AnyMonitor, ...]) -> None:
         self.monitors = monitors
         self.labels = frozenset().union(*(monitor.labels for monitor in monitors))
         self.reads_labels = any(map(reads_given_labels, monitors))
@@ -34,15 +42,13 @@ class JointMonitor(Monitor[Memories]):
     ) -> tuple[Memories, list[float]]:
         """Return the next memory and each monitor's cost. A memory of None means the reset."""
         shown = visible(labels)
-        if memory is None:
-            moves = [
-                monitor.start(labels if monitor._reads_end else shown, info)
-                for monitor in self.monitors
-            ]
+        memories = (None,) * len(self.monitors) if memory is None else memory
+        pairs = zip(self.monitors, memories, strict=True)
+        if memory is None or MISSING in labels:
+            moves = [moved(monitor, own, labels, info) for monitor, own in pairs]
         else:
             moves = [
-                monitor.step(own, labels if monitor._reads_end else shown, info)
-                for monitor, own in zip(self.monitors, memory, strict=True)
+                each.step(own, labels if each._reads_end else shown, info) for each, own in pairs
             ]
         costs = [as_cost(cost, "A monitor's cost") for _, cost in moves]
         return tuple(own for own, _ in moves), costs

@@ -54,8 +54,8 @@ def build_constraint(
     Args:
         kind: The registered name.
         factory: Makes the constraint from keywords.
-        options: What the user gave. `known_labels` and `agents` are options of every kind,
-            and `cost_when` of each that takes `cost_fn`.
+        options: What the user gave. `known_labels`, `agents` and `dt` are options of every
+            kind, and `cost_when` of each that takes `cost_fn`.
         defaults: Used where the factory takes them, and no given option is their alternative.
         also_suggest: More names to offer for a misspelt option.
     """
@@ -63,18 +63,28 @@ def build_constraint(
     known_labels, agents = given.pop("known_labels", None), given.pop("agents", None)
     if is_by_agent(given.get("cost_fn")):
         given["cost_fn"] = ByAgent("cost_fn", given["cost_fn"])
-    shared = ["agents", "known_labels"]
+    shared = ["agents", "known_labels", "dt"]
+    # These are kept with the options, but go to a factory only if it asks for them.
+    aside = {key: given.pop(key, None) for key in ("dt", "rules_version")}
+    aside = {key: (defaults or {}).get(key) if x is None else x for key, x in aside.items()}
+    aside = {key: value for key, value in aside.items() if value is not None}
+    dt = _step_time(aside)
     if "cost_fn" in keywords(factory) and "cost_when" not in keywords(factory):
-        given = with_cost_when_read(given)
+        given = with_cost_when_read(given, dt)
         shared.append("cost_when")
     known_keywords(f"The {kind!r} constraint", factory, given, [*shared, *also_suggest])
     given = {name: value for name, value in given.items() if (name, value) != ("cost_fn", None)}
-    chosen = _usable_defaults(factory, given, defaults or {}) | given
+    chosen = _usable_defaults(factory, given, defaults or {}) | given | aside
     for parameter in parameters(factory) or ():
         required = parameter.default is parameter.empty and parameter.name in keywords(factory)
         if required and parameter.name not in chosen:
             raise InvalidTypeError(f"The {kind!r} constraint needs {parameter.name}=.")
-    constraint = factory(**chosen)
+    passed = {key: x for key, x in chosen.items() if key not in aside or key in keywords(factory)}
+    if dt is not None and "formula" in passed:
+        from masa_like.logic.parser import in_steps
+
+        passed["formula"] = in_steps(passed["formula"], dt, is_pctl=kind == "pctl")
+    constraint = factory(**passed)
     if not isinstance(constraint, Constraint):
         raise InvalidTypeError(
             f"The factory of {kind!r} must return a Constraint(monitor, bound), not {constraint!r}."
@@ -85,15 +95,25 @@ def build_constraint(
     return with_known_labels(constraint, known_labels)
 
 
-def with_cost_when_read(options: Mapping[str, Any]) -> dict[str, Any]:
+def _step_time(options: Mapping[str, object]) -> float | None:
+    if "dt" not in options:
+        return None
+    from masa_like.logic.limits import step_time
+
+    return step_time(options["dt"])
+
+
+def with_cost_when_read(options: Mapping[str, Any], dt: float | None = None) -> dict[str, Any]:
     """Return the options with any `cost_when` turned into a `cost_fn`."""
     given = dict(options)
+    if dt is not None and isinstance(cost_fn := given.get("cost_fn"), CostWhen):
+        given["cost_fn"] = CostWhen(cost_fn.formula, dt)
     if (formula := given.pop("cost_when", None)) is None:
         return given
     for other in ("cost_fn", "cost_key"):
         if given.get(other) is not None:
             raise InvalidTypeError(f"Give cost_when or {other}, not both.")
-    return given | {"cost_fn": CostWhen(formula)}
+    return given | {"cost_fn": CostWhen(formula, dt)}
 
 
 def with_cost_fn(constraint: Constraint, cost_fn: CostFn) -> Constraint:

@@ -50,10 +50,10 @@ class PathFormula(Automaton):
 
     def __init__(self, path: "Until", wanted: bool) -> None:
         from masa_like.logic.limits import check_states
-        from masa_like.logic.syntax import holds, labels_of
+        from masa_like.logic.syntax import holds, labels_of, signs
 
         self._path, self._wanted, self._holds = path, wanted, holds
-        self.labels = frozenset(labels_of(path))
+        self.labels, self._signs = frozenset(labels_of(path)), signs(path, wanted)
         self._latest = path.first if path.last is None else path.last
         self._kept, self._violated = self._latest + 1, self._latest + 2
         self.n_states = self._latest + 3

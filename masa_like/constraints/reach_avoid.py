@@ -20,6 +20,7 @@ class ReachAvoid(Automaton):
                 f"reach_label and avoid_label are both {reach_label!r}, so no episode satisfies it."
             )
         self._reach, self._avoid = reach_label, avoid_label
+        self._signs = frozenset({(reach_label, True), (avoid_label, False)})
 
     def initial(self) -> int:
         return _UNDECIDED

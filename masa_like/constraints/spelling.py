@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -9,10 +10,10 @@ from typing import Any
 from masa_like._checks import did_you_mean, names_in, near_matches
 from masa_like.constraints.constraint import Constraint
 from masa_like.constraints.cost_when import CostWhen
-from masa_like.constraints.ltl_safety import MachineMonitor
+from masa_like.constraints.formula import FormulaMonitor
 from masa_like.constraints.monitor import declared_labels
 from masa_like.errors import UnknownNameError
-from masa_like.labels import CostFn, LabelCost, Labels, SignalLabel
+from masa_like.labels import CostFn, LabelCost, Labels, SignalLabel, Signs
 
 _FIX = " If the label is right, list it in known_labels=."
 _MOST_ITEMS = 1000
@@ -54,7 +55,7 @@ def check_produced(produced: Labels, known: Labels) -> None:
 def joined_operators(constraint: Constraint, known: Collection[str]) -> dict[str, str]:
     """Map each label that would show a word such as `Xdoor` to be `X door`, to the error."""
     monitor = constraint.monitor
-    if not isinstance(monitor, MachineMonitor) or monitor.formula is None:
+    if not isinstance(monitor, FormulaMonitor) or monitor.formula is None:
         return {}
     if not any(label.startswith(("F", "G", "X")) for label in monitor.labels):
         return {}
@@ -84,6 +85,24 @@ def labels_read(cost_fn: CostFn | None, names: Collection[str]) -> set[str]:
     return {name for name in names if _reads(cost_fn, name, set(names))}
 
 
+def signs_by_trying(cost_fn: CostFn | None, names: Collection[str]) -> Signs:
+    """Return which of `names` lower a plain cost function's cost, and which raise it."""
+    read, signs = labels_read(cost_fn, names), set()
+    others = mentioned_texts(cost_fn) | read
+    for name in read:
+        for beside in _contexts(others - {name}):
+            with suppress(*_REFUSALS):
+                without, with_it = (cost_fn(frozenset(x)) for x in (beside, {name, *beside}))  # type: ignore[misc]
+                if without != with_it:
+                    signs.add((name, bool(with_it < without)))
+    return frozenset(signs)
+
+
+def _contexts(others: set[str]) -> tuple[set[str], ...]:
+    """Return the sets of other labels beside which a label is tried."""
+    return set(), others, *({other} for other in sorted(others)[:64])
+
+
 def near_misses(cost_fn: CostFn, known: Labels) -> Iterator[tuple[str, list[str]]]:
     """Yield the texts that look like a label and act as one. One function may serve many tasks."""
     mentioned = mentioned_texts(cost_fn)
@@ -102,8 +121,7 @@ def _reads(cost_fn: CostFn, text: str, mentioned: set[str]) -> bool:
         except _REFUSALS as error:
             return type(error).__name__
 
-    others = mentioned - {text}
-    for beside in (set[str](), others, *({other} for other in sorted(others)[:64])):
+    for beside in _contexts(mentioned - {text}):
         # Twice each, so that noise or a count of calls is not taken for a difference.
         costs = [cost({label, *beside}) for label in (text, "?", "?", text)]
         if costs[0] == costs[3] != costs[1] == costs[2]:

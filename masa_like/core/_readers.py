@@ -3,7 +3,8 @@
 import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from contextlib import suppress
+from functools import partial, reduce
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -19,6 +20,8 @@ from masa_like.errors import (
 from masa_like.logic.expressions import (
     ARITHMETIC,
     COMPARISONS,
+    ELEMENTARY,
+    HISTORY,
     Expression,
     Key,
     Number,
@@ -28,7 +31,8 @@ from masa_like.logic.expressions import (
 )
 
 Frame = Sequence[Any]
-"""The values of `ROOTS`, and then of the other inputs. The action is None at reset."""
+"""The values of `ROOTS`, whether the state is a reset, the other inputs, and the history."""
+AT_RESET = 3
 Reader = Callable[[Frame], Any]
 
 
@@ -39,16 +43,35 @@ _MOST_TERMS = 20_000
 _MOST_SHAPES = 4096
 
 
+class NoValueError(Exception):
+    """A state has no such value: an action or a key of `info` at reset, or a step before it."""
+
+
 class Builder:
     """Turns an expression into nested functions of a frame, which give a float or an array.
 
     In a batch, the axis of the states goes last, so indices and broadcasting work as for one
     state. A wrong value becomes NaN there, and the reader for one state then says why.
+
+    Args:
+        texts: The expressions of named signals.
+        inputs: The names of a frame's values, up to the history.
+        batch: Whether a frame holds many states.
+        zeroes: Whether what a reset lacks is read as 0, as the first release did.
+
+    Attributes:
+        history: Each `prev`, `mean` and `sum` so far, in the order of the frame. With it are the
+            reader of its operand, and the history that this reads.
+        used: The positions in `history` of all that were read since this was last cleared.
     """
 
-    def __init__(self, texts: Mapping[str, Expression], inputs: Sequence[str], batch: bool) -> None:
-        self._texts, self._inputs, self._batch = texts, inputs, batch
+    def __init__(
+        self, texts: Mapping[str, Expression], inputs: Sequence[str], batch: bool, zeroes: bool
+    ) -> None:
+        self._texts, self._inputs, self._batch, self._zeroes = texts, inputs, batch, zeroes
         self._room = _MOST_TERMS
+        self.history: dict[Operation, tuple[Reader, list[int]]] = {}
+        self.used: list[int] = []
 
     def reader(self, expression: Expression, shown: str | None = None) -> Reader:
         """Return the function. `shown` is the name under which the formula knows it."""
@@ -72,7 +95,7 @@ class Builder:
         inner = self.reader(text)
         if not expression.keys:
             return inner
-        return lambda frame: self._followed(inner(frame), expression, name, frame[1] is None)
+        return lambda frame: self._followed(inner(frame), expression, name, False)
 
     def _path(self, signal: Signal, name: str) -> Reader:
         at, keys = self._inputs.index(signal.name), [_index(key) for key in signal.keys]
@@ -80,9 +103,7 @@ class Builder:
         passed: set[tuple[object, ...]] = set()
 
         def careful(frame: Frame) -> object:
-            value, at_reset = frame[at], frame[1] is None
-            if at_reset and signal.name == "action":
-                return np.zeros(1) if self._batch else 0.0
+            value, at_reset = frame[at], frame[AT_RESET]
             return self._followed(
                 _states_last(value) if self._batch else value, signal, name, at_reset
             )
@@ -108,8 +129,9 @@ class Builder:
 
     def _followed(self, value: Any, signal: Signal, name: str, at_reset: bool) -> object:
         for depth, key in enumerate(signal.keys):
-            if at_reset and _is_absent(value, signal, key):
-                return np.zeros(1) if self._batch else 0.0
+            if at_reset and (value is None or _is_absent(value, signal, key)):
+                value = None
+                break
             try:
                 inner = value[_index(key)]
             except (LookupError, TypeError):
@@ -117,27 +139,52 @@ class Builder:
             if not isinstance(key, str) and not self._batch:
                 _check_slices(value, Signal(signal.name, signal.keys[:depth]), key, name)
             value = inner
+        if at_reset and value is None and signal.name != "obs":
+            if not self._zeroes:
+                raise NoValueError
+            return np.zeros(1) if self._batch else 0.0
         return _numbers(value, name, self._batch)
+
+    def _remembered(self, function: Operation) -> Reader:
+        if function not in self.history:
+            outer, self.used = self.used, []
+            self.history[function] = self.reader(function.operands[0]), self.used
+            self.used = outer
+        self.used.append(order := list(self.history).index(function))
+        at = len(self._inputs) + order
+
+        def read(frame: Frame) -> object:
+            if frame[at] is None:
+                raise NoValueError
+            return frame[at]
+
+        return read
 
     def _operation(self, operation: Operation) -> Reader:
         sign, batch = operation.sign, self._batch
+        if sign in HISTORY:
+            return self._remembered(operation)
         readers = [self.reader(operand) for operand in operation.operands]
         first, last = readers[0], readers[-1]
         if sign == "abs":
             return lambda frame: abs(first(frame))
         if sign == "negative":
             return lambda frame: -first(frame)
+        if sign in ELEMENTARY:
+            plain, by_element = getattr(math, sign), getattr(np, sign)
+            return lambda frame: _quietly(plain, by_element, first(frame))
         if sign in ("min", "max", "norm"):
             gather = _gatherer(sign, batch)
             return lambda frame: gather([read(frame) for read in readers])
-        apply, compares = ARITHMETIC.get(sign) or COMPARISONS[sign], sign in COMPARISONS
+        compares = sign in COMPARISONS
+        apply = {**ARITHMETIC, **COMPARISONS, "**": partial(_quietly, math.pow, np.power)}[sign]
 
         def compute(frame: Frame) -> object:
             one, other = first(frame), last(frame)
             if sign == "/" and not batch and not (other if type(other) is float else other.all()):
                 raise InvalidValueError(
                     f"{operation} divides by zero, as {operation.operands[1]} is 0"
-                    f"{' at reset' if frame[1] is None else ''}. Multiply both sides by it, or "
+                    f"{' at reset' if frame[AT_RESET] else ''}. Multiply both sides by it, or "
                     "keep it from 0 with max."
                 )
             if compares:
@@ -153,6 +200,16 @@ class Builder:
             return np.where(other == 0.0, math.nan, result) if batch and sign == "/" else result
 
         return compute
+
+
+def _quietly(plain: Callable[..., float], by_element: np.ufunc, *values: object) -> object:
+    """Apply a function. Where it has no result, the comparison gets NaN, and refuses it."""
+    if all(type(value) is float for value in values):
+        with suppress(ValueError, OverflowError):
+            return plain(*values)
+    with np.errstate(all="ignore"):
+        result = by_element(*values)  # type: ignore[call-overload]
+    return result if np.ndim(result) else float(result)
 
 
 def _gatherer(function: str, batch: bool) -> Callable[[list[object]], object]:

@@ -3,24 +3,29 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from masa_like._arrays import Floats, has_nan
 from masa_like._checks import as_reward, keywords, merged, whole_number
 from masa_like._gym import Action, Observation
-from masa_like.constraints.ltl_safety import has_margin
-from masa_like.constraints.monitor import Info, Monitor, verdict_of
+from masa_like.constraints.formula import has_margin
+from masa_like.constraints.monitor import AnyMonitor, Info, verdict_of
 from masa_like.constraints.named import Memories
 from masa_like.core.labeller import Labeller, Signals, needs_label_fn
 from masa_like.core.records import EpisodeRecord, Outcome, Step
 from masa_like.core.spec import SafetySpec
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
-from masa_like.labels import TERMINATED, LabelFn, Labels, as_cost
+from masa_like.labels import TERMINATED, LabelFn, Labels, as_cost, missing_in
 from masa_like.plugins.choice import constraints_alone
 from masa_like.plugins.entries import ConstraintChoice
 
+if TYPE_CHECKING:
+    from masa_like.logic.robustness import Trace
+
+# Past so many gaps, a long episode's are folded into what its margins need.
+_MOST_GAPS = 16_384
 _NOT_RUNNING = (
     "Call start() first: no episode has begun, or the last step ended it or raised an error."
 )
@@ -94,7 +99,7 @@ class Judge:
         self.running, self._failed, info = False, True, info or {}  # Stay so if anything raises.
         if action is None and self.labeller.reads_action:
             raise InvalidValueError("The rule reads the action. Pass it to step(), as action=.")
-        labels = self.labeller.labels(obs, action, info, None)
+        labels = self.labeller.labels(obs, action, info, None, first=False)
         self._last_move = tuple(self.memories), labels, info
         self._return += (reward := as_reward(reward))
         cost = self.enter(obs, labels, info, terminated)
@@ -151,6 +156,11 @@ class Judge:
         """How many episodes, the current one included, have taken a step or had a cost."""
         return self.eventful_before + bool(self.steps or self.total)
 
+    @property
+    def waiting(self) -> bool:
+        """Whether the last state lacked a value, so that some rule may not have started."""
+        return bool(self.labeller.missing)
+
     def begin(
         self, obs: Observation, labels: Labels, info: Info, terminated: bool = False
     ) -> float:
@@ -163,6 +173,8 @@ class Judge:
         if self.measured:
             self._gaps += self.labeller.gaps
         read = self._at_the_end(labels) if terminated else labels
+        if self.labeller.missing:
+            read = self._with_missing(read)
         self.memories[:], costs = self.constraints.monitor.step_each(None, read, info)
         self._charge(costs)
         if self.observer is not None:
@@ -181,8 +193,12 @@ class Judge:
             self._seen.update(labels)
         if self.measured:
             self._gaps += self.labeller.gaps
+            if len(self._gaps) > _MOST_GAPS:
+                self._fold_gaps()
         memories, only = self.memories, self._only
         read = self._at_the_end(labels) if terminated else labels
+        if self.labeller.missing:
+            read, only = self._with_missing(read), None
         if only is None:
             memories[:], costs = self.constraints.monitor.step_each(tuple(memories), read, info)
             self._charge(costs)
@@ -235,7 +251,7 @@ class Judge:
     def _end_last_move(self) -> None:
         """Take the last move again as one into a terminal state, and charge what that adds."""
         before, labels, info = self._last_move
-        ended = self._at_the_end(labels)
+        ended = self._at_the_end(labels) | self.labeller.missing
         if self.constraints.monitor._reads_end:
             self.memories[:], costs = self.constraints.monitor.step_each(before, ended, info)
             self._charge([new - old for new, old in zip(costs, self.costs, strict=True)])
@@ -244,18 +260,36 @@ class Judge:
         self._terminated: bool = True
         return frozenset([*labels, TERMINATED]) if self.constraints.monitor._reads_end else labels
 
-    def _add_margins(self, parts: list[Outcome], gaps: Floats | None) -> None:
+    def _with_missing(self, labels: Labels) -> Labels:
+        # Only now is it known that the reset lacks a key of `info`, which delays a rule.
+        self.spec.require_time(missing_in(self.labeller.missing), self.steps + 1)
+        return labels | self.labeller.missing
+
+    def _columns(self, gaps: Floats | None = None) -> dict[str, Floats]:
         if gaps is None:
-            gaps = np.array(self._gaps).reshape(self.steps + 1, len(self.measured))
-        columns = {label: gaps[:, at] for at, label in enumerate(self.measured)}
+            gaps = np.array(self._gaps).reshape(-1, len(self.measured))
+        return {label: gaps[:, at] for at, label in enumerate(self.measured)}
+
+    def _fold_gaps(self) -> None:
+        columns, monitors = self._columns(), enumerate(self.constraints.monitor.monitors)
+        self._folded = {
+            at: each.folded(columns, self._folded.get(at))
+            for at, each in monitors
+            if has_margin(each)
+        }
+        self._gaps = []
+
+    def _add_margins(self, parts: list[Outcome], gaps: Floats | None) -> None:
+        columns, before = self._columns(gaps), self._folded if gaps is None else {}
         for at, monitor in enumerate(self.constraints.monitor.monitors):
             if has_margin(monitor):
                 total, satisfied, metrics = parts[at]
-                margin = monitor.margin(columns, satisfied, self._terminated)
-                parts[at] = Outcome(total, satisfied, {**metrics, "margin": margin})
+                margin = monitor.margin(columns, satisfied, self._terminated, before.get(at))
+                parts[at] = Outcome(total, satisfied, {**metrics, "margin": float(margin)})
 
     def _clear(self) -> None:
         self._gaps: list[float] = []
+        self._folded: dict[int, Trace] = {}
         self._failures: dict[int, int] = {}
         self._terminated = self._failed = False
         self.steps: int = 0
@@ -288,6 +322,6 @@ def _together(parts: Sequence[Outcome], total: float) -> Outcome:
     return Outcome(total, all(part.satisfied for part in parts), metrics)
 
 
-def _outcome(monitor: Monitor[Any], memory: object, total: float) -> Outcome:
+def _outcome(monitor: AnyMonitor, memory: object, total: float) -> Outcome:
     metrics = {name: float(value) for name, value in monitor.metrics(memory).items()}
     return Outcome(total, verdict_of(monitor, memory), metrics)

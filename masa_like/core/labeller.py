@@ -21,6 +21,7 @@ from masa_like.constraints.spelling import (
 )
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.tabulation import Snapshot, tabulated
+from masa_like.core.vectorized import singly
 from masa_like.errors import (
     USE_EVALUATE,
     FormulaError,
@@ -28,11 +29,21 @@ from masa_like.errors import (
     InvalidValueError,
     NoModelError,
 )
-from masa_like.labels import CostFn, LabelFn, Labels, SignalLabel, as_labels, no_labels
+from masa_like.labels import (
+    MISSING,
+    CostFn,
+    LabelFn,
+    Labels,
+    SignalLabel,
+    as_labels,
+    no_labels,
+    visible,
+)
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
 
 if TYPE_CHECKING:
+    from masa_like.core.history import Seen
     from masa_like.core.signals import Conditions
     from masa_like.logic.expressions import Expression
 
@@ -61,6 +72,8 @@ class Labeller:
         conditions: What computes the comparisons and bool signals, or None if none is read.
         measured: The labels that are comparisons.
         gaps: For each of those, its left side minus its right in the last state labelled.
+        missing: The markers of the labels that have no value in that state. Their gaps are NaN.
+        past: What `prev`, `mean` and `sum` remember. It is replaced, and never changed.
 
     Examples:
         >>> from masa_like import make_constraint
@@ -81,7 +94,11 @@ class Labeller:
         self.conditions: Conditions | None = None
         self.measured: tuple[str, ...] = ()
         self.gaps: Sequence[float] = ()
-        self._offered = offered
+        self.missing = _NO_LABELS
+        self.past: tuple[Seen, ...] = ()
+        self._offered, self._zeroes = offered, False
+        # The signals with windows in seconds, which wait for the constraints' dt.
+        self._timed: dict[str, str] = {}
         # The `known_labels` that nothing could check in advance.
         self._promised = _NO_LABELS
         # Labels that it is an error for `label_fn` to give, each with the reason.
@@ -92,7 +109,11 @@ class Labeller:
         self.signals = merged({}, "signals", signals)
         for name, signal in self.signals.items():
             self._define(name, signal)
-        self.label_fn = no_labels if label_fn is None else function("label_fn", label_fn)
+        self.label_fn = (
+            no_labels
+            if label_fn is None
+            else singly(function("label_fn", label_fn), gives_labels=True)
+        )
         self.context = _context_parameters("label_fn", self.label_fn, offered)
         self._forget()
 
@@ -116,7 +137,7 @@ class Labeller:
             computed |= set(before.sources) - before.optional
             optional |= before.optional
         self.conditions = Conditions(
-            computed | optional, self._texts, self._functions, optional - computed
+            computed | optional, self._texts, self._functions, optional - computed, self._zeroes
         )
         self.measured = self.conditions.measured
         self.known |= frozenset(self.conditions.labels)
@@ -128,9 +149,15 @@ class Labeller:
         self._forget()
 
     def labels(
-        self, obs: object, action: object, info: Info, env: Any, agent: Hashable = None
+        self,
+        obs: object,
+        action: object,
+        info: Info,
+        env: Env | None,
+        agent: Hashable = None,
+        first: bool | None = None,
     ) -> Labels:
-        """Return the labels of a state. The action is None at reset."""
+        """Return the labels of a state. By default it is the `first` if there is no action."""
         if self._obs_decides and type(obs) is int and obs in self._by_state:
             labels, self.gaps = self._by_state[obs]
             return labels
@@ -146,14 +173,28 @@ class Labeller:
                 labels = self._checked(given)
         if (conditions := self.conditions) is None:
             return labels
-        frame = [obs, action, info]
+        frame = [obs, action, info, action is None if first is None else first]
         for name in conditions.extras:
             frame.append(_call(*self._functions[name], obs, action, info, env, agent))
+        if conditions.lag:
+            self.past = conditions.remember(frame, () if frame[3] else self.past)
         computed, self.gaps = conditions.read(frame)
+        if self.missing or MISSING in computed:
+            self.missing, computed = computed - visible(computed), visible(computed)
         labels = (labels | computed if computed else labels) if labels else computed
         if self._obs_decides and type(obs) is int and len(self._by_state) < _MOST_REMEMBERED:
             self._by_state[obs] = labels, self.gaps
         return labels
+
+    def values(self, obs: object, action: object, info: Info, env: Env | None) -> dict[str, float]:
+        """Return the numbers that the rules compared in the last state labelled, which is this."""
+        if (conditions := self.conditions) is None:
+            return {}
+        given = (
+            _call(*self._functions[x], obs, action, info, env, None) for x in conditions.extras
+        )
+        history = (seen.result for seen in self.past)
+        return conditions.values([obs, action, info, bool(self.missing), *given, *history])
 
     def label(self, model: TabularMDP) -> TabularMDP:
         """Return `model` with these labels."""
@@ -161,6 +202,8 @@ class Labeller:
         self._refuse_forbidden(model.label_names)
         if (conditions := self.conditions) is None:
             return model
+        if conditions.lag:
+            raise _beyond_the_observation("A signal", ["earlier steps"])
         for name in conditions.inputs:
             if reads := self._functions[name][1] if name in self._functions else {name} - {"obs"}:
                 raise _beyond_the_observation("A signal", reads)
@@ -170,7 +213,7 @@ class Labeller:
             for name in conditions.extras
         ]
         computed = [
-            conditions.read([obs, 0, {}, *(column[obs].value for column in columns)])[0]
+            conditions.read([obs, 0, {}, False, *(column[obs].value for column in columns)])[0]
             for obs in states
         ]
         pairs = zip(model._labelling.table, model._observations.tolist(), strict=True)
@@ -187,6 +230,15 @@ class Labeller:
         self._refuse_forbidden(_NO_LABELS.union(*dynamics.letters))
         return SignalDynamics(dynamics, self.conditions or Conditions((), {}, ()), self._marks_end)
 
+    def configure(self, constraints: ConstraintSet) -> None:
+        """Take from the constraints the options that say how signals are read."""
+        self._zeroes |= any(part._is_old for part in constraints.parts)
+        times = {part.dt for part in constraints.parts} - {None}
+        if len(times) > 1:
+            raise InvalidValueError(f"The constraints have different values of dt: {times}.")
+        while self._timed:
+            self._parse(*self._timed.popitem(), next(iter(times), None))
+
     def check_names(
         self,
         constraints: ConstraintSet,
@@ -201,6 +253,7 @@ class Labeller:
             columns: The signals that are a log's columns, which it turns into labels itself.
         """
         signals = frozenset(self.signals)
+        self.configure(constraints)
         self._marks_end |= constraints.monitor._reads_end
         for part in constraints.parts:
             if awaits_cost_fn(part):
@@ -248,16 +301,24 @@ class Labeller:
                 f"A signal cannot be named {name!r}. Use a str other than obs, action and info."
             )
         if isinstance(signal, str) and not _REFERENCE.fullmatch(signal):
-            from masa_like.logic.parser import parse_signal
+            from masa_like.logic.parser import has_times
 
-            try:
-                self._texts[name] = parse_signal(signal)
-            except FormulaError as error:
-                raise FormulaError(f"In the signal {name!r}: {error}") from None
+            if has_times(signal):
+                self._timed[name] = signal
+            else:
+                self._parse(name, signal, None)
         else:
             what = f"The signal {name!r}"
-            read = function(what, signal)
+            read = singly(function(what, signal))
             self._functions[name] = read, _context_parameters(what, read, self._offered)
+
+    def _parse(self, name: str, text: str, dt: float | None) -> None:
+        from masa_like.logic.parser import parse_signal
+
+        try:
+            self._texts[name] = parse_signal(text, dt)
+        except FormulaError as error:
+            raise FormulaError(f"In the signal {name!r}: {error}") from None
 
     def _forget(self) -> None:
         """Drop all that was remembered to make a step quick."""
@@ -265,7 +326,8 @@ class Labeller:
         is_plain = type(label_fn) is Labelling and self.conditions is None
         self.table = label_fn.table if is_plain else None  # type: ignore[union-attr]
         self.label_fn_is_data = is_data = type(label_fn) is Labelling or label_fn is no_labels
-        self._obs_decides = is_data and getattr(self.conditions, "inputs", ()) == ("obs",)
+        reads = self.conditions and (self.conditions.inputs, self.conditions.lag)
+        self._obs_decides = is_data and reads == (("obs",), 0)
         self._last = _NO_LABELS
         self._passed: set[str] = set()
         self._by_state: dict[int, tuple[Labels, Sequence[float]]] = {}
@@ -314,7 +376,7 @@ def _call(
     obs: Observation,
     action: Action,
     info: object,
-    env: Env,
+    env: Env | None,
     agent: Hashable,
 ) -> Any:
     if not wanted:

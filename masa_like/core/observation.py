@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from masa_like._checks import one_of
 from masa_like._gym import Observation, Space
-from masa_like.constraints.ltl_safety import OBS_TYPES
+from masa_like.constraints.formula import OBS_TYPES
 from masa_like.constraints.named import ConstraintSet
+from masa_like.constraints.windows import WindowMonitor
 from masa_like.errors import InvalidValueError, LimitError
 
 
@@ -19,7 +21,7 @@ class AutomatonObservation:
 
     Several automata count as one whose state has theirs as digits, the first name lowest; in a
     Box, each gets its own one-hot block. `join` also takes arrays of discrete observations and
-    states, and then returns a batch.
+    states, and then returns a batch. A formula with no automaton shows its windows instead.
 
     Attributes:
         kind: "discrete", "box", "dict", or "none" if the observation stays as it is.
@@ -33,7 +35,14 @@ class AutomatonObservation:
         self.positions = tuple(shown)
         self._inner = inner
         self.sizes = tuple(automaton.n_states for automaton in shown.values())
-        self.kind = _kind(inner, {automaton.obs_type for automaton in shown.values()})
+        self._windows = {
+            at: each
+            for at, each in enumerate(constraints.monitor.monitors)
+            if isinstance(each, WindowMonitor) and each.obs_type != "none"
+        }
+        self._n_features = sum(len(x.features(x.initial())) for x in self._windows.values())
+        asked = {each.obs_type for each in (*shown.values(), *self._windows.values())}
+        self.kind = _kind(inner, asked, can_be_discrete=not self._windows)
         self._width = int(inner.n) if isinstance(inner, spaces.Discrete) else 0
         self.space = self._space()
         # With one automaton and a Discrete space, `join` adds this much for each state.
@@ -54,19 +63,31 @@ class AutomatonObservation:
         if self.kind == "none":
             return obs
         if self.kind == "box":
-            return self._one_hot(obs, self.states(memories))
+            return self._one_hot(obs, memories)
         state = self.number(memories)
         if self.kind == "dict":
-            return {"orig": obs, "automaton": state}
+            joined = {"orig": obs} | ({"automaton": state} if self.sizes else {})
+            return joined | ({"windows": self._features(memories)} if self._windows else {})
         # Widened first, as a narrow NumPy integer would overflow.
         return self._width * state + (obs.astype(np.int64) if np.ndim(obs) else int(obs))
 
-    def _one_hot(self, obs: Observation, states: Sequence[Any]) -> Observation:
-        (length,) = self.space.shape or ()
-        batch = np.shape(states[0])
+    def _features(self, memories: Sequence[object]) -> NDArray[np.float32]:
+        blocks = []
+        for at, monitor in self._windows.items():
+            own: Any = memories[at]
+            rows = (
+                monitor.features(own) if isinstance(own, tuple) else [*map(monitor.features, own)]
+            )
+            blocks.append(np.array(rows, np.float32))
+        return np.concatenate(blocks, axis=-1)
+
+    def _one_hot(self, obs: Observation, memories: Sequence[object]) -> Observation:
+        (length,), states = self.space.shape or (), self.states(memories)
+        features = self._features(memories) if self._windows else None
+        batch = np.shape(states[0]) if features is None else features.shape[:-1]
         joined = np.zeros((*batch, length), self.space.dtype)
         rows = (np.arange(batch[0]),) if batch else ()
-        offset = length - sum(self.sizes)
+        offset = length - sum(self.sizes) - self._n_features
         if isinstance(self._inner, spaces.Discrete):
             joined[(*rows, obs - self._inner.start)] = 1
         else:
@@ -74,6 +95,8 @@ class AutomatonObservation:
         for size, state in zip(self.sizes, states, strict=True):
             joined[(*rows, offset + state)] = 1
             offset += size
+        if features is not None:
+            joined[..., offset:] = features
         return joined
 
     def _space(self) -> Space:
@@ -83,13 +106,19 @@ class AutomatonObservation:
         if self.kind != "box" and n_states * max(self._width, 1) >= 2**62:
             raise LimitError("The automata have too many joint states. Use obs_type='box'.")
         if self.kind == "dict":
-            return spaces.Dict({"orig": inner, "automaton": spaces.Discrete(n_states)})
+            parts = {"orig": inner} | (
+                {"automaton": spaces.Discrete(n_states)} if self.sizes else {}
+            )
+            if self._windows:
+                parts["windows"] = spaces.Box(0.0, 1.0, (self._n_features,), np.float32)
+            return spaces.Dict(parts)
+        added = sum(self.sizes) + self._n_features
         if isinstance(inner, spaces.Discrete):
             if self.kind == "discrete":
                 return spaces.Discrete(self._width * n_states, start=int(inner.start))
-            return spaces.Box(0.0, 1.0, (self._width + sum(self.sizes),), np.float32)
+            return spaces.Box(0.0, 1.0, (self._width + added,), np.float32)
         if self.kind == "box" and isinstance(inner, spaces.Box) and len(inner.shape) == 1:
-            block = np.zeros(sum(self.sizes), inner.dtype)
+            block = np.zeros(added, inner.dtype)
             low, high = np.append(inner.low, block), np.append(inner.high, np.ones_like(block))
             return spaces.Box(low, high, dtype=low.dtype.type)
         raise InvalidValueError(
@@ -98,15 +127,17 @@ class AutomatonObservation:
         )
 
 
-def _kind(inner: Space, asked: set[str]) -> str:
+def _kind(inner: Space, asked: set[str], can_be_discrete: bool) -> str:
     if not asked:
         return "none"
     if len(explicit := asked - {"auto"}) > 1:
         raise InvalidValueError(
             f"The constraints ask for the different obs_types {sorted(explicit)}. Use one."
         )
+    if explicit == {"discrete"} and not can_be_discrete:
+        raise InvalidValueError("Some rule's windows are no number. Use obs_type='box' for all.")
     if explicit:
         return one_of("obs_type", explicit.pop(), OBS_TYPES)
     if isinstance(inner, spaces.Discrete):
-        return "discrete"
+        return "discrete" if can_be_discrete else "box"
     return "box" if isinstance(inner, spaces.Box) and len(inner.shape) == 1 else "dict"

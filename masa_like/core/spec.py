@@ -5,15 +5,20 @@ from types import NoneType
 
 from masa_like._gym import Env
 from masa_like.constraints.cost_when import CostWhen
-from masa_like.constraints.ltl_safety import has_margin
+from masa_like.constraints.formula import has_margin
+from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import ConstraintSet, FiniteTask
 from masa_like.core.dynamics import Simulator
 from masa_like.core.labeller import Labeller
 from masa_like.core.tabulation import tabulated
-from masa_like.errors import USE_EVALUATE, NoModelError
-from masa_like.labels import TERMINATED, LabelCost, as_cost
+from masa_like.errors import USE_EVALUATE, FormulaError, LimitError, NoModelError
+from masa_like.labels import TERMINATED, LabelCost, Labels, as_cost
 from masa_like.models import TabularMDP
 from masa_like.models.labelling import Labelling
+
+
+class _NoTableError(LimitError, NoModelError):
+    """A limit to exact analysis, where whatever can do without a model goes on."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,26 @@ class SafetySpec:
     labeller: Labeller
     constraints: ConstraintSet
     horizon: int | None
+
+    def __post_init__(self) -> None:
+        self.require_time()
+
+    def require_time(self, missing: Labels = frozenset(), until: int = 0) -> None:
+        """Refuse a rule that the horizon leaves no time to fail. `missing` start at `until`."""
+        if (horizon := self.horizon) is None:
+            return
+        starts = {} if self.labeller.conditions is None else self.labeller.conditions.starts
+        for name, part in self.constraints.items():
+            own = declared_labels(part.monitor)
+            start = max((max(starts.get(x, 0), until * (x in missing)) for x in own), default=0)
+            if (needed := start + part.monitor._deadline) > horizon and not part._is_old:
+                late = f", as it starts at step {start:,}, when its signals have values"
+                raise FormulaError(
+                    f"The rule{f' {name!r}' * self.constraints.named} has a window that cannot "
+                    f"fail before step {needed:,}{late * bool(start)}, but episodes stop at step "
+                    f"{horizon:,}. Shorten the window, or pass horizon={needed}. For a goal that "
+                    "must be met before the episode ends, use the ltlf constraint."
+                )
 
     @property
     def has_margins(self) -> bool:
@@ -48,6 +73,14 @@ class SafetySpec:
         from masa_like.logic import DFACostFn
 
         model = self.labeller.label(model)
+        if not all(part.monitor.has_table for part in self.constraints.parts):
+            from masa_like.logic.limits import MOST_STATES, SMALLER
+
+            raise _NoTableError(
+                "Exact analysis needs the formula's automaton, within the limit of "
+                f"{MOST_STATES:,} states, and obs_type='none' or 'discrete'. {SMALLER} "
+                f"{USE_EVALUATE}"
+            )
         if self.constraints.monitor.reads_info:
             raise NoModelError(
                 f"The constraint reads `info`, which a finite model does not have. {USE_EVALUATE}"

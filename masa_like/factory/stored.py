@@ -3,11 +3,28 @@
 from collections.abc import Mapping
 
 from masa_like.factory.task import Task
-from masa_like.plugins.choice import with_defaults
+from masa_like.plugins.choice import is_constraint_data, with_defaults
+
+_WRITTEN = {
+    "ltl_safety": {"alpha", "obs_type", "on_termination", "sticky_cost"},
+    "ltlf": {"alpha", "obs_type"},
+}
 
 
 def stored_task(data: Mapping[str, object]) -> Task:
-    """Release 6d4a3d3 left out these defaults of its own. Later ones write every default out."""
+    """The first release left out its defaults. Later ones write each constraint out in full."""
+    choice = data.get("constraint")
+    is_named = isinstance(choice, Mapping) and not is_constraint_data(choice)
+    parts = list(choice.values()) if is_named else [choice]  # type: ignore[union-attr]
+    if all(is_constraint_data(x) and x.keys() >= _WRITTEN.get(x["type"], set()) for x in parts):
+        return Task.from_dict(data)
+    old = {"rules_version": 1}
+    if is_named:
+        data = {**data, "constraint": {name: {**x, **old} for name, x in choice.items()}}  # type: ignore[union-attr]
+    elif is_constraint_data(choice):
+        data = {**data, "constraint": {**choice, **old}}  # type: ignore[dict-item]
+    elif {"formula", "cost_when", "constraint_kwargs"} & data.keys():
+        data = {**data, **old}
     return with_defaults_of(Task.from_dict(data), obs_type="auto", on_termination="forgive")
 
 

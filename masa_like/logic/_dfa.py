@@ -9,7 +9,7 @@ from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameErr
 from masa_like.labels import Labels, as_labels
 from masa_like.logic import _export
 from masa_like.logic._draft import Draft
-from masa_like.logic.limits import check_states
+from masa_like.logic.limits import check_states, step_time
 from masa_like.logic.machine import Machine
 from masa_like.logic.syntax import Formula
 
@@ -131,9 +131,6 @@ class DFA:
     def _repr_html_(self) -> str:
         return _export.html(self._snapshot(), self._states, self._formula)
 
-    def _for_group(self, of_all: Labels) -> "DFA":
-        return _compiled(self._text, of_all)
-
     def _snapshot(self) -> Machine:
         if self._frozen is None:
             self._frozen = self._draft.freeze(self._initial, self._violations)
@@ -147,11 +144,11 @@ class DFA:
         return self._indices[state]
 
 
-def compile_ltl(text: str) -> DFA:
+def compile_ltl(text: str, dt: float | None = None) -> DFA:
     """Return the minimal automaton of a safety formula in Spot's LTL syntax.
 
     The automaton enters its one accepting state at the first step after which no continuation
-    could satisfy the formula.
+    could satisfy the formula. With `dt`, the seconds of a step, windows may be in seconds.
 
     Raises:
         FormulaError: If the text cannot be read, has an F or U without an end, or has no
@@ -165,13 +162,15 @@ def compile_ltl(text: str) -> DFA:
     """
     if not isinstance(text, str):
         raise InvalidTypeError(f"A formula must be a str, such as 'G !lava', not {text!r}.")
-    return _compiled(text)
-
-
-def _compiled(text: str, of_all: Labels | None = None) -> DFA:
     from masa_like.logic.compiler import compile_text
+    from masa_like.logic.parser import in_steps
 
-    machine = compile_text(text, of_all=of_all)
+    text = in_steps(text, step_time(dt))
+    return dfa_of(compile_text(text), text)
+
+
+def dfa_of(machine: Machine, text: str) -> DFA:
+    """Return the automaton that a formula was compiled to."""
     dfa = DFA(range(len(machine.roots)), machine.initial, machine.violations)
     dfa._frozen, dfa._formula, dfa._text = machine, " ".join(text.split()), text
     return dfa

@@ -32,9 +32,10 @@ COMPARISON: /[<>]=?|[≤≥]/
 EQUALITY.3: /[=!]=|≠/
 EQUALS: "="
 SIGN: /[-+−]/
+POWER.2: "**"
 TIMES: /[*×\/]/
 DOT: "."
-NUMBER: /([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?/
+NUMBER: /([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?((ms|s|min)(?!\w))?/
 _TO.2: /[:,]|\.\./
 NAME: /[^\W\d]\w*/
 QUOTED: /"(\\.|[^"\\\n])*"|'[^'\n]*'|[“„][^“”\n]*[”“]|‘[^’\n]*’/
@@ -43,7 +44,7 @@ _CLOSE: ")"
 _OPEN_SQUARE: "["
 _CLOSE_SQUARE: "]"
 // The lexer keeps only the terminals that a rule names, and these are for `_operands`.
-arithmetic: EQUALITY | SIGN | TIMES | DOT
+arithmetic: EQUALITY | SIGN | TIMES | POWER | DOT
 %declare CONDITION
 %ignore /[\s\ufeff\u200b]+/
 """

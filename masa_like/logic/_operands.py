@@ -5,16 +5,18 @@ look-ahead cannot tell, so this settles them before the grammar sees them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from lark import Token
 
 from masa_like.labels import SignalLabel
-from masa_like.logic._tree_builder import PLAIN_SIGNS, TokenError, unquoted
+from masa_like.logic._tree_builder import PLAIN_SIGNS, TokenError, is_time, steps_in, unquoted
 from masa_like.logic.expressions import (
     ARITHMETIC,
+    ELEMENTARY,
     FUNCTIONS,
+    HISTORY,
     Expression,
     Key,
     Number,
@@ -65,7 +67,7 @@ def in_place(
     word = str(token) if token.type == "NAME" and words else None
     if not wants_operand:
         if token == "^" and tokens[at + 1].type == "NUMBER" and tokens[at + 1] not in ("0", "1"):
-            raise TokenError(token, "^ means xor. For a square, write x * x, or use norm.")
+            raise TokenError(token, "^ means xor. For a square, write x ** 2.")
         return _as(_INFIX_WORDS[word], token) if word in _INFIX_WORDS else token, at + 1
     is_operator = word in _PREFIX_WORDS and _starts_operand(tokens, at + 1)
     if token.type in _STARTS_NUMBER:
@@ -103,6 +105,7 @@ class Reader:
         try:
             left = self.sum()
         except TokenError:
+            # What failed to be a sum in brackets is read again, and any error raised then.
             if may_be_other:
                 return None
             raise
@@ -118,7 +121,8 @@ class Reader:
             sign = self._tokens[start + 1]
             raise TokenError(sign, f"Unexpected {str(sign)!r} outside a comparison. {QUOTE}")
         else:
-            raise TokenError(first, f"{left} is a number. Compare it, as in {left} < 1.")
+            hint = " For a label, the operator is previous." * (first == "prev")
+            raise TokenError(first, f"{left} is a number. Compare it, as in {left} < 1.{hint}")
         atoms = [Atom(SignalLabel(test)) for test in tests]
         return And(*atoms) if len(atoms) > 1 else atoms[0]
 
@@ -151,6 +155,8 @@ class Reader:
         check_nesting(self._depth)
         self._depth += 1
         result = self._primary(self._take())
+        if self._next.type == "POWER":
+            result = _arithmetic(result, self._take(), self._factor())
         self._depth -= 1
         return result
 
@@ -163,6 +169,8 @@ class Reader:
                 return Number(0.0 - operand.value)
             return Operation("negative", (operand,))
         if token.type == "NUMBER":
+            if is_time(token):
+                raise TokenError(token, "Only a window has a unit. Write the number alone.")
             return _constant(token, float(token))
         if token.type in ("TRUE", "FALSE"):
             return Number(float(token.type == "TRUE"))
@@ -171,19 +179,43 @@ class Reader:
             self._expect(")")
             return inner
         if token.type == "NAME" and token in FUNCTIONS and self._skip("("):
-            operands = [self.sum()]
-            while self._skip(","):
-                operands.append(self.sum())
-            self._expect(")")
-            if token == "abs" and len(operands) > 1:
-                raise TokenError(token, "abs takes one number.")
-            return Operation(str(token), tuple(operands))
+            return self._history(token) if token in HISTORY else self._function(token)
         if token.type not in ("NAME", "QUOTED"):
             raise _unexpected(token, "a number or a signal")
         keys = []
         while self._next in (".", "["):
             keys.append(self._key())
         return Signal(unquoted(token) if token.type == "QUOTED" else str(token), tuple(keys))
+
+    def _function(self, name: Token) -> Expression:
+        operands = [self.sum()]
+        while self._skip(","):
+            operands.append(self.sum())
+        self._expect(")")
+        if name in ("abs", *ELEMENTARY) and len(operands) > 1:
+            raise TokenError(name, f"{name} takes one number.")
+        if name in ELEMENTARY and isinstance(operands[0], Number):
+            return _computed(name, getattr(math, name), operands[0].value)
+        return Operation(str(name), tuple(operands))
+
+    def _history(self, name: Token) -> Expression:
+        operands = [self._one_comparison()]
+        if name != "prev" and self._skip(",") and self._next.type == "NUMBER":
+            operands.append(Number(float(steps_in(self._take()))))
+        is_whole = self._skip(")") and len(operands) == 1 + (name != "prev")
+        if not is_whole or Number(0.0) in operands or not any(signals_in(operands[0])):
+            usage = f" and a window of at least one step, as in {name}(x, 10) or {name}(x, 2s)"
+            raise TokenError(name, f"{name} takes a signal{usage * (name != 'prev')}.")
+        return Operation(str(name), tuple(operands))
+
+    def _one_comparison(self) -> Expression:
+        """Read an expression, which may be a comparison."""
+        result = self.sum()
+        if (sign := self._next).type in _COMPARES:
+            result, *more = self.comparisons(result)
+            if more:
+                raise TokenError(sign, "A signal has at most one comparison.")
+        return result
 
     def _key(self) -> Key:
         if self._take() == ".":
@@ -216,7 +248,7 @@ class Reader:
         negative = self._skip("-")
         if not negative and self._next.type != "NUMBER":
             return None
-        if not (digits := self._take()).isdigit() or len(digits) > 18:
+        if not (digits := self._take()).value.isdigit() or len(digits) > 18:
             raise TokenError(digits, "An index is a whole number.")
         return -int(digits) if negative else int(digits)
 
@@ -240,11 +272,7 @@ class Reader:
 
     def whole(self) -> Expression:
         """Read all the tokens as one expression or one comparison."""
-        result = self.sum()
-        if (sign := self._next).type in _COMPARES:
-            result, *more = self.comparisons(result)
-            if more:
-                raise TokenError(sign, "A signal has at most one comparison.")
+        result = self._one_comparison()
         if self._next.type != "$END":
             raise _unexpected(self._next, "an operator such as + or the end")
         return result
@@ -261,10 +289,17 @@ def _constant(token: Token, value: float) -> Number:
     return Number(value + 0.0)  # Adding turns -0.0 into 0.0.
 
 
+def _computed(token: Token, function: Callable[..., float], *numbers: float) -> Number:
+    try:
+        return _constant(token, function(*numbers))
+    except (ValueError, OverflowError):
+        raise TokenError(token, "The result is no finite number.") from None
+
+
 def _arithmetic(left: Expression, token: Token, right: Expression) -> Expression:
     sign = PLAIN_SIGNS.get(token, str(token))
     if sign == "/" and right == Number(0.0):
         raise TokenError(token, f"This divides {left} by zero.")
     if isinstance(left, Number) and isinstance(right, Number):
-        return _constant(token, ARITHMETIC[sign](left.value, right.value))
+        return _computed(token, ARITHMETIC.get(sign, math.pow), left.value, right.value)
     return Operation(sign, (left, right))

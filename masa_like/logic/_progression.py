@@ -13,7 +13,7 @@ from masa_like.errors import FormulaError
 from masa_like.labels import Labels
 from masa_like.logic._diagrams import FALSE, TRUE, Diagrams, Operation, settle_and, settle_or
 from masa_like.logic.expressions import related
-from masa_like.logic.limits import Work, check_states
+from masa_like.logic.limits import ENDLESS, Work, check_states
 from masa_like.logic.syntax import And, Atom, Formula, Iff, Implies, Neg, Or, Since, Truth, Until
 
 Kind = tuple[bool, int, int]
@@ -179,7 +179,7 @@ class Progression:
 
     def _translate_until(self, until: Until, wanted: bool) -> int:
         if wanted and until.last is None and not self._finite:
-            raise FormulaError(_ENDLESS)
+            raise FormulaError(ENDLESS)
         window = _window(until)
         left, right = self.translate(until.left, wanted), self.translate(until.right, wanted)
         if wanted and left == TRUE and until.first == until.last and not self._finite:
@@ -271,12 +271,3 @@ def _implies(stronger: Clause, weaker: Clause) -> bool:
         else:
             return False
     return True
-
-
-_ENDLESS = (
-    "ltl_safety cannot monitor an F, U or M without an end (or a negated G, W or R): the end of an "
-    "episode would always forgive it. To demand that it is met before the episode ends, use the "
-    "ltlf constraint, which takes any formula. For a deadline, give a bound, as in F[0:100] goal. "
-    "Write W for an until that may wait for ever. A G to the left of -> is negated: write "
-    "G(a -> b), not G a -> b."
-)

@@ -52,7 +52,7 @@ class TreeBuilder(Transformer[Token, Formula]):
         return token.value
 
     def constant(self, word: Token) -> Formula:
-        if word.type == "NUMBER" and word not in ("0", "1"):
+        if word.type == "NUMBER" and word.value not in ("0", "1"):
             raise TokenError(word, f'Unexpected number. If it is a label, write "{word}".')
         return Truth() if word.type == "TRUE" or word == "1" else Neg(Truth())
 
@@ -105,7 +105,7 @@ class TreeBuilder(Transformer[Token, Formula]):
         return Neg(Until(negate(right), Neg(Or(left, right)), *(window or ())))
 
     def compared(self, sign: Token, number: Token) -> Window:
-        steps = _steps(number)
+        steps = steps_in(number)
         match PLAIN_SIGNS.get(sign, sign):
             case "<=":
                 return 0, steps
@@ -118,15 +118,17 @@ class TreeBuilder(Transformer[Token, Formula]):
         return 0, steps - 1
 
     def exactly(self, *tokens: Token) -> Window:
-        return _steps(tokens[-1]), _steps(tokens[-1])
+        return steps_in(tokens[-1]), steps_in(tokens[-1])
 
     def between(self, first: Token, last: Token | None) -> Window:
-        if last is not None and _steps(last) < _steps(first):
+        if last is not None and is_time(first) != is_time(last) and steps_in(first):
+            raise TokenError(first, "Give both ends a unit, as in [1s:2s], or neither.")
+        if last is not None and steps_in(last) < steps_in(first):
             raise TokenError(last, f"The bound ends before it starts. Write [{last}:{first}].")
-        return _steps(first), None if last is None else _steps(last)
+        return steps_in(first), None if last is None else steps_in(last)
 
     def chance(self, number: Token, sign: Token | None, divisor: Token | None) -> float:
-        whole = 1.0 if divisor is None else float(divisor)
+        whole = 0.0 if is_time(number) else 1.0 if divisor is None else float(divisor)
         if sign not in (None, "/") or not (whole and float(number) / whole <= 1.0):
             problem = "A probability is a number from 0 to 1, such as 0.05 or 1/20."
             raise TokenError(number, problem)
@@ -145,7 +147,12 @@ def unquoted(text: Token) -> str:
     return re.sub(r'\\(["\\])', r"\1", text[1:-1]) if text[0] == '"' else text[1:-1]
 
 
-def _steps(number: Token) -> int:
+def is_time(number: Token) -> bool:
+    """Return whether a number of steps was written as a time, such as 2s."""
+    return bool(number.value != number)
+
+
+def steps_in(number: Token) -> int:
     if not number.isdigit():
         raise TokenError(number, "A step bound is a whole number.")
     if float(number) > MOST_STEPS:

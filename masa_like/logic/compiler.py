@@ -1,6 +1,5 @@
 """From the text of a formula to its minimal automaton."""
 
-from collections.abc import Iterator
 from functools import lru_cache, reduce
 
 from masa_like.errors import FormulaError
@@ -9,16 +8,20 @@ from masa_like.logic._diagrams import FALSE, Diagrams
 from masa_like.logic._minimise import minimal_machine
 from masa_like.logic._past import WithPast
 from masa_like.logic._progression import Progression
-from masa_like.logic.limits import Work, check_labels
+from masa_like.logic.limits import MOST_WORK, Work, check_labels
 from masa_like.logic.machine import Machine
 from masa_like.logic.parser import parse_ltl
-from masa_like.logic.syntax import And, Formula, Neg, Or, Truth, Until, labels_of, negate
+from masa_like.logic.syntax import Formula, labels_of, rules_of
 
 
 # Each copy of a vector environment asks for the same formula.
 @lru_cache(maxsize=8)
 def compile_text(
-    text: str, finite: bool = False, may_be_empty: bool = False, of_all: Labels | None = None
+    text: str,
+    finite: bool = False,
+    may_be_empty: bool = False,
+    of_all: Labels | None = None,
+    most_work: int = MOST_WORK,
 ) -> Machine:
     """Compile a safety formula or, if `finite`, any formula over finite traces.
 
@@ -27,10 +30,10 @@ def compile_text(
     formula = parse_ltl(text)
     labels = labels_of(formula)
     check_labels(len(labels))
-    work = Work()
+    work = Work(most_work)
     progression = Progression(labels, work, finite, of_all)
     # All are translated first, so that a rule outside the fragment is refused at once.
-    demands = dict.fromkeys([progression.demand_of(rule) for rule in _rules(formula)])
+    demands = dict.fromkeys([progression.demand_of(rule) for rule in rules_of(formula)])
     machines = []
     for demand, pasts in demands:
         source = WithPast(progression, demand, pasts) if pasts else progression
@@ -54,22 +57,6 @@ def is_possible(guard: Formula) -> bool:
     """Return whether some state satisfies a formula without temporal operators."""
     check_labels(len(labels := labels_of(guard)))
     return Progression(labels, Work()).translate(guard, True) != FALSE
-
-
-def _rules(formula: Formula) -> Iterator[Formula]:
-    """Yield formulas whose conjunction is `formula`. Each is cheaper to compile alone."""
-    match formula:
-        case And(operands):
-            for operand in operands:
-                yield from _rules(operand)
-        case Neg(Or(operands)):
-            for operand in operands:
-                yield from _rules(negate(operand))
-        case Neg(Until(Truth(), forbidden, first, last)):
-            for rule in _rules(negate(forbidden)):
-                yield Neg(Until(Truth(), negate(rule), first, last))
-        case _:
-            yield formula
 
 
 def _product(left: Machine, right: Machine, work: Work, finite: bool) -> Machine:

@@ -22,9 +22,13 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
 }
-FUNCTIONS = ("abs", "max", "min", "norm")
+ELEMENTARY = ("sqrt", "exp", "log", "sin", "cos")
+HISTORY = ("prev", "mean", "sum")
+"""The functions of earlier steps. The second operand of `mean` and `sum` is the window."""
+FUNCTIONS = ("abs", "max", "min", "norm", *ELEMENTARY, *HISTORY)
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _BINDING = {**dict.fromkeys(COMPARISONS, 0), "+": 1, "-": 1, "*": 2, "/": 2, "negative": 3}
+_BINDING["**"] = 4
 
 
 class Span(NamedTuple):
@@ -83,7 +87,10 @@ class Operation:
         last = _bracketed(self.operands[-1], binding + 1)
         if self.sign == "negative":
             return f"-{last}"
-        return f"{_bracketed(self.operands[0], binding)} {self.sign} {last}"
+        first = _bracketed(self.operands[0], binding + (self.sign == "**"))
+        if self.sign == "**" and first.startswith("-"):
+            first = f"({first})"
+        return f"{first} {self.sign} {last}"
 
 
 Expression = Number | Signal | Operation

@@ -37,6 +37,13 @@ class Machine:
         """Return the successors of a state, in order."""
         return sorted(~leaf for leaf in leaves(self.nodes, self.roots[state], set()))
 
+    def steps_to_violation(self) -> int | None:
+        """Return the earliest step at which a trace can violate, or None if none can."""
+        steps: dict[int, int] = {}
+        for state, before in self.reachable([self.initial]).items():
+            steps[state] = steps.get(before, -2) + 1
+        return min((steps[state] for state in self.violations & steps.keys()), default=None)
+
     def reachable(self, starts: Iterable[int]) -> dict[int, int]:
         """Map each state that `starts` lead to, breadth first, to the state it was found from."""
         queue = list(starts)

@@ -1,5 +1,6 @@
 """Reading LTL formulas, guards and PCTL queries. Import this where it is used: it loads lark."""
 
+import math
 import re
 from functools import cache
 from unicodedata import combining, east_asian_width
@@ -12,10 +13,11 @@ from masa_like.logic._grammar import LTL, PCTL
 from masa_like.logic._operands import QUOTE, Reader, in_place
 from masa_like.logic._tree_builder import ONE_OPERATOR, TokenError, TreeBuilder, is_state_formula
 from masa_like.logic.expressions import FUNCTIONS, Expression
-from masa_like.logic.limits import MOST_CHARACTERS, check_nesting
+from masa_like.logic.limits import MOST_CHARACTERS, MOST_STEPS, check_nesting
 from masa_like.logic.syntax import Atom, Formula, Probability, walk
 
 _CONTEXT = 45
+_SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0}
 _OTHER_SPELLINGS = {
     **dict.fromkeys(["Y", "prev", "s_prev"], "previous"),
     **{"O": "once", "H": "historically", "S": "since", "N": "WX", "s_next": "X", "iff": "<->"},
@@ -76,12 +78,30 @@ def parse_pctl(text: str) -> Formula:
     return formula
 
 
-def parse_signal(text: str) -> Expression:
+def parse_signal(text: str, dt: float | None = None) -> Expression:
     """Read the text of a signal: an expression, or one comparison."""
     try:
-        return Reader(_tokens(LTL, text)).whole()
+        return Reader(_tokens(LTL, text, dt)).whole()
     except TokenError as error:
         raise _error_at(text, error.position, str(error)) from None
+
+
+def in_steps(text: str, dt: float | None, is_pctl: bool = False) -> str:
+    """Return a formula with each window that is a time, such as 2s, as a number of steps."""
+    if dt is None or not isinstance(text, str) or not has_times(text):
+        return text
+    grammar = PCTL if is_pctl else LTL
+    _parse(grammar, text, dt)  # It refuses a time that is no window.
+    for token in reversed(_tokens(grammar, text, dt)):
+        if token.type == "NUMBER":
+            start = token.start_pos or 0
+            text = text[:start] + token + text[start + len(token.value) :]
+    return text
+
+
+def has_times(text: str) -> bool:
+    """Return whether a text may have a window in seconds."""
+    return re.search(r"(?<!\w)[\d.][\d.eE+-]*(ms|s|min)\b", text) is not None
 
 
 def joined_words(text: str) -> dict[str, tuple[str, str]]:
@@ -108,7 +128,7 @@ def _parser(grammar: str) -> Lark:
     return Lark(grammar, start=starts, parser="lalr", lexer="basic", transformer=TreeBuilder())
 
 
-def _tokens(grammar: str, text: str) -> list[Token]:
+def _tokens(grammar: str, text: str, dt: float | None = None) -> list[Token]:
     if not isinstance(text, str):
         raise InvalidTypeError(f"A formula must be a str, not {text!r}.")
     if len(text) > MOST_CHARACTERS:
@@ -123,15 +143,31 @@ def _tokens(grammar: str, text: str) -> list[Token]:
         problem = "This quote is never closed." if unclosed else f"Unexpected {error.char!r}."
         raise _error_at(text, error.pos_in_stream or 0, f"{problem} {QUOTE}") from None
     depth = 0
-    for token in tokens:
+    for at, token in enumerate(tokens):
+        if token.type == "NUMBER" and token[-1].isalpha():
+            tokens[at] = Token.new_borrow_pos("NUMBER", str(_steps_of(token, text, dt)), token)
+            tokens[at].value = str(token)
         depth += (token.type == "_OPEN") - (token.type == "_CLOSE")
         check_nesting(depth)
     return [*tokens, Token("$END", "", len(text.rstrip()))]
 
 
-def _parse(grammar: str, text: str) -> tuple[Formula, list[Token]]:
+def _steps_of(time: Token, text: str, dt: float | None) -> int:
+    number = time.rstrip("msin")
+    if dt is None:
+        problem = f"A window of {time} needs dt=, the seconds that a step takes, beside the rule."
+        raise _error_at(text, time.start_pos or 0, problem)
+    steps = min(float(number) * _SECONDS[time[len(number) :]] / dt, 2.0 * MOST_STEPS)
+    if not math.isclose(steps, round(steps), rel_tol=1e-9):
+        nearest = " or ".join(f"{n * dt:.10g}s" for n in (math.floor(steps), math.ceil(steps)))
+        problem = f"{time} is {steps:.10g} steps of {dt:g}s, and no whole number. Write {nearest}."
+        raise _error_at(text, time.start_pos or 0, problem)
+    return round(steps)
+
+
+def _parse(grammar: str, text: str, dt: float | None = None) -> tuple[Formula, list[Token]]:
     """Return the tree, and the tokens that the grammar saw."""
-    given, tokens, at = _tokens(grammar, text), list[Token](), 0
+    given, tokens, at = _tokens(grammar, text, dt), list[Token](), 0
     parser = _parser(grammar).parse_interactive(start="formula")
     try:
         while given[at].type != "$END":

@@ -1,132 +1,172 @@
 """By how much a trace of numbers meets a formula (Donzé and Maler, 2010)."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from collections.abc import Mapping
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from masa_like._arrays import Floats
-from masa_like.errors import FormulaError
-from masa_like.logic.syntax import And, Atom, Formula, Iff, Implies, Neg, Or, Since, Truth, Until
+from masa_like.logic.expressions import comparison_of
+from masa_like.logic.program import Ending, Evaluator, Op, Tail
+from masa_like.logic.syntax import Formula, labels_of, rules_of
+
+Margin = Floats | float
+Gaps = Mapping[str, Floats]
+"""Each comparison's left side minus its right, by step. A second axis is one of episodes."""
+
+
+class Trace(NamedTuple):
+    """What `Robustness` keeps of the gaps so far.
+
+    Attributes:
+        tails: One for each part of the formula, or none until no value is missing.
+        early: The least margin of the states before that, with the missing values at their best.
+    """
+
+    tails: tuple[Tail[Floats, Margin], ...] = ()
+    early: Margin = math.inf
 
 
 class Robustness:
-    """A formula of comparisons, as a list of operations on arrays with a margin for each step.
+    """The margins of a formula of comparisons. Its caller keeps the `Trace`."""
 
-    Args:
-        formula: The formula.
-        open_next: Whether an `X` that the end cuts off counts as met.
-        open_windows: Whether every obligation that the end cuts short does.
-    """
+    def __init__(self, formula: Formula) -> None:
+        self._labels = tuple(map(str, labels_of(formula)))
+        rules = list(rules_of(formula))
+        # Each part folds on its own. One with no comparison would not know the trace's length.
+        self._parts = list(map(_Margins, rules if all(map(labels_of, rules)) else [formula]))
 
-    def __init__(self, formula: Formula, open_next: bool, open_windows: bool) -> None:
-        self._open_next, self._open_windows = open_next, open_windows
-        # Each is a function, and the positions of its arguments. Position 0 holds the gaps.
-        self._program: list[tuple[Callable[..., Floats], tuple[int, ...]]] = []
-        self._positions: dict[tuple[int, bool], int] = {}
-        self._result = self._position(formula, True)
+    def extended(self, trace: Trace | None, gaps: Gaps) -> Trace:
+        """Return the trace with more steps. A missing gap is NaN."""
+        trace = trace or Trace()
+        if not len(gaps[self._labels[0]]):
+            return trace
+        early = trace.early
+        if not trace.tails and any(math.isnan(gaps[label].item(0)) for label in self._labels):
+            lacking = reduce(np.logical_or, (np.isnan(gaps[label]) for label in self._labels))
+            late = int(lacking.reshape(len(lacking), -1).any(axis=1).sum())
+            # Each of those states is judged as a trace of its own.
+            alone = {label: gaps[label][None, :late] for label in self._labels}
+            for part in self._parts:
+                margins = part.value(part.extended(None, alone), Ending.ALL)
+                early = np.minimum(early, np.min(np.atleast_1d(margins), axis=0))
+            if late == len(lacking):
+                return Trace((), early)
+            gaps = {label: gaps[label][late:] for label in self._labels}
+        pairs = zip(self._parts, trace.tails or [None] * len(self._parts), strict=True)
+        return Trace(tuple([part.extended(tail, gaps) for part, tail in pairs]), early)
 
-    def of(self, gaps: Mapping[str, Floats]) -> float:
-        """Return a trace's margin, from each comparison's left side minus its right, by step."""
-        values: list[Floats] = [gaps]  # type: ignore[list-item]
-        for function, arguments in self._program:
-            values.append(function(*[values[at] for at in arguments]))
-        return float(values[self._result][0]) + 0.0  # Adding turns -0.0 into 0.0.
+    def folded(self, trace: Trace) -> Trace:
+        """Return an equivalent trace of one episode that is no longer than the windows."""
+        pairs = zip(self._parts, trace.tails, strict=False)
+        tails = (
+            part.folded(tail)
+            if part.program.can_fold and tail.length > 2 * part.program.span
+            else tail
+            for part, tail in pairs
+        )
+        return trace._replace(tails=tuple(tails))
 
-    def _add(self, function: Callable[..., Floats], *arguments: int) -> int:
-        self._program.append((function, arguments))
-        return len(self._program)
-
-    def _position(self, formula: Formula, wanted: bool) -> int:
-        """Return where the margins of the formula, or if not `wanted` of its negation, will be."""
-        key = id(formula), wanted
-        if key not in self._positions:
-            self._positions[key] = self._position_anew(formula, wanted)
-        return self._positions[key]
-
-    def _position_anew(self, formula: Formula, wanted: bool) -> int:
-        add, at = self._add, self._position
-        both, either = (np.minimum, np.maximum) if wanted else (np.maximum, np.minimum)
-        match formula:
-            case Neg(operand):
-                return at(operand, not wanted)
-            case Truth():
-                return add(partial(_constant, math.inf if wanted else -math.inf), 0)
-            case Atom(label):
-                sign = label.expression.sign  # type: ignore[attr-defined]
-                flipped = (sign in ("<", "<=", "==")) == wanted
-                return add(partial(_compared, str(label), sign in ("==", "!="), flipped), 0)
-            case And(operands) | Or(operands):
-                join = both if isinstance(formula, And) else either
-                return reduce(partial(add, join), [at(operand, wanted) for operand in operands])
-            case Implies(left, right):
-                return add(either, at(left, not wanted), at(right, wanted))
-            case Iff(left, right):
-                with_it = add(np.minimum, at(left, True), at(right, wanted))
-                return add(
-                    np.maximum, with_it, add(np.minimum, at(left, False), at(right, not wanted))
-                )
-            case Until(left, right, first, last) | Since(left, right, first, last):
-                way = 1 if isinstance(formula, Until) else -1
-                is_open = self._open_windows or (self._open_next and first == last == 1)
-                window = _Window(first, last, way, wanted, is_open and way == 1)
-                sides = [right] if isinstance(left, Truth) else [right, left]
-                return add(window.margins, *(at(side, wanted) for side in sides))
-        raise FormulaError("A formula with P has no margin.")
+    def of(self, trace: Trace, ending: Ending, for_ever: bool = False) -> Margin:
+        """Return the margin. With `for_ever`, the last state repeats."""
+        margin: Margin = math.inf
+        for part, tail in zip(self._parts, trace.tails, strict=False):
+            margin = np.minimum(margin, part.value(part.held(tail) if for_ever else tail, ending))
+        if trace.early is not math.inf:
+            margin = np.minimum(margin, np.where(trace.early < 0.0, trace.early, math.inf))
+        return margin
 
 
-def _constant(value: float, gaps: Mapping[str, Floats]) -> Floats:
-    return np.full(len(next(iter(gaps.values()))), value)
+class _Margins(Evaluator[Floats, Margin]):
+    """A window is built by doubling, so the time is n log n however long it is."""
 
+    true, false = math.inf, -math.inf
 
-def _compared(label: str, is_equality: bool, flipped: bool, gaps: Mapping[str, Floats]) -> Floats:
-    margins = np.abs(gaps[label]) if is_equality else gaps[label]
-    return -margins if flipped else margins
+    def extended(self, tail: Tail[Floats, Margin] | None, gaps: Gaps) -> Tail[Floats, Margin]:
+        columns = [gaps[label] for label in self.program.labels]
+        if tail is None:
+            return Tail(len(columns[0]), tuple(columns))
+        joined = tuple(map(np.concatenate, zip(tail.columns, columns, strict=True)))
+        return tail._replace(length=len(joined[0]), columns=joined)
 
+    def value(self, tail: Tail[Floats, Margin], ending: Ending) -> Margin:
+        *_, root = self.program.ops
+        if tail.table or root != Op("until", False, root.args[:1], last=None):
+            return super().value(tail, ending)
+        # An outermost G is needed at the first step alone, which is much quicker.
+        least: Margin = self._run(tail, ending, {}, -1)[root.args[0]].min(axis=0)
+        return least
 
-class _Window:
-    """An until or, with `way` -1, a since. If not `wanted`, its dual.
+    def held(self, tail: Tail[Floats, Margin]) -> Tail[Floats, Margin]:
+        """Repeat the last state until every window has passed."""
+        more = (column[-1:].repeat(self.program.span, axis=0) for column in tail.columns)
+        return self.extended(tail, dict(zip(self.program.labels, more, strict=True)))
 
-    A window is built by doubling, so the time is n log n however long it is.
-    """
+    def _atom(self, op: Op, column: Floats, length: int) -> Floats:
+        compared = comparison_of(self.program.labels[op.label])
+        sign = compared and compared.sign
+        margins = np.abs(column) if sign in ("==", "!=") else column
+        margins = -margins if (sign in ("<", "<=", "==")) == op.wanted else margins
+        # Only a trace of one state has missing values. Each counts as the best.
+        return np.fmin(margins, math.inf) if length == 1 else margins
 
-    def __init__(self, first: int, last: int | None, way: int, wanted: bool, is_open: bool) -> None:
-        self._first, self._last, self._way = first, last, way
-        self._best: np.ufunc = np.maximum if wanted else np.minimum
-        self._worst: np.ufunc = np.minimum if wanted else np.maximum
-        # The values of the goal and the guard past the end.
-        self._no_goal = -math.inf if wanted and not is_open else math.inf
-        self._no_guard = math.inf if wanted else -math.inf
+    def _constant(self, truth: bool, tail: Tail[Floats, Margin]) -> Floats:
+        return np.full_like(tail.columns[0], math.inf if truth else -math.inf)
 
-    def margins(self, goal: Floats, guard: Floats | None = None) -> Floats:
+    def _both(self, one: Floats, other: Floats) -> Floats:
+        return np.minimum(one, other)
+
+    def _either(self, one: Floats, other: Floats) -> Floats:
+        return np.maximum(one, other)
+
+    def _window(
+        self, op: Op, goal: Floats, guard: Floats | None, length: int, is_open: bool
+    ) -> Floats:
         """Return the best of `goal` in each window, capped by the worst of `guard` on the way."""
-        first, last, way, n = self._first, self._last, self._way, len(goal)
+        best, worst = (np.maximum, np.minimum) if op.wanted else (np.minimum, np.maximum)
+        # The values of the goal and the guard past the end.
+        no_goal = -math.inf if op.wanted and not is_open else math.inf
+        no_guard = math.inf if op.wanted else -math.inf
+        first, last, way = op.first, op.last, 1 if op.kind == "until" else -1
         goal, guard = goal[::way], None if guard is None else guard[::way]
-        if guard is None and last is None and self._no_goal != self._no_guard:
-            best = self._best.accumulate(goal[::-1])[::-1]
-        else:
-            best = self._over(n + 1 if last is None else min(last - first, n) + 1, goal, guard)[0]
-        if first:
-            best = _later(best, first, self._no_goal)
-            if guard is not None:
-                best = self._worst(best, self._over(min(first, n), goal, guard)[1])
-        return best[::way]
 
-    def _over(self, width: int, goal: Floats, guard: Floats | None) -> tuple[Floats, Floats]:
-        """Return the until's value, and the guard's worst, over this many steps from each."""
-        if width == 1:
-            return goal, goal if guard is None else guard
-        # The two halves may overlap by a step, which changes no least or greatest value.
-        best, worst = self._over((width + 1) // 2, goal, guard)
-        onward = _later(best, width // 2, self._no_goal)
-        if guard is not None:
-            onward = self._worst(worst, onward)
-            worst = self._worst(worst, _later(worst, width // 2, self._no_guard))
-        return self._best(best, onward), worst
+        def over(width: int) -> tuple[Floats, Floats]:
+            """Return the until's value, and the guard's worst, over this many steps from each."""
+            if width == 1:
+                return goal, goal if guard is None else guard
+            # The two halves may overlap by a step, which changes no least or greatest value.
+            values, cap = over((width + 1) // 2)
+            onward = _later(values, width // 2, no_goal)
+            if guard is not None:
+                onward, cap = worst(cap, onward), worst(cap, _later(cap, width // 2, no_guard))
+            return best(values, onward), cap
+
+        if guard is None and last is None and not is_open:
+            values = best.accumulate(goal[::-1])[::-1]
+        else:
+            values = over(length + 1 if last is None else min(last - first, length) + 1)[0]
+        if first:
+            values = _later(values, first, no_goal)
+            if guard is not None:
+                values = worst(values, over(min(first, length))[1])
+        return values[::way]
+
+    def _at(self, column: Floats, step: int) -> Margin:
+        value: Margin = column[step]
+        return value
+
+    def _changed(self, column: Floats, step: int, value: Margin) -> Floats:
+        changed = column.copy()
+        changed[step] = value
+        return changed
+
+    def _without_first(self, column: Floats, steps: int) -> Floats:
+        return column[steps:].copy()
 
 
 def _later(values: Floats, steps: int, fill: float) -> Floats:
-    moved, kept = np.empty(len(values)), max(len(values) - steps, 0)
+    moved, kept = np.empty_like(values), max(len(values) - steps, 0)
     moved[:kept], moved[kept:] = values[steps:], fill
     return moved

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 from masa_like.errors import FormulaError, InvalidTypeError, InvalidValueError
-from masa_like.labels import Labels, as_labels
+from masa_like.labels import Labels, Signs, as_labels
 from masa_like.logic.limits import check_nesting
 
 
@@ -178,15 +178,39 @@ def is_temporal(formula: Formula) -> bool:
 
 
 def labels_of_the_present(formula: Formula) -> set[str]:
-    """Return the labels that stand outside all temporal operators, and in none without an end."""
+    """Return the labels that stand outside every operator that looks ahead."""
+    if isinstance(formula, Atom | Until):
+        return {formula.label} if isinstance(formula, Atom) else set()
+    return set().union(*map(labels_of_the_present, formula.children))
 
-    def bare(node: Formula) -> set[str]:
-        if isinstance(node, Atom | Until):
-            return {node.label} if isinstance(node, Atom) else set()
-        return set().union(*map(bare, node.children))
 
-    endless = (node for node in walk(formula) if isinstance(node, Until) and node.last is None)
-    return bare(formula).difference(*map(labels_of, endless))
+def rules_of(formula: Formula) -> Iterator[Formula]:
+    """Yield formulas whose conjunction is `formula`. Each is cheaper to follow alone."""
+    match formula:
+        case And(operands):
+            for operand in operands:
+                yield from rules_of(operand)
+        case Neg(Or(operands)):
+            for operand in operands:
+                yield from rules_of(negate(operand))
+        case Neg(Until(Truth(), forbidden, first, last)):
+            for rule in rules_of(negate(forbidden)):
+                yield Neg(Until(Truth(), negate(rule), first, last))
+        case _:
+            yield formula
+
+
+def signs(formula: Formula, wanted: bool = True) -> Signs:
+    """Return each label with whether its holding helps the formula to be `wanted`, or both."""
+    queue, seen = [(formula, wanted)], set()
+    for node, helps in queue:
+        if (id(node), helps) not in seen:
+            seen.add((id(node), helps))
+            for at, child in enumerate(node.children):
+                flips = isinstance(node, Neg) or (isinstance(node, Implies) and at == 0)
+                both = (True, False) if isinstance(node, Iff) else (helps != flips,)
+                queue += [(child, sign) for sign in both]
+    return frozenset((node.label, helps) for node, helps in queue if isinstance(node, Atom))
 
 
 def holds(formula: Formula, labels: Labels) -> bool:

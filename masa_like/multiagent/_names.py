@@ -1,23 +1,27 @@
 """The labels that a constraint names: checking them, and how a group's members supply them."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from masa_like._checks import did_you_mean
 from masa_like.constraints import Constraint
-from masa_like.constraints.cost_when import CostWhen
-from masa_like.constraints.ltl_safety import MachineMonitor
-from masa_like.constraints.monitor import declared_labels
+from masa_like.constraints.formula import FormulaMonitor
+from masa_like.constraints.monitor import declared_labels, signs_of
 from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.pctl import PathFormula
-from masa_like.constraints.spelling import check_labels, labels_read, mentioned_texts, named_labels
+from masa_like.constraints.spelling import (
+    check_labels,
+    labels_read,
+    mentioned_texts,
+    named_labels,
+    signs_by_trying,
+)
 from masa_like.core.labeller import Labeller
 from masa_like.errors import FormulaError, UnknownNameError
-from masa_like.labels import LabelCost, Labels, SignalLabel, no_labels
+from masa_like.labels import Labels, SignalLabel, no_labels
 from masa_like.logic.expressions import comparison_of
-from masa_like.logic.syntax import Atom, Formula, Iff, Implies, Neg
+from masa_like.logic.syntax import Atom
 
 Qualified = dict[str, tuple[Any, str]]
 """For each "agent.label" that a constraint names, the agent and the label."""
@@ -125,55 +129,34 @@ def _as_signal(text: str) -> str:
     return atom.label
 
 
-def needed_of_all(part: Constraint) -> Labels:
-    """Return the comparisons that a group has only if every member has them.
+def needed_of_all(part: Constraint, signals: Collection[str]) -> Labels:
+    """Return the comparisons and signals that a group has only if every member has them.
 
-    Over a union, `G(speed <= 28)` would hold while one member is slow. So a comparison that
-    helps to satisfy the constraint must hold for all, and one that harms it for any.
+    Over a union, `G(speed <= 28)` would hold while one member is slow. So one that helps to
+    satisfy the constraint must hold for all, and one that harms it for any.
     """
-    computed = {x for x in declared_labels(part.monitor) if isinstance(x, SignalLabel)}
-    monitor, cost_fn = part.monitor, part.cost_fn
-    if not computed or len(part._agents or ()) == 1 or isinstance(cost_fn, LabelCost):
+    if len(part._agents or ()) < 2:
         return frozenset()
-    signs: set[tuple[str, bool]] = set()
-    if isinstance(cost_fn, CostWhen):
-        _find_signs(cost_fn._tree, False, signs, set())
-    elif isinstance(monitor, PathFormula):
-        _find_signs(monitor._path, monitor._wanted, signs, set())
-    elif isinstance(monitor, MachineMonitor) and monitor.formula is not None:
-        from masa_like.logic.parser import parse_ltl
-
-        _find_signs(parse_ltl(monitor.formula), True, signs, set())
+    signs = signs_of(part.monitor) | signs_by_trying(part.cost_fn, signals)
+    named = (*declared_labels(part.monitor), *labels_read(part.cost_fn, signals))
+    computed = {
+        x for x in named if isinstance(x, SignalLabel) or (x in signals and not part._is_old)
+    }
     for label in sorted(computed):
         if ((label, True) in signs) == ((label, False) in signs):
             raise FormulaError(
                 f"In a group, it is unclear whether {str(label)!r} is to hold for every member or "
                 f'for any. Say whose it is, as in "{(part._agents or ("agent",))[0]}.{label}", or '
-                "name it in signals=, which makes it hold if it does for any member."
+                "leave out agents=, so that the rule applies to each agent alone."
             )
     return frozenset(label for label in computed if (label, True) in signs)
 
 
-def for_group(part: Constraint) -> Constraint:
+def for_group(part: Constraint, signals: Collection[str]) -> Constraint:
     """Compile a group's formula anew: for one agent, v < 1 rules out v > 5, but not for two."""
     monitor = part.monitor
-    if len(part._agents or ()) < 2 or not isinstance(monitor, MachineMonitor):
+    if len(part._agents or ()) < 2 or not isinstance(monitor, FormulaMonitor):
         return part
     if sum(comparison_of(label) is not None for label in monitor.labels) < 2:
         return part
-    return replace(part, monitor=monitor.for_group(needed_of_all(part)))
-
-
-def _find_signs(
-    node: Formula, helps: bool, signs: set[tuple[str, bool]], seen: set[tuple[int, bool]]
-) -> None:
-    """Note for each atom whether its holding helps the formula to hold, or hinders it."""
-    if (id(node), helps) in seen:
-        return
-    seen.add((id(node), helps))
-    if isinstance(node, Atom):
-        signs.add((node.label, helps))
-    for at, child in enumerate(node.children):
-        flips = isinstance(node, Neg) or (isinstance(node, Implies) and at == 0)
-        for sign in (True, False) if isinstance(node, Iff) else (helps != flips,):
-            _find_signs(child, sign, signs, seen)
+    return replace(part, monitor=monitor.for_group(needed_of_all(part, signals)))

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from masa_like.constraints.ltl_safety import has_margin
+from masa_like.constraints.formula import has_margin
 from masa_like.constraints.monitor import Info, verdict_of
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos

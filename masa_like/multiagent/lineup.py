@@ -1,7 +1,7 @@
 """From a task's constraints to who is judged by what."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -59,9 +59,16 @@ def line_up(
     label_fn = no_labels if label_fn is None else label_fn
     covered = {agent for own in versions.values() for agent in own}
     labellers = _labellers(agents, label_fn, signals, covered)
+    for labeller in set(labellers.values()):
+        labeller.configure(constraints)
     # Before any tracker is made, as this settles which signals are computed.
     qualified = {n: check_names(own, labellers, n in pooled) for n, own in versions.items()}
-    constraints = constraints.changed(for_group)
+    # Agents share a labeller, unless each has a history for it to keep.
+    labellers = {
+        a: copy(x) if x.conditions and x.conditions.lag else x for a, x in labellers.items()
+    }
+    of_all = {name: needed_of_all(part, signals) for name, part in pooled.items()}
+    constraints = constraints.changed(lambda part: for_group(part, signals))
     versions |= {name: dict.fromkeys(versions[name], constraints[name]) for name in pooled}
     players = {}
     # Agents that are alike share one set, which keeps a crowd within the processor's cache.
@@ -76,7 +83,7 @@ def line_up(
     for name, part in constraints.items():
         members = [players[agent] for agent in _named(part)]
         if name in pooled:
-            groups.append(SharedRule(name, part, members, qualified[name], needed_of_all(part)))
+            groups.append(SharedRule(name, part, members, qualified[name], of_all[name]))
         elif members:
             groups.append(SharedBudget(name, part, members))
     return Lineup(players, groups, constraints, label_fn)
@@ -110,7 +117,7 @@ def _versions(part: Constraint, agents: Sequence[Hashable]) -> dict[Hashable, Co
     for agent in agents:
         options = {**origin.options, "cost_fn": costs[agent], "agents": part._agents}
         own = build_constraint(part.type, origin.factory, options)
-        versions[agent] = replace(with_known_labels(own, part._known_labels), _doubts=part._doubts)
+        versions[agent] = with_known_labels(own, part._known_labels)
     return versions
 
 

@@ -3,18 +3,27 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalCost
 from masa_like.constraints.cost_when import CostWhen
-from masa_like.constraints.monitor import Automaton, Info, Monitor, declared_labels
+from masa_like.constraints.formula import FormulaMonitor
+from masa_like.constraints.monitor import (
+    AnyMonitor,
+    Automaton,
+    Info,
+    declared_labels,
+    moved,
+    signs_of,
+)
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.spelling import named_labels
 from masa_like.core import infos
 from masa_like.core.labeller import Labeller
 from masa_like.core.records import Outcome
-from masa_like.labels import LabelCost, Labels
+from masa_like.core.snapshots import kept
+from masa_like.labels import LabelCost, Labels, missing, missing_in
 from masa_like.multiagent.cases import Case, judge_of, see
 
 _NO_LABELS: Labels = frozenset()
@@ -23,7 +32,7 @@ _NO_LABELS: Labels = frozenset()
 class _Meter:
     """What one agent adds to the shared budgets that have one source of cost."""
 
-    def __init__(self, monitor: Monitor[Any]) -> None:
+    def __init__(self, monitor: AnyMonitor) -> None:
         self.monitor, self.cost = monitor, 0.0
         self.charged = monitor.cost_fn.labels if type(monitor.cost_fn) is LabelCost else None
         self.budgets: list[SharedBudget] = []
@@ -100,7 +109,7 @@ class Player:
 
     def clear(self) -> None:
         self.present = self.terminated = False
-        self.labels = _NO_LABELS
+        self.labels = self.missing = _NO_LABELS
         self.info: infos.InfoDict = {}
         self.observation: Any = None
         self.action: Any = None
@@ -112,8 +121,10 @@ class Player:
     def see(self, obs: Any, given: Info, env: Any) -> infos.InfoDict:
         """Enter a state: label it, judge it, and charge the shared budgets."""
         self.labels = labels = self.labeller.labels(obs, self.action, given, env, self.agent)
+        self.missing = self.labeller.missing
         # A copy, as an environment may hand one dict to every agent, on every step.
-        self.info = info = {**given, "labels": labels} if given else {"labels": labels}
+        self.info = info = kept(given) if given else {}
+        info["labels"] = labels
         charged = 0.0
         if self.judge is not None:
             charged = see(self.judge, labels, info, self.terminated)
@@ -121,10 +132,11 @@ class Player:
             if meter.charged is not None and meter.charged.isdisjoint(labels):
                 meter.cost = 0.0  # Most states are free, and this way make no call.
                 continue
-            if self.present:
+            if self.present and not self.missing:
                 meter.cost = cost = meter.monitor.step(0.0, labels, info)[1]
             else:
-                meter.cost = cost = meter.monitor.start(labels, info)[1]
+                memory = 0.0 if self.present else None
+                meter.cost = cost = moved(meter.monitor, memory, labels | self.missing, info)[1]
             if cost:
                 charged = cost
                 for budget in meter.budgets:
@@ -216,6 +228,7 @@ class Group:
         self.due = 0.0
         self.terminated = False
         self.judge.started, self.judge.record = 0, None
+        self.judge.labeller.missing = _NO_LABELS
 
     def see(self) -> None:
         """Enter the state that the present members have just entered, and report it."""
@@ -231,7 +244,7 @@ class _Sum(TotalCost):
         most = None if None in limits else math.fsum(filter(None, limits))
         # A report takes a LabelCost to mean that no step costs more than 1.
         cost_fn = None if isinstance(own[0].cost_fn, LabelCost) else own[0].cost_fn
-        super().__init__(cost_fn, constraint.bound.limit, most)
+        super().__init__(cost_fn, cast(TotalCost, constraint.monitor).budget, most)
         self.labels = _NO_LABELS.union(*map(named_labels, own))
         self.reads_labels = constraint.monitor.reads_labels
 
@@ -239,7 +252,7 @@ class _Sum(TotalCost):
         return memory + info["cost"], info["cost"]
 
 
-def _greatest_cost(monitor: Monitor[Any]) -> float | None:
+def _greatest_cost(monitor: AnyMonitor) -> float | None:
     return 1.0 if type(monitor.cost_fn) is LabelCost else monitor.max_step_cost
 
 
@@ -288,7 +301,7 @@ class SharedRule(Group):
         self._qualified = [(text, by_agent[a], label) for text, (a, label) in qualified.items()]
         # Then no other label matters, and a crowd's many labels need not be joined.
         self._reads_only_named = isinstance(monitor.cost_fn, LabelCost | CostWhen) or (
-            isinstance(monitor, Automaton) and bool(monitor.labels)
+            isinstance(monitor, Automaton | FormulaMonitor) and bool(monitor.labels)
         )
 
     def see(self) -> None:
@@ -300,7 +313,20 @@ class SharedRule(Group):
             else:
                 labels.update(member.labels, (f"{member.agent}.{x}" for x in member.labels))
         for member in present if self._of_all else ():
-            labels -= self._of_all - member.labels
+            labels -= self._of_all - member.labels - missing_in(member.missing)
+        if self.judge.waiting or any(member.missing for member in present):
+            labels = self._with_missing(labels, present)
         info = {member.agent: member.info for member in present}
         see(self.judge, frozenset(labels), info, self.terminated)
         self.report = self.case.report()
+
+    def _with_missing(self, labels: set[str], present: Sequence[Player]) -> set[str]:
+        """Mark what no member has a value for. Once the rule runs, a newcomer cannot halt it."""
+        lacks = {member.agent: missing_in(member.missing) for member in present}
+        unknown = set(frozenset.intersection(*lacks.values()) & self._named)
+        unknown |= {text for text, own, x in self._qualified if x in lacks.get(own.agent, ())}
+        if self.judge.started and not self.judge.waiting:
+            signs = signs_of(self.case.constraint.monitor)
+            return labels | {label for label in unknown if (label, True) in signs}
+        self.judge.labeller.missing = missing(unknown)
+        return labels

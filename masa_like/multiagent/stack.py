@@ -3,6 +3,7 @@
 import reprlib
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sized
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pettingzoo.utils import BaseParallelWrapper
@@ -13,6 +14,8 @@ from masa_like._gym import Env, Space, layers
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.observation import AutomatonObservation
+from masa_like.core.snapshots import snapshot
+from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_actions, check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
 from masa_like.multiagent.cases import Case
@@ -59,6 +62,10 @@ class ConstrainedGame(GameWrapper):
         super().__init__(env)
         self.referee = Referee(lineup.players, lineup.groups)
         self._horizon = whole_number("horizon", horizon)
+        for case in self.referee.cases.values():
+            case.judge.spec = replace(case.judge.spec, horizon=self._horizon)
+        for players in self.referee.payers.values():  # A group's judge has no signals.
+            SafetySpec(players[0].labeller, ConstraintSet(players[0].covering), self._horizon)
         self.possible_agents = list(lineup.players)
         self.agents: list[Any] = []
         self.cut_short = self._warned = False
@@ -75,8 +82,11 @@ class ConstrainedGame(GameWrapper):
         self.observation_spaces = {agent: env.observation_space(agent) for agent in lineup.players}
         self._automata: dict[Any, tuple[AutomatonObservation, int | None, list[Case]]] = {}
         for agent, player in lineup.players.items():
-            if player.covering and (covering := ConstraintSet(player.covering)).automata:
-                automata = AutomatonObservation(self.observation_spaces[agent], covering)
+            if not player.covering:
+                continue
+            covering = ConstraintSet(player.covering)
+            automata = AutomatonObservation(self.observation_spaces[agent], covering)
+            if covering.automata or automata.kind != "none":
                 cases = [player.cases[name] for name in covering]
                 self._automata[agent] = automata, covering.only_automaton, cases
                 self.observation_spaces[agent] = automata.space
@@ -123,9 +133,11 @@ class ConstrainedGame(GameWrapper):
             actions = {agent: actions[agent] for agent in live}
         present = live.values()
         for player in present:
-            player.action = actions.get(player.agent)
-            if player.action is None:
-                check_actions(actions, live, referee.players)
+            player.action = action = actions.get(player.agent)
+            if type(action) is not int:
+                if action is None:
+                    check_actions(actions, live, referee.players)
+                player.action = snapshot(action)  # The environment may change it in place.
         referee.running = False  # Stays so if anything below raises.
         result = env.step(actions)
         try:
@@ -231,7 +243,7 @@ class ConstrainedGame(GameWrapper):
         for player in present:
             if (agent := player.agent) in self._automata:
                 automata, only, cases = self._automata[agent]
-                if automata.positions:
+                if automata.kind != "none":
                     joined[agent] = automata.join(joined[agent], [case.memory for case in cases])
                 if only is not None:
                     player.info["automaton_state"] = cases[only].memory

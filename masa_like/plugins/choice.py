@@ -190,12 +190,13 @@ def with_options(
         having = [name for name, part in chosen.items() if not chosen.named or _has(part, key)]
         # A cmdp may take alpha too, but one that was given none is not meant.
         having = [name for name in having if key in _given(chosen[name])] or having
-        if len(having) != 1:
+        if len(having) != 1 and key != "dt":
             raise InvalidTypeError(
                 f"{key} is an option of {' and '.join(map(repr, having)) or 'no constraint'}. "
                 "Give the whole dict of constraints, as constraint=."
             )
-        by_name[having[0]][key] = value
+        for name in chosen if key == "dt" else having:
+            by_name[name][key] = value
     parts = {name: _remade(part, by_name[name]) for name, part in chosen.items()}
     return parts if chosen.named else parts[UNNAMED], {}
 
@@ -223,7 +224,7 @@ def _given(part: Constraint) -> Mapping[str, object]:
 
 def _has(part: Constraint, option: str) -> bool:
     taken = () if part._origin is None else keywords(part._origin.factory)
-    return option.replace("cost_when", "cost_fn") in taken
+    return option.replace("cost_when", "cost_fn") in (*taken, "dt")
 
 
 def _remade(part: Constraint, changes: Mapping[str, object]) -> Constraint:

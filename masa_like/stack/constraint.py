@@ -1,7 +1,11 @@
 """The wrappers that run constraints: one class for any, and one for each built-in kind."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
+
+from gymnasium.spaces import Discrete
+from gymnasium.wrappers import TimeLimit
 
 from masa_like._checks import keywords
 from masa_like._gym import (
@@ -12,7 +16,9 @@ from masa_like._gym import (
     StepResult,
     get_wrapped,
     is_wrapped,
+    layers,
 )
+from masa_like._gym_private import step_limit
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import cmdp, prob
 from masa_like.constraints.ltl_safety import ltl_safety
@@ -24,6 +30,7 @@ from masa_like.constraints.options import (
 )
 from masa_like.constraints.pctl import pctl
 from masa_like.constraints.reach_avoid import reach_avoid
+from masa_like.constraints.windows import WindowMonitor
 from masa_like.core import infos
 from masa_like.core.judge import Judge
 from masa_like.core.observation import AutomatonObservation
@@ -78,13 +85,20 @@ class BaseConstraintEnv(RecordedWrapper):
         if any(part._agents for part in constraints.parts):
             raise InvalidTypeError("agents= is for several agents. Use make_marl_env.")
         self._own__constraint = constraints.given
-        self._judge = Judge.of(SafetySpec(labelled._serve(constraints), constraints, None))
+        if isinstance(labelled.observation_space, Discrete):  # It may have a finite model.
+            constraints = constraints.changed(_tabled)
+        labeller = labelled._serve(constraints)
+        limits = (step_limit(layer) for layer in layers(env) if isinstance(layer, TimeLimit))
+        self._judge = Judge.of(SafetySpec(labeller, constraints, min(limits, default=None)))
         self._info_reader = infos.InfoReader(constraints)
         self._automaton = constraints.only_automaton
+        self._named_automata = {
+            x: at for at, x in enumerate(constraints) if at in constraints.automata
+        }
         self._automata = AutomatonObservation(env.observation_space, constraints)
-        if self._automata.positions:
+        if self._automata.kind != "none":
             self.observation_space = self._automata.space
-        self._has_automata = bool(constraints.automata)
+        self._has_automata = bool(constraints.automata) or self._automata.kind != "none"
 
     @property
     def constraint_type(self) -> str:
@@ -98,6 +112,8 @@ class BaseConstraintEnv(RecordedWrapper):
         info["cost"] = judge.begin(obs, infos.labels_in(info), info)
         if self._automaton is not None:
             info["automaton_state"] = judge.memories[self._automaton]
+        elif self._named_automata:
+            info["automaton_states"] = self._automaton_states()
         return self._automata.join(obs, judge.memories), info
 
     def step(self, action: Action) -> StepResult:
@@ -116,7 +132,20 @@ class BaseConstraintEnv(RecordedWrapper):
             if type(obs) is int and (stride := self._automata.stride):
                 # What `join` gives, without the call.
                 return obs + stride * state, reward, terminated, truncated, info
+        elif self._named_automata:
+            info["automaton_states"] = self._automaton_states()
         return self._automata.join(obs, judge.memories), reward, terminated, truncated, info
+
+    def _automaton_states(self) -> dict[str, int]:
+        return {name: self._judge.memories[at] for name, at in self._named_automata.items()}
+
+
+def _tabled(part: Constraint) -> Constraint:
+    """Give a formula its whole automaton, which exact analysis and shields need."""
+    monitor = part.monitor
+    if isinstance(monitor, WindowMonitor) and monitor.obs_type == "none":
+        return replace(part, monitor=monitor.tabled)
+    return part
 
 
 class JointConstraintEnv(BaseConstraintEnv):
@@ -157,7 +186,7 @@ def constrain(env: Env, constraints: ConstraintSet) -> BaseConstraintEnv:
         return JointConstraintEnv(env, constraints)
     (constraint,) = constraints.parts
     origin = constraint._origin
-    if origin is None or origin.factory not in _WRAPPER_OF:
+    if origin is None or origin.factory not in _WRAPPER_OF or constraint._is_old:
         return BaseConstraintEnv(env, constraint)
     # The class's own constructor would build the constraint a second time.
     wrapper = object.__new__(_WRAPPER_OF[origin.factory])
@@ -184,11 +213,13 @@ class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
         cost_key: str | None = None,
         cost_when: str | None = None,
         max_step_cost: float | None = None,
+        alpha: float | None = None,
         known_labels: Iterable[str] | None = None,
+        dt: float | None = None,
     ) -> None:
         costs = {"cost_fn": cost_fn, "cost_key": cost_key, "cost_when": cost_when}
-        limits = {"budget": budget, "max_step_cost": max_step_cost}
-        self._build(env, **costs, **limits, known_labels=known_labels)
+        limits = {"budget": budget, "alpha": alpha, "max_step_cost": max_step_cost}
+        self._build(env, dt=dt, **costs, **limits, known_labels=known_labels)
 
 
 class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
@@ -202,9 +233,10 @@ class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
         *,
         cost_when: str | None = None,
         known_labels: Iterable[str] | None = None,
+        dt: float | None = None,
     ) -> None:
         self._build(
-            env, cost_fn=cost_fn, cost_when=cost_when, alpha=alpha, known_labels=known_labels
+            env, dt=dt, cost_fn=cost_fn, cost_when=cost_when, alpha=alpha, known_labels=known_labels
         )
 
 
@@ -219,9 +251,10 @@ class ReachAvoidEnv(_BuiltInConstraintEnv, factory=reach_avoid):
         avoid_label: str,
         alpha: float = 0.0,
         known_labels: Iterable[str] | None = None,
+        dt: float | None = None,
     ) -> None:
         labels = {"reach_label": reach_label, "avoid_label": avoid_label}
-        self._build(env, **labels, alpha=alpha, known_labels=known_labels)
+        self._build(env, dt=dt, **labels, alpha=alpha, known_labels=known_labels)
 
 
 class LTLSafetyEnv(_BuiltInConstraintEnv, factory=ltl_safety):
@@ -239,12 +272,13 @@ class LTLSafetyEnv(_BuiltInConstraintEnv, factory=ltl_safety):
         formula: str | None = None,
         alpha: float = 0.0,
         sticky_cost: bool = False,
-        on_termination: str = "forgive",
+        on_termination: str = "repeat",
         known_labels: Iterable[str] | None = None,
+        dt: float | None = None,
     ) -> None:
         options: dict[str, Any] = {"alpha": alpha, "obs_type": obs_type, "sticky_cost": sticky_cost}
         options |= {"on_termination": on_termination, "known_labels": known_labels}
-        self._build(env, formula=formula, dfa=dfa, **options)
+        self._build(env, dt=dt, formula=formula, dfa=dfa, **options)
 
 
 class LTLfEnv(_BuiltInConstraintEnv, factory=ltlf):
@@ -261,8 +295,11 @@ class LTLfEnv(_BuiltInConstraintEnv, factory=ltlf):
         alpha: float = 0.0,
         obs_type: str = "auto",
         known_labels: Iterable[str] | None = None,
+        dt: float | None = None,
     ) -> None:
-        self._build(env, formula=formula, alpha=alpha, obs_type=obs_type, known_labels=known_labels)
+        self._build(
+            env, dt=dt, formula=formula, alpha=alpha, obs_type=obs_type, known_labels=known_labels
+        )
 
 
 class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
@@ -280,6 +317,7 @@ class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
         formula: str | None = None,
         cost_when: str | None = None,
         known_labels: Iterable[str] | None = None,
+        dt: float | None = None,
     ) -> None:
         costs = {"cost_fn": cost_fn, "cost_when": cost_when}
-        self._build(env, formula=formula, **costs, alpha=alpha, known_labels=known_labels)
+        self._build(env, dt=dt, formula=formula, **costs, alpha=alpha, known_labels=known_labels)
