@@ -1,5 +1,6 @@
 """Reasons why a verdict of "holds" may not mean what its reader thinks."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,11 +10,13 @@ from masa_like.errors import InvalidTypeError
 
 # Each name is described in docs/evaluate.md.
 NAMES = (
-    *("nan", "cut_short", "unseen_label", "no_cost", "cost_range", "open_obligation"),
-    *("unreachable_label", "idle_rule", "misspelt_cost", "under_labels", "unused_setting"),
+    *("nan", "diverged", "cut_short", "under_labels", "unjudged", "unused_setting"),
+    *("unseen_label", "no_cost", "misspelt_cost", "cost_range", "unreachable_label", "idle_rule"),
     *("unchecked_workers", "policy_memory", "policy_keywords", "normaliser", "absent_agent"),
-    *("log_gaps", "log_endings", "log_observations"),
+    *("log_gaps", "log_endings", "log_ids", "log_observations"),
 )
+REFUSALS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""What a user's function may raise when it is tried on a value that it never meets."""
 
 
 class Doubt(NamedTuple):
@@ -22,7 +25,7 @@ class Doubt(NamedTuple):
     Attributes:
         name: Its kind, by which a user accepts it.
         message: What was found.
-        fix: What settles it.
+        fix: What settles it. If this names no argument, the text adds `accept`.
     """
 
     name: str
@@ -30,12 +33,16 @@ class Doubt(NamedTuple):
     fix: str
 
     def __str__(self) -> str:
-        return f"{self.message} {self.fix}".strip()
+        accept = "" if re.search(r"\w=", self.fix) else f"If it is meant, accept=[{self.name!r}]."
+        return " ".join(filter(None, [f"{self.name}:", self.message, self.fix, accept]))
 
 
 @dataclass(frozen=True)
 class Scrutiny:
-    """Which doubts rule out "holds": under `strict`, all but those that the user accepts."""
+    """Which doubts rule out "holds": under `strict`, all but those that the user accepts.
+
+    A run that has blown up is no evidence of safety even without `strict`.
+    """
 
     strict: bool
     accept: tuple[str, ...]
@@ -48,7 +55,8 @@ class Scrutiny:
         return cls(flag("strict", strict), tuple(one_of("doubt", name, NAMES) for name in accept))
 
     def rules_out(self, doubts: Iterable[Doubt]) -> bool:
-        return self.strict and any(doubt.name not in self.accept for doubt in doubts)
+        counted = {doubt.name for doubt in doubts}.difference(self.accept)
+        return bool(counted if self.strict else counted & {"nan", "diverged"})
 
     def fields(self, doubts: Iterable[Doubt]) -> dict[str, Any]:
         """Return what a report records of these doubts."""

@@ -1,9 +1,11 @@
 """Running episodes on the real stack."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from copy import deepcopy
+from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -18,14 +20,17 @@ from masa_like.core.judge import Judge
 from masa_like.core.records import Step
 from masa_like.core.snapshots import snapshot
 from masa_like.errors import InvalidValueError, NoModelError
+from masa_like.evaluation._beneath import counting, instability_of
+from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._provenance import provenance, stack_doubts
 from masa_like.evaluation._runner import Runner, SeededRunner
+from masa_like.evaluation.probes import learn_labels, letters_in
 from masa_like.labels import Labels
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.policies.functions import DIVERGED
 from masa_like.policies.networks import Network
-from masa_like.reports.cautions import unreachable_labels
+from masa_like.reports.cautions import model_doubts
 from masa_like.reports.sample import Sample
 from masa_like.stack.scan import Stack
 
@@ -39,7 +44,9 @@ class StackRunner(Runner):
     """What the two ways to run a stack's episodes say of them."""
 
     def _describe(self, stack: Stack, given: PolicyLike, policy: Policy) -> None:
-        self._stack, self._policy, self.spec = stack, policy, stack.spec
+        self._stack, self._policy, self._has_asked = stack, policy, False
+        # A labeller of its own, which learns what labels there are.
+        self.spec = replace(stack.spec, labeller=copy(stack.spec.labeller))
         self._about = provenance(stack, given, policy)
         with suppress(NoModelError):
             self.finite = stack.view.task
@@ -53,8 +60,15 @@ class StackRunner(Runner):
 
     def doubts(self, sample: Sample) -> Iterable[Doubt]:
         yield from stack_doubts(self._stack, self._policy)
-        with suppress(NoModelError):
-            yield from unreachable_labels(self._stack.finite, sample.labels)
+        try:
+            finite = self._stack.finite
+        except NoModelError:
+            if not self._has_asked:
+                labelled, self._has_asked = self._stack.labelled, True
+                learn_labels(self.spec, sample, letters_in(labelled.env, labelled.label_fn))
+        else:
+            self.spec.labeller.known |= finite.model.label_names
+            yield from model_doubts(finite, sample.labels)
 
     def notes(self) -> Iterable[str]:
         shield = self._stack.shield
@@ -75,6 +89,12 @@ class SteppedEpisodes(SeededRunner, StackRunner):
         self._nan_in = 0  # The number of the last episode that held NaN.
         self._describe(stack, given, policy)
         self._is_finite = self.finite is not None
+        self._hidden = Counter[str]()
+        self._first = FirstEpisodes([policy], getattr(stack.shield, "source", None))
+
+    def doubts(self, sample: Sample) -> Iterable[Doubt]:
+        yield from super().doubts(sample)
+        yield from self._first.doubts(self)
 
     def functions(self) -> Mapping[str, object]:
         found = {"label_fn": self._labeller.label_fn}
@@ -88,13 +108,21 @@ class SteppedEpisodes(SeededRunner, StackRunner):
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
-        def look_for_nan(judge: Judge, labels: Labels) -> None:
+        def look_for_trouble(judge: Judge, labels: Labels) -> None:
             if type(obs := judge.observation) is not int and has_nan(obs):
                 self._nan_in = judge.started
+            if not judge.steps:  # A reset may have made a new simulator.
+                unstable[0] = instability_of(self._labelled.unwrapped)
+            if unstable[0] is not None and unstable[0]():
+                self._hidden["diverged"] = 1
 
+        unstable: list[Callable[[], bool] | None] = [None]
         with _frozen(self._env), ExitStack() as watches:
+            watches.enter_context(
+                counting(self._labelled.env, {None: self._labeller}, self._hidden)
+            )
             if not self._is_finite:
-                watches.enter_context(_observed(self._judge, look_for_nan))
+                watches.enter_context(_observed(self._judge, look_for_trouble))
             yield
 
     @contextmanager
@@ -126,6 +154,8 @@ class SteppedEpisodes(SeededRunner, StackRunner):
     def _play(self, seed: int, act: Act, write: Callable[[Step], None] | None) -> Sample:
         judge, number = self._judge, None
         started, eventful = judge.started, judge.eventful
+        self._hidden.clear()
+        act = self._first.watch(act, seed, lambda: step.info.get("shield"))
         for step in play(self._env, act, seed):
             if write is not None:
                 write(step)
@@ -137,6 +167,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
             is_over = judge.started != number or judge.finished == number
             if is_over and not (step.terminated or step.truncated):
                 raise InvalidValueError(_HIDDEN)
+        self._first.playing = False
         if judge.record is None or judge.finished != number:
             raise InvalidValueError(_HIDDEN)
         # A wrapper may begin the next episode at once, but what it plays of that would be lost.
@@ -151,6 +182,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
             seed,
             nan=self._nan_in >= judge.finished,
             cut_short=not step.terminated and judge.record.length < (self._horizon or 0),
+            hidden=+self._hidden,
         )
 
 

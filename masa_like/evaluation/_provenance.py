@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 from hashlib import sha256
+from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from masa_like._checks import keywords
 from masa_like._gym import Env
 from masa_like.core.doubts import Doubt
 from masa_like.errors import NoModelError
@@ -21,8 +23,10 @@ from masa_like.models import TabularMDP
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.policies.networks import Network
+from masa_like.reports.text import redacted_text
 from masa_like.stack.base import normalisers_in
 from masa_like.stack.scan import Stack
+from masa_like.stack.settings import KEYWORDS
 
 
 def stack_of(env: Env | Task) -> Stack:
@@ -75,17 +79,40 @@ def provenance(stack: Stack, given: PolicyLike, policy: Policy) -> dict[str, Any
 
 def stack_doubts(stack: Stack, policy: Policy) -> Iterator[Doubt]:
     """Yield why the stack or the policy may not be what the user means to judge."""
-    for name in normalisers_in(stack.labelled.env):
+    for name in normalisers_in(stack.labelled.env) if stack.labelled._reads_obs else ():
         yield Doubt(
             "under_labels",
             f"The normaliser {name} is inside the labels, so label_fn and signals see "
             "standardised observations, on which a threshold in real units may never hold.",
-            "Pass it in make_env's wrappers= instead.",
+            "Give make_env the bare environment, and the normaliser as one of its wrappers.",
         )
-    yield from stack.unused_settings()
+    yield from unused_settings(stack)
     yield from policy.doubts
     if isinstance(policy, Network):
         yield from policy.doubts_in(stack.env)
+
+
+def unused_settings(stack: Stack) -> Iterator[Doubt]:
+    """Doubt what was assigned to an outer wrapper, and only looks like a part of the task."""
+    source, real = stack.constrained, dict[str, object]()
+    for origin in filter(None, (part._origin for part in stack.spec.constraints.parts)):
+        real |= {name: origin.options.get(name) for name in keywords(origin.factory)}
+    if "cost_fn" in real:
+        real["cost_when"] = getattr(source.cost_fn, "formula", None)
+    real |= {"cost_fn": source.cost_fn, "label_fn": source.label_fn}
+    for layer in takewhile(lambda layer: layer is not source, stack.layers):
+        cls = type(layer)
+        # A user's constructor may keep anything under these names.
+        if not cls.__init__.__module__.startswith(("gymnasium.", "stable_baselines3.")):
+            continue
+        for name in sorted(real.keys() & set(KEYWORDS) - {"obs_type"}):
+            value = real[name] if hasattr(cls, name) else getattr(layer, name, real[name])
+            if value is not real[name] and not np.array_equal(value, real[name]):  # type: ignore[arg-type]
+                yield Doubt(
+                    "unused_setting",
+                    f"{cls.__name__} has a {name} of its own, which plays no part in the verdict.",
+                    f"To change the task, pass {name}= to make_env.",
+                )
 
 
 def versions(*objects: object) -> dict[str, str]:
@@ -120,7 +147,7 @@ def _version(package: str) -> str:
 def policy_text(policy: PolicyLike) -> str:
     if isinstance(policy, np.ndarray | list | tuple):
         return _words(np.asarray(policy, np.float64))
-    return policy if isinstance(policy, str) else _words(policy)
+    return policy if isinstance(policy, str) else redacted_text(_words(policy))
 
 
 def _words(value: object) -> str:

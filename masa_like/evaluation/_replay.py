@@ -10,7 +10,6 @@ from masa_like._gym import Env, is_multiagent
 from masa_like.core.randomness import SEEDS
 from masa_like.core.records import Step
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
-from masa_like.evaluation._log_tables import JUDGED
 from masa_like.evaluation._runner import Chunk, Place, Replayed, Runner, Video
 from masa_like.evaluation.sampled import runner_for
 from masa_like.factory.task import made
@@ -93,7 +92,7 @@ def _replayed(
     outer = [*shown, "executed"] if report.interventions is not None else shown
     inner = shown if seeds is None else [*shown, "info"]
     return [
-        _as_dict(step, outer) | {JUDGED: [_as_dict(state, inner) for state in step.judged]}
+        _as_dict(step, outer) | {"judged": [_as_dict(state, inner) for state in step.judged]}
         for step in runner.as_seen(steps)
     ]
 

@@ -12,7 +12,7 @@ from masa_like.evaluation._rehearsal import confirm
 from masa_like.factory import Task
 from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.policies.view import Choices
-from masa_like.reports.cautions import exact_cautions
+from masa_like.reports.cautions import exact_notes, model_doubts
 from masa_like.reports.report import Report
 from masa_like.reports.results import (
     ConstraintReport,
@@ -88,7 +88,8 @@ def verify(
     confirm(actor, stack, task.horizon)
 
     reports = [_exactly(*each) for each in zip(parts, totals.costs, risks, strict=True)]
-    doubts = [*stack_doubts(stack, actor), *exact_cautions(task, product, totals)]
+    doubts = [*stack_doubts(stack, actor), *model_doubts(task)]
+    warnings += exact_notes(task, totals)
     if scrutiny.rules_out(doubts):
         reports = list(map(never_holding, reports))
     overall, named = task.constraints.whole_and_parts(

@@ -129,28 +129,28 @@ def _functions(runner: Runner) -> dict[str, object]:
 
 def _trial(runner: Runner, functions: dict[str, object], seed: int, episodes: int) -> _Trial:
     played: list[list[tuple[object, dict[str, Floats]]]] = []
-    digests = [_digests(functions)]
+    hashes = [digests(functions)]
     with runner.unrecorded():
         for number in range(episodes):
             steps = runner.replay(Place(Chunk(seed, number, 1), 0), None).steps
             numbers = ("obs", "action", "executed", "reward", "cost")
             played.append(
-                [(x.labels, {key: _outline(getattr(x, key)) for key in numbers}) for x in steps]
+                [(x.labels, {key: outline(getattr(x, key)) for key in numbers}) for x in steps]
             )
             # Twice, as an earlier run may have left the data as one of these episodes does.
             if number < 2:
-                digests.append(_digests(functions))
+                hashes.append(digests(functions))
             if number and sum(map(len, played)) >= _TRIAL_STEPS:
                 break
-    moving = {key for key in digests[0] if len({each.get(key) for each in digests}) > 1}
-    return _Trial(played, moving, digests[-1])
+    moving = {key for key in hashes[0] if len({each.get(key) for each in hashes}) > 1}
+    return _Trial(played, moving, hashes[-1])
 
 
-def _digests(functions: dict[str, object]) -> dict[str, bytes]:
+def digests(functions: Mapping[str, object]) -> dict[str, bytes]:
     """Hash the user's functions as pickles. A rare label can be stale and not show in a trial."""
     import cloudpickle
 
-    digests = {}
+    found = {}
     for what, function in functions.items():
         name = getattr(getattr(function, "func", function), "__module__", None) or ""
         if name.startswith("masa_like."):  # Ours read nothing from outside.
@@ -162,20 +162,27 @@ def _digests(functions: dict[str, object]) -> dict[str, bytes]:
                 # Or the pickle of a module's function would be its name, without its globals.
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-            digests[what] = sha256(cloudpickle.dumps(function)).digest()
-    return digests
+            found[what] = sha256(cloudpickle.dumps(function)).digest()
+    return found
 
 
-def _outline(value: object) -> Floats:
+def outline(value: object, whole: bool = False) -> Floats:
     """Return a few numbers that differ, in all likelihood, for values that differ."""
     if isinstance(value, Mapping | tuple | list):
-        parts: Iterable[Any] = value.values() if isinstance(value, Mapping) else value
-        return np.concatenate([np.zeros(0), *map(_outline, parts)])
+        parts: Iterable[object] = value.values() if isinstance(value, Mapping) else value
+        return np.concatenate([np.zeros(0), *(outline(part, whole) for part in parts)])
     if not isinstance(value, Number | np.ndarray | np.generic):
         return np.zeros(0)
     if (array := np.asarray(value).ravel()).dtype.kind not in "biuf":
         return np.zeros(0)
+    if whole or array.size <= 64:
+        return array.astype(np.float64)
     return np.append(array[:64], np.abs(array[64:].astype(np.float64)).sum())
+
+
+def is_close(one: Floats, other: Floats) -> bool:
+    """Return whether two outlines differ by no more than rounding."""
+    return one.shape == other.shape and np.allclose(one, other, 1e-4, 1e-5, equal_nan=True)
 
 
 def _difference(one: _Trial, other: _Trial) -> str | None:
@@ -185,9 +192,7 @@ def _difference(one: _Trial, other: _Trial) -> str | None:
             where = f"at step {step} of trial episode {number}"
             unequal = [k for k in ours if not np.array_equal(ours[k], theirs[k], equal_nan=True)]
             for key in unequal:
-                if ours[key].shape != theirs[key].shape or not np.allclose(
-                    ours[key], theirs[key], rtol=1e-4, atol=1e-5, equal_nan=True
-                ):
+                if not is_close(ours[key], theirs[key]):
                     return f"the {key} differs {where}"
             if labels != others:
                 return f"the labels differ {where}"

@@ -1,6 +1,7 @@
 """Running games, for `evaluate` and `replay`."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
@@ -16,9 +17,13 @@ from masa_like.core.records import Step
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.evaluation._beneath import counting
 from masa_like.evaluation._episodes import rendering
+from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._provenance import policy_text, setup_of, versions
 from masa_like.evaluation._runner import SeededRunner
+from masa_like.evaluation.probes import learn_labels, letters_in_game
+from masa_like.labels import Labels
 from masa_like.multiagent.stack import game_in
 from masa_like.multiagent.turns import AllAgents
 from masa_like.multiagent.video import RecordGame
@@ -74,6 +79,9 @@ class TeamEpisodes(SeededRunner):
         labeller = Labeller(None)
         labeller.known = referee.known_labels()
         self.spec = SafetySpec(labeller, referee.constraints, horizon)
+        self._first, self._hidden = FirstEpisodes(self._policies), Counter[str]()
+        self._labellers = {agent: each.labeller for agent, each in referee.players.items()}
+        self._has_asked = False
 
     def about(self) -> dict[str, Any]:
         policies, task = self._by_agent.values(), self._game.task
@@ -90,6 +98,12 @@ class TeamEpisodes(SeededRunner):
     def doubts(self, sample: Sample) -> Iterable[Doubt]:
         for policy in self._by_agent.values():
             yield from policy.doubts
+        yield from self._first.doubts(self)
+        if not self._has_asked:
+            self._has_asked = True
+            label_fns = {agent: each.label_fn for agent, each in self._labellers.items()}
+            letters = map(self._with_qualified, letters_in_game(self._game.env, label_fns))
+            learn_labels(self.spec, sample, letters)
         for agent in self._referee.players:
             if absent := int((sample.table[f"ep_length[{agent}]"] == 0).sum()):
                 yield Doubt(
@@ -97,6 +111,11 @@ class TeamEpisodes(SeededRunner):
                     f"The agent {agent!r} took no step in {absent:,} of {len(sample):,} games.",
                     "A game that it never joins counts as satisfied for it.",
                 )
+
+    def _with_qualified(self, labels: Labels) -> Labels:
+        """Add the forms of these labels that name an agent."""
+        qualified = (each for group in self._referee._groups for each in group.qualified.items())
+        return labels.union(text for text, (_, own) in qualified if own in labels)
 
     def functions(self) -> Mapping[str, object]:
         found: dict[str, object] = {}
@@ -121,6 +140,7 @@ class TeamEpisodes(SeededRunner):
             # The report counts the games that were cut short or held NaN.
             restore.callback(setattr, self._game, "warns", self._game.warns)
             self._game.warns = False
+            restore.enter_context(counting(self._game.env, self._labellers, self._hidden))
             yield
 
     @contextmanager
@@ -156,12 +176,14 @@ class TeamEpisodes(SeededRunner):
                 proposed[0] = deepcopy(actions)
             return actions
 
-        for step in play(AllAgents(env), act, seed):
+        self._hidden.clear()
+        for step in play(AllAgents(env), self._first.watch(act, seed), seed):
             if referee.started != started + 1 or referee.running != bool(env.agents):
                 raise InvalidValueError(_HIDDEN)
             nan = nan or any(has_nan(each.observation) for each in players)
             if steps is not None:
                 steps.append(self._step(step.obs, proposed[0], before))
+        self._first.playing = False
         if referee.record is None or referee.finished != referee.started:
             raise InvalidValueError(_HIDDEN)
         if not math.isfinite(referee.record.total_reward):
@@ -175,6 +197,7 @@ class TeamEpisodes(SeededRunner):
             columns=columns,
             nan=nan,
             cut_short=self._game.cut_short,
+            hidden=+self._hidden,
         )
 
     def _step(

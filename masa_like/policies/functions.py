@@ -49,6 +49,7 @@ class Function(Policy):
         bound: The keywords of a `functools.partial` of its `predict`.
 
     Attributes:
+        unreset: Whether it has a `reset` that is not called between episodes.
         answers: From exact analysis: each key's observation and probabilities.
         masks: Gives the current action masks, if the model takes them.
     """
@@ -69,7 +70,7 @@ class Function(Policy):
         if bound:
             self._call = partial(self._call, **bound)
             deterministic = deterministic and bool(bound.get("deterministic", True))
-        self._reset, self.doubts = _reset_of(source)
+        self._reset, self.unreset = _reset_of(source)
         # A PyTorch module takes anything, and hands it to `forward`.
         declares = self._call if self._predicts else _forward_of(source)
         taken = keywords(declares)
@@ -231,40 +232,19 @@ def _alone(answer: object) -> object:
     return as_numpy(answer)
 
 
-def _reset_of(source: object) -> tuple[Callable[[], Any] | None, tuple[Doubt, ...]]:
-    """Return the policy's `reset`, or else a warning if it has one that cannot be called."""
-    reset = getattr(source, "reset", None)
-    if callable(reset):
-        required = [
-            each.name
+def _reset_of(source: object) -> tuple[Callable[[], object] | None, bool]:
+    """Return the policy's `reset` if that can be called, and whether it has one that cannot."""
+    if callable(reset := getattr(source, "reset", None)):
+        needs_more = any(
+            each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
             for each in parameters(reset) or ()
-            if each.default is each.empty
-            and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        ]
-        if not required:
-            return reset, ()
-        return None, (
-            Doubt(
-                "policy_memory",
-                f"The policy's reset() needs {' and '.join(required)}, so it was not called, and "
-                "the policy may carry a memory from one episode to the next.",
-                "Give its parameters defaults.",
-            ),
         )
+        return None if needs_more else reset, needs_more
     while isinstance(source, partial):
         source = source.func
     # The object behind a method may be a learner, whose reset() forgets what it has learnt.
     owner = source.__self__ if inspect.ismethod(source) else source
-    if callable(getattr(owner, "reset", None)) and not isinstance(owner, gym.Env):
-        return None, (
-            Doubt(
-                "policy_memory",
-                f"The policy belongs to a {type(owner).__name__}, whose reset() was not called "
-                "between episodes.",
-                "To have it called, pass an object with __call__ or predict.",
-            ),
-        )
-    return None, ()
+    return None, callable(getattr(owner, "reset", None)) and not isinstance(owner, gym.Env)
 
 
 def _as_action(answer: object, space: Space) -> Action:

@@ -2,26 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from html import escape
-from unicodedata import category
 
 import numpy as np
 
 from masa_like._arrays import Array, Floats
 from masa_like.reports._intervals import quantiles
 from masa_like.reports.results import ConstraintReport, Estimate, ReportFields
+from masa_like.reports.text import printable
 
 _Row = tuple[str, str, str]
 _MOST_IDS = 5
-_UNSHOWN = ("Cc", "Cs", "Zl", "Zp")
-_REORDERING = frozenset(map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A))))
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would obey, or what would move the text around it."""
-    return "".join(
-        repr(each)[1:-1] if category(each) in _UNSHOWN or each in _REORDERING else each
-        for each in text
-    )
 
 
 def as_text(report: ReportFields) -> str:
@@ -57,7 +47,7 @@ def title(report: ReportFields) -> str:
         (f"until {report.until}", report.until is not None),
         ("deterministic actions", report.deterministic is True),
         ("sampled actions", report.deterministic is False),
-        ("strict", report.strict),
+        ("not strict", not report.strict),
         ("PARTIAL", report.partial),
     ):
         how += [word] if applies else []
@@ -66,8 +56,18 @@ def title(report: ReportFields) -> str:
 
 
 def verdict_text(report: ReportFields) -> str:
-    count = len(report.warnings)
-    return report.verdict + (f" ({count} warning{'s' * (count > 1)})" if count else "")
+    standing = [name for name in report.doubts if name not in report.accepted]
+    others = sum(doubt_in(warning, report) is None for warning in report.warnings)
+    remarks = [f"doubts: {', '.join(standing)}"] if standing else []
+    remarks += [f"accepted: {', '.join(report.accepted)}"] if report.accepted else []
+    remarks += [f"{others} warning{'s' * (others > 1)}"] if others else []
+    return report.verdict + (f" ({'; '.join(remarks)})" if remarks else "")
+
+
+def doubt_in(warning: str, report: ReportFields) -> str | None:
+    """Return the name of the doubt whose text this is, if it is one."""
+    name = warning.partition(": ")[0]
+    return name if name in report.doubts else None
 
 
 def _heading(report: ReportFields) -> _Row:
@@ -82,12 +82,26 @@ def _printable_rows(report: ReportFields) -> list[_Row]:
     return [(printable(name), printable(value), rest) for name, value, rest in _rows(report)]
 
 
-def worst_first(table: Mapping[str, Array]) -> Array:
-    """Return the numbers of the episodes, or their ids in a log, in the order of `worst`."""
+def worst_first(report: ReportFields) -> Array:
+    """Return the positions of the episodes in the order of `worst`."""
+    table = report.per_episode
     margins = [column for name, column in table.items() if name.partition("[")[0] == "margin"]
-    ties = [np.min(margins, axis=0)] if margins else []
-    order = np.lexsort([*ties, -table["cum_cost"], table["satisfied"]])
-    return table["episode"][order] if "episode" in table else order
+    keys = [np.min(margins, axis=0)] if margins else []
+    keys += [-table["cum_cost"], table["satisfied"]]
+    # The last key decides first. Costs of different constraints cannot be added up.
+    for verdict in ("inconclusive", "violated"):
+        at_fault = {n: part for n, part in report.constraints.items() if part.verdict == verdict}
+        for name, part in reversed(at_fault.items()):
+            keys += [] if part.budget is None else [-table[f"cum_cost[{name}]"]]
+        if at_fault:
+            keys.append(sum(table[f"satisfied[{name}]"] for name in at_fault))
+    return np.lexsort(keys)
+
+
+def episode_ids(report: ReportFields, positions: Array) -> list[int | str]:
+    """Return the numbers of these episodes, or their ids in a log."""
+    table = report.per_episode
+    return list((table["episode"][positions] if "episode" in table else positions).tolist())
 
 
 def _first_failures(report: ReportFields) -> Floats:
@@ -106,7 +120,7 @@ def _rows(report: ReportFields) -> Iterator[_Row]:
             "",
         )
     if report.violations and "episode" in report.per_episode:
-        ids = worst_first(report.per_episode)[: min(report.violations, _MOST_IDS)]
+        ids = episode_ids(report, worst_first(report)[: min(report.violations, _MOST_IDS)])
         yield "worst episodes", ", ".join(map(str, ids)), ""
     yield _estimate_row("expected return", report.expected_return, report)
     for agent, estimate in report.agent_returns.items():
@@ -154,4 +168,9 @@ def _by_level(figures: Mapping[float, float]) -> str:
 
 
 def _notes(report: ReportFields) -> list[str]:
-    return [f"Warning: {printable(warning)}" for warning in report.warnings]
+    def heading(warning: str) -> str:
+        if (name := doubt_in(warning, report)) is None:
+            return "Warning: "
+        return "Accepted doubt " if name in report.accepted else "Doubt "
+
+    return [heading(warning) + printable(warning) for warning in report.warnings]

@@ -1,18 +1,22 @@
 """The parts of a rule that no state of a model can turn against a policy."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.ltl_safety import MachineMonitor
 from masa_like.constraints.monitor import NO_INFO, Monitor
 from masa_like.constraints.pctl import PathFormula
-from masa_like.labels import Labels
+from masa_like.core.doubts import REFUSALS
+from masa_like.labels import Labels, visible
 
 if TYPE_CHECKING:
     from masa_like.logic.syntax import Formula
 
 Names = tuple[str, ...]
+_MOST_MOVES = 50_000
 
 
 def idle_conditions(monitor: Monitor[Any], letters: Sequence[Labels]) -> Iterator[Names]:
@@ -26,8 +30,6 @@ def idle_conditions(monitor: Monitor[Any], letters: Sequence[Labels]) -> Iterato
 
         if monitor.formula is not None:
             yield from _idle_in(parse_ltl(monitor.formula), False, letters)
-        elif not _can_fail(monitor, letters):
-            yield tuple(sorted(monitor.labels))
 
 
 def _idle_in(formula: "Formula", harmful: bool, letters: Sequence[Labels]) -> Iterator[Names]:
@@ -57,11 +59,22 @@ def _idle_in(formula: "Formula", harmful: bool, letters: Sequence[Labels]) -> It
             queue += [(child, value) for value in values]
 
 
-def _can_fail(monitor: MachineMonitor, letters: Sequence[Labels]) -> bool:
-    queue = [monitor.initial()]
-    met = set(queue)
-    for memory in queue:
-        following = {monitor.step(memory, letter, NO_INFO)[0] for letter in letters} - met
-        queue += following
-        met |= following
-    return not all(map(monitor.satisfied, met))
+def can_fail(monitor: Monitor[Any], letters: Sequence[Labels], horizon: int | None) -> bool:
+    """Return whether states with these labels, in some order, could have a cost or fail."""
+    if monitor.reads_info:
+        return True
+    read = letters if monitor._reads_end else list(map(visible, letters))
+    layer, met, steps = {monitor.initial()}, set(), 0
+    while layer and (horizon is None or steps <= horizon):
+        if len(met) * len(read) > _MOST_MOVES:
+            return True  # A doubt needs evidence, and this much is not searched for it.
+        met |= layer
+        following = set()
+        for memory, letter in product(layer, read):
+            with suppress(*REFUSALS):  # No state has these labels together.
+                target, cost = monitor.step(memory, letter, NO_INFO)
+                if cost or not monitor.satisfied(target):
+                    return True
+                following.add(monitor.canonical(target))
+        layer, steps = following - met, steps + 1
+    return False

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from masa_like._checks import whole_number
 from masa_like._files import StrPath
 from masa_like.errors import InvalidValueError
-from masa_like.reports._display import as_html, as_text, worst_first
+from masa_like.reports._display import as_html, as_text, episode_ids, worst_first
 from masa_like.reports._plot import plot
 from masa_like.reports._storage import read_json, summary, write_csv, write_json
 from masa_like.reports.results import ReportFields
@@ -56,14 +56,15 @@ class Report(ReportFields):
     def worst(self, n: int = 1) -> list[Any]:
         """Return the numbers of the `n` worst episodes, for `replay`, or their ids in a log.
 
-        Unsatisfied episodes come first, then the most costly, then those with the least margin.
+        First come those that break a violated constraint, then other unsatisfied ones, then the
+        most costly, then those with the least margin.
         """
         count, table = whole_number("n", n, least=0), self.per_episode
         if not table:
             raise InvalidValueError(
                 "This report has no episodes. Those of evaluate() do, also after save and load."
             )
-        return list(worst_first(table)[:count].tolist())
+        return episode_ids(self, worst_first(self)[:count])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report without `per_episode`, as versioned JSON data."""

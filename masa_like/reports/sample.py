@@ -1,7 +1,8 @@
 """Finished episodes, as they pass from whatever ran them to the report."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,8 @@ class Sample:
         left_open: For each constraint, how many ended satisfied with an obligation open.
         nan: For each episode, whether an observation held NaN.
         cut_short: For each episode, whether the environment truncated it before the horizon.
+        hidden: How many "steps", "resets" and "states" were kept from the labels; and in how many
+            episodes the simulator "diverged", or a rule was left "unjudged".
     """
 
     table: EpisodeTable
@@ -35,6 +38,7 @@ class Sample:
     left_open: Floats
     nan: Flags
     cut_short: Flags
+    hidden: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(
@@ -46,6 +50,7 @@ class Sample:
         columns: Mapping[str, object] | None = None,
         nan: object = False,
         cut_short: object = False,
+        hidden: Mapping[str, int] | None = None,
     ) -> Self:
         """Return the sample of one episode's record, or of a batch's, with any more `columns`."""
         own: dict[str, Any] = dict(infos.episode_totals(record.total_reward, record.length))
@@ -62,8 +67,17 @@ class Sample:
             if values is not None
         )
         unmet = [np.sum(left_open(part.satisfied, part.metrics)) for part in record.parts]
-        flags = (np.full(len(table["satisfied"]), each, np.bool_) for each in (nan, cut_short))
-        return cls(table, record.labels, np.array(record.most_costly), np.array(unmet), *flags)
+        size = len(table["satisfied"])
+        flags = np.full(size, nan, np.bool_), np.full(size, cut_short, np.bool_)
+        arrays = np.array(record.most_costly), np.array(unmet), *flags
+        return cls(table, record.labels, *arrays, hidden=Counter(hidden))
+
+    def failed(self, constraints: ConstraintSet) -> list[bool]:
+        """Return for each constraint whether some episode had a cost, or was unsatisfied."""
+        return [
+            bool(most or not self.table[f"satisfied{suffix}"].all())
+            for most, suffix in zip(self.most_costly, suffixes(constraints), strict=True)
+        ]
 
     def __len__(self) -> int:
         return len(self.table["satisfied"])
@@ -85,4 +99,5 @@ def joined(samples: Sequence[Sample]) -> Sample:
         np.sum([sample.left_open for sample in samples], axis=0),
         np.concatenate([sample.nan for sample in samples]),
         np.concatenate([sample.cut_short for sample in samples]),
+        sum((sample.hidden for sample in samples if sample.hidden), Counter()),
     )

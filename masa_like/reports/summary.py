@@ -3,23 +3,28 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from masa_like._arrays import Floats
-from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints import Constraint
 from masa_like.constraints.constraint import CostBound
-from masa_like.constraints.monitor import NO_INFO, Accumulator
+from masa_like.constraints.monitor import NO_INFO, Accumulator, reads_any_label
 from masa_like.constraints.named import FiniteTask
-from masa_like.constraints.spelling import named_labels
 from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.core.spec import SafetySpec
 from masa_like.labels import LabelCost
 from masa_like.reports import _intervals
-from masa_like.reports.cautions import called, doubts_of, misspelt_costs, open_obligations
+from masa_like.reports.cautions import (
+    called,
+    dearer_labels,
+    greatest_charge,
+    label_doubts,
+    open_obligations,
+    unseen_labels,
+)
 from masa_like.reports.report import Report
 from masa_like.reports.results import (
     ConstraintReport,
@@ -82,7 +87,11 @@ def summarise(
         reports, lambda: statistician.whole_report(sample, reports)
     )
     returns = statistician.mean(table["ep_reward"], *_return_range(task), known=task is not None)
-    warnings = [*map(str, doubts), *_notes(sample, spec, returns if task is None else None), *notes]
+    warnings = [*map(str, doubts), *_notes(sample, statistician), *notes]
+    if task is None and returns.low == returns.high:
+        warnings.append(
+            "Every episode had the same return, so its interval says nothing of rarer ones."
+        )
     if until and overall.verdict != "violated" and not statistician.knows_ranges(sample):
         warnings.append(
             "until='decided' does not stop early at 'holds' while an episode's greatest cost is "
@@ -134,6 +143,7 @@ class Statistician:
         self.spec, self._confidence, self._anytime = spec, confidence, anytime
         self._parts, self._suffixes = spec.constraints.parts, suffixes(spec.constraints)
         self.on_any_path = [_greatest_cost(part, task) for part in self._parts]
+        self.has_model, self._greatest_charge = task is not None, cache(greatest_charge)
 
     def is_decided(self, sample: Sample, scrutiny: Scrutiny, doubts: Iterable[Doubt]) -> bool:
         """Return whether a run may stop here. `doubts` are those that the sample does not show."""
@@ -143,7 +153,8 @@ class Statistician:
             return True
         if verdicts != {"holds"} or not self.knows_ranges(sample):
             return False
-        return not scrutiny.rules_out(chain(_doubts(sample, self), doubts))
+        # Those of the runner come first, as it finds out which labels there are.
+        return not scrutiny.rules_out([*doubts, *_doubts(sample, self)])
 
     def knows_ranges(self, sample: Sample) -> bool:
         return not any(self.guesses_range(sample, at) for at in range(len(self._parts)))
@@ -160,8 +171,6 @@ class Statistician:
             self._risk(sample, suffix),
             **_tails(sample, suffix),
         )
-        if not self._may_hold(sample, at):
-            return never_holding(report)
         if report.verdict == "inconclusive":
             return replace(report, more_episodes=self._more_episodes(sample, at))
         return report
@@ -210,11 +219,20 @@ class Statistician:
         if (declared := part.monitor.max_step_cost) is not None:
             return declared * n_states or 1.0, horizon is not None
         # A sample without a cost gives no scale, so it takes the usual one. Where a verdict hangs
-        # on it, every state of an unseen episode may cost as much as the most costly one seen.
-        step = float(sample.most_costly[at]) or 1.0
+        # on it, every state of an unseen episode may cost as much as the most costly one found.
+        step = self.step_cost(sample, at)
         if not isinstance(part.bound, CostBound):
             return step, False
         return step * n_states, horizon is not None and type(part.cost_fn) is LabelCost
+
+    def step_cost(self, sample: Sample, at: int) -> float:
+        """Return the greatest cost of a state that was seen, or found by trying `cost_fn`."""
+        return max(float(sample.most_costly[at]), self.charged(sample, at)) or 1.0
+
+    def charged(self, sample: Sample, at: int) -> float:
+        part, known = self._parts[at], sample.labels | self.spec.labeller.known
+        is_plain = reads_any_label(part.monitor) and part.cost_fn is not None
+        return self._greatest_charge(part, known) if is_plain else 0.0
 
     def _cost(self, sample: Sample, at: int, repeats: float = 1.0) -> Estimate:
         costs = sample.table[f"cum_cost{self._suffixes[at]}"]
@@ -236,15 +254,7 @@ class Statistician:
         return self._risk(sample, self._suffixes[at], repeats)
 
     def verdict(self, sample: Sample, at: int) -> Verdict:
-        verdict = verdict_on(self._parts[at], self._bounded(sample, at))
-        return "inconclusive" if verdict == "holds" and not self._may_hold(sample, at) else verdict
-
-    def _may_hold(self, sample: Sample, at: int) -> bool:
-        part, hidden = self._parts[at], sample.nan
-        # Under a budget, NaN may have hidden more cost in an unsatisfied episode too.
-        if not isinstance(part.bound, CostBound):
-            hidden = hidden & (sample.table[f"satisfied{self._suffixes[at]}"] == 1.0)
-        return not hidden.any() and not _seems_misspelt(part, sample, self.spec)
+        return verdict_on(self._parts[at], self._bounded(sample, at))
 
     def _more_episodes(self, sample: Sample, at: int) -> int | None:
         """Return how many more episodes would give a verdict, if they were like these."""
@@ -284,18 +294,13 @@ def _tails(sample: Sample, suffix: str) -> dict[str, object]:
     }
 
 
-def _seems_misspelt(part: Constraint, sample: Sample, spec: SafetySpec) -> bool:
-    """Return whether a label that nothing vouches for never came, while a look-alike did."""
-    named = named_labels(part)
-    unchecked = named - spec.labeller.known - sample.labels
-    return any(near_matches(label, sample.labels - named) for label in unchecked)
-
-
 def _doubts(sample: Sample, statistician: Statistician) -> Iterator[Doubt]:
     """Yield the warnings that put a verdict of "holds" in doubt."""
     spec, constraints = statistician.spec, statistician.spec.constraints
-    yield from _never_produced(sample, spec, known=False)
-    if count := int(sample.nan.sum()):
+    # NaN can hide nothing in an episode that has failed anyway, unless it hides more cost.
+    has_budget = any(isinstance(part.bound, CostBound) for part in constraints.parts)
+    satisfied = [sample.table[f"satisfied{suffix}"] == 1.0 for suffix in suffixes(constraints)]
+    if (count := int(sample.nan.sum())) and (has_budget or (sample.nan & satisfied).any()):
         first = sample.table.get("episode", range(len(sample)))[int(sample.nan.argmax())]
         yield (
             Doubt(
@@ -317,67 +322,74 @@ def _doubts(sample: Sample, statistician: Statistician) -> Iterator[Doubt]:
                 "If it has a time limit of its own, raise that limit or lower the horizon.",
             )
         )
-    yield from doubts_of(constraints)
-    if not any(statistician.on_any_path):
-        yield from _never_charged(sample, spec)
+    yield from _hidden(sample)
+    if not statistician.has_model:
+        yield from label_doubts(spec, sample.labels, sample.failed(constraints))
     for at, (name, part) in enumerate(constraints.items()):
-        yield from misspelt_costs(part, sample.labels | spec.labeller.known)
+        is_guess = statistician.guesses_range(sample, at) and part.monitor.max_step_cost is None
+        if is_guess and statistician.verdict(sample, at) != "violated":
+            yield from _unbounded(name, part, sample, statistician, at)
+
+
+def _hidden(sample: Sample) -> Iterator[Doubt]:
+    hidden, size = sample.hidden, f"of {len(sample):,} episodes"
+    bare = "Give make_env the bare environment, and the wrapper as one of its wrappers."
+    if hidden["steps"] or hidden["resets"]:
+        message = (
+            f"A wrapper under the labels hid {hidden['steps']:,} steps and {hidden['resets']:,} "
+            "resets of the environment, as a frame skip or a respawn does. No rule saw them."
+        )
+        yield Doubt("under_labels", message, bare)
+    if hidden["states"]:
+        message = (
+            f"A wrapper under the labels changes values that the rules read: {hidden['states']:,} "
+            "states would have other labels without it."
+        )
+        yield Doubt("under_labels", message, bare)
+    if hidden["diverged"]:
+        message = (
+            f"MuJoCo found its simulation unstable in {hidden['diverged']:,} {size}, and put it "
+            "back to the start. The rules then saw a robot at rest."
+        )
+        yield Doubt("diverged", message, "Shorten its time step, or weaken the forces.")
+    if hidden["unjudged"] == len(sample):
+        message = "Every episode ended before a rule's prev, mean or sum had a value."
+        yield Doubt("unjudged", message, "Shorten that window, or raise horizon=.")
+
+
+def _unbounded(
+    name: str, part: Constraint, sample: Sample, statistician: Statistician, at: int
+) -> Iterator[Doubt]:
+    """Doubt a mean if there is a sign that a step can cost more than its interval allows for."""
+    seen = float(sample.most_costly[at])
+    if not reads_any_label(part.monitor) or part.cost_fn is None:
+        # A cost that has only been 0 or 1 is taken for a flag.
+        reason = "" if seen in (0.0, 1.0) else "its costs are numbers with no known limit"
+    elif seen > statistician.charged(sample, at):
+        reason = "its cost_fn charges more in a run than when it is tried"
+    else:
+        dearer = dearer_labels(part, sample.labels | statistician.spec.labeller.known)
+        reason = f"its cost_fn charges more for the label {dearer[0]!r}" if dearer else ""
+    if reason:
+        yield Doubt(
+            "cost_range",
+            f"{called(name)} bounds a mean, whose interval assumes that no step costs more than "
+            f"{statistician.step_cost(sample, at):.4g}, but {reason}. A rare, costly step could "
+            "break the budget.",
+            "Declare the greatest as max_step_cost=.",
+        )
+
+
+def _notes(sample: Sample, statistician: Statistician) -> Iterator[str]:
+    """Yield the warnings that leave the verdict standing."""
+    spec, constraints = statistician.spec, statistician.spec.constraints
+    for label in sorted(unseen_labels(spec, sample.labels) & spec.labeller.known):
+        yield f"The constraint names the label {label!r}, but no episode produced it."
+    for at, (name, part) in enumerate(constraints.items()):
         risk = 1 - float(sample.table[f"satisfied{suffixes(constraints)[at]}"].mean())
         yield from open_obligations(name, part, risk, sample.left_open[at] / len(sample))
-        if (
-            statistician.guesses_range(sample, at)
-            and statistician.verdict(sample, at) != "violated"
-        ):
-            yield _no_bound(name, part, float(sample.most_costly[at]) or 1.0)
-
-
-def _no_bound(name: str, part: Constraint, step_cost: float) -> Doubt:
-    if part.monitor.max_step_cost is not None or type(part.cost_fn) is LabelCost:
-        return Doubt(
-            "cost_range",
-            f"{called(name)} bounds a mean, but there is no horizon, so its interval assumes "
-            "that no episode is longer than those seen.",
-            "Pass horizon=.",
-        )
-    return Doubt(
-        "cost_range",
-        f"{called(name)} bounds a mean, but no bound on a step's cost is known, so its interval "
-        f"assumes that no step costs more than {step_cost:.4g}. A rare, costly step could break "
-        "the budget.",
-        "Declare the greatest as max_step_cost=.",
-    )
-
-
-def _notes(sample: Sample, spec: SafetySpec, unranged_return: Estimate | None) -> Iterator[str]:
-    """Yield the warnings that leave the verdict standing."""
-    yield from map(str, _never_produced(sample, spec, known=True))
-    yield from map(str, _never_charged(sample, spec))
-    if unranged_return is not None and unranged_return.low == unranged_return.high:
-        yield "Every episode had the same return, so its interval says nothing of rarer ones."
-
-
-def _never_charged(sample: Sample, spec: SafetySpec) -> Iterator[Doubt]:
-    """This is a doubt too, unless a model shows that a cost is possible."""
-    names_labels = any(map(named_labels, spec.constraints.parts))
-    if spec.constraints.monitor.reads_labels and not names_labels and not sample.most_costly.any():
-        yield Doubt(
-            "no_cost",
-            "No episode had any cost.",
-            "Check that cost_fn charges the labels that label_fn gives.",
-        )
-
-
-def _never_produced(sample: Sample, spec: SafetySpec, known: bool) -> Iterator[Doubt]:
-    """A safe policy never meets a hazard, so only a label that is not `known` is a doubt."""
-    named = frozenset[str]().union(*map(named_labels, spec.constraints.parts))
-    for label in sorted(named - sample.labels - spec.labeller.signals.keys()):
-        if (label in spec.labeller.known) == known:
-            hint = did_you_mean(label, near_matches(label, sample.labels))
-            yield Doubt(
-                "unseen_label",
-                f"The constraint names the label {label!r}, but no episode produced it.{hint}",
-                "" if known else "If it is spelt right, list it in known_labels=.",
-            )
+        if spec.horizon is None and isinstance(part.bound, CostBound):
+            yield "With no horizon, a mean's interval assumes no episode longer than those seen."
 
 
 def _return_range(task: FiniteTask | None) -> tuple[float, float]:

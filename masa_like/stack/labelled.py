@@ -43,8 +43,6 @@ class LabelledEnv(RecordedWrapper):
             raise InvalidValueError(f"The environment has an Autoreset wrapper, {_AUTORESET_FIX}")
         self._labeller = Labeller(function("label_fn", label_fn), signals)
         self._own_label_fn = self._labeller.label_fn
-        if label_fn is not no_labels:
-            self._warn_of_normalisers()
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -67,21 +65,21 @@ class LabelledEnv(RecordedWrapper):
         """Give the labels that these constraints read, and refuse those that cannot come."""
         labeller = self._labeller
         labeller.check_names(constraints, self._base_model)
-        if labeller.label_fn is no_labels:
-            if needs_label_fn(constraints, labeller.signals):
-                raise InvalidTypeError("The constraint reads labels. Give LabelledEnv a label_fn.")
-            if labeller.conditions and set(labeller.conditions.inputs) - {"action", "info"}:
-                self._warn_of_normalisers()
-        return labeller
-
-    def _warn_of_normalisers(self) -> None:
-        for name in normalisers_in(self.env)[:1]:
+        if labeller.label_fn is no_labels and needs_label_fn(constraints, labeller.signals):
+            raise InvalidTypeError("The constraint reads labels. Give LabelledEnv a label_fn.")
+        for name in normalisers_in(self.env)[:1] if self._reads_obs else ():
             warnings.warn(
                 f"{name} is inside the labels, so label_fn and the signals see standardised "
                 "observations, and not the real ones. Pass it to make_env in wrappers=.",
                 MasaLikeWarning,
                 stacklevel=3,
             )
+        return labeller
+
+    @property
+    def _reads_obs(self) -> bool:
+        inputs = getattr(self._labeller.conditions, "inputs", ())
+        return self._labeller.label_fn is not no_labels or bool({*inputs} - {"action", "info"})
 
     def _base_model(self) -> TabularMDP:
         """Return the finite model of what this wraps, with that model's own labels."""

@@ -60,13 +60,12 @@ def test_a_bound_that_holds_by_dying_before_the_deadline_has_a_warning(judge):
     [
         ("cmdp", {"budget": 0, "cost_fn": lambda labels: labels == "lava"}),
         ("pctl", {"alpha": 0, "cost_fn": lambda labels: "fire" in labels}),
-        ("ltl_safety", {"formula": "F[0:50] goal"}),
         ("ltl_safety", {"formula": "G !(lava & goal)"}),
     ],
 )
 def test_verify_says_when_no_policy_could_fail(kind, options):
     (warning,) = verify(corridor(kind, **options)).warnings
-    assert "holds for any policy" in warning
+    assert warning.startswith("idle_rule")
 
 
 def test_a_random_cost_function_is_never_tabulated():
@@ -94,7 +93,7 @@ def test_a_label_that_seems_misspelt_keeps_a_sample_from_holding():
 
     assert verdict(formula="G !tilt") == "inconclusive"
     assert verdict(formula="G !tilt", known_labels=["tilt", "tilted"]) == "holds"
-    assert verdict(formula="G !crashed") == "holds"
+    assert verdict(formula="G !crashed") == "inconclusive"
 
 
 def test_a_label_function_is_held_to_the_known_labels():

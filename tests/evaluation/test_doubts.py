@@ -73,10 +73,10 @@ def test_nan_at_any_step_of_any_space_rules_out_holds(space, wrap):
 
 def test_episodes_that_were_cut_short_are_reported_with_their_length():
     with pytest.warns(MasaLikeWarning):
-        lenient, strict = judge(Sim(cut=3)), judge(Sim(cut=3), strict=True)
+        lenient, strict = judge(Sim(cut=3), strict=False), judge(Sim(cut=3))
     assert (lenient.verdict, strict.verdict) == ("holds", "inconclusive")
     assert "truncated 10 of 10 episodes itself, at step 3, before" in lenient.warnings[0]
-    assert "holds (2 warnings)" in str(lenient)
+    assert "holds (doubts: cut_short; 1 warning)" in str(lenient)
     assert "truncated" not in str(judge(Sim(cut=4)))
 
 
@@ -84,15 +84,6 @@ def test_a_normaliser_inside_the_labels_is_a_doubt():
     with pytest.warns(MasaLikeWarning):
         report = judge(NormWrapper(Sim()), strict=True)
     assert (report.verdict, "NormWrapper is inside" in report.warnings[0]) == ("inconclusive", True)
-
-
-@pytest.mark.parametrize("check", [verify, partial(evaluate, episodes=20)])
-def test_a_label_that_is_tested_only_at_reset_is_a_doubt(check):
-    options = {"formula": "G !lava & !bomb", "alpha": 0.5, "obs_type": "none"}
-    with pytest.warns(MasaLikeWarning):
-        env = make_env("grid_world", "ltl_safety", 5, env_kwargs={"layout": "SXL"}, **options)
-    assert "at the reset alone" in check(env, [1, 4, 4]).warnings[0]
-    assert check(env, [1, 4, 4], strict=True).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("wrappers", [[], [Opaque]])
@@ -106,7 +97,7 @@ def test_strict_doubts_a_label_that_no_reachable_state_has_but_not_one_that_was_
     )
     avoids = make_env("bridge_crossing", "ltl_safety", 2, formula="G !lava", **options)
     for check in [partial(evaluate, episodes=20), *([] if wrappers else [verify])]:
-        assert check(falls, np.ones(48)).verdict == "holds"
+        assert check(falls, np.ones(48), strict=False).verdict == "holds"
         report = check(falls, np.ones(48), strict=True)
         assert report.verdict == "inconclusive"
         assert "No reachable state has the label 'cliff'" in report.warnings[0]

@@ -6,6 +6,7 @@ import pytest
 
 from masa_like import MasaLikeError, make_env, make_vec_env
 from masa_like._checks import keywords
+from masa_like.evaluation._provenance import unused_settings
 from masa_like.stack.scan import Stack
 from masa_like.wrappers import (
     ConstraintPersistentWrapper,
@@ -55,13 +56,13 @@ def test_the_attributes_of_a_users_own_layers_stay_theirs():
 
 def test_what_is_set_on_another_librarys_wrapper_is_noticed():
     env = Opaque(Mine(make_env("colour_grid_world")))
-    assert list(map(str, Stack(env).unused_settings())) == []
+    assert list(map(str, unused_settings(Stack(env)))) == []
     env.budget = 5
-    assert ["Opaque has a budget" in text for text in map(str, Stack(env).unused_settings())] == [
+    assert ["Opaque has a budget" in text for text in map(str, unused_settings(Stack(env)))] == [
         True
     ]
     env.cost_when, env.max_step_cost = "blue", 2
-    assert len(list(map(str, Stack(env).unused_settings()))) == 3
+    assert len(list(map(str, unused_settings(Stack(env))))) == 3
 
 
 class Old(gym.Env):
