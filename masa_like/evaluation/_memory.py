@@ -15,7 +15,7 @@ from masa_like.policies.base import Policy
 from masa_like.policies.functions import Function
 from masa_like.policies.networks import Network
 
-_EPISODES, _STEPS = 3, 1_000
+_EPISODES, _STEPS, _TRIES = 3, 1_000, 100
 _FIX = "Pass an object with __call__ or predict, and a reset() that needs no arguments."
 
 
@@ -94,25 +94,27 @@ class FirstEpisodes:
         """Run those episodes again, after all the others."""
         if self.playing:
             return
-        who = self._who
         for seed, first in self._first.items():
-            again = self._rerun(runner, seed)
-            if not ((differs := _differ(first.chosen, again)) or self._unreset):
-                continue
-            before, once_more = digests(self._actors), self._rerun(runner, seed)
-            changes = len(before) < len(self._actors) or before != digests(self._actors)
-            # What stays as it is, and acts otherwise each time, draws from a source with no seed.
-            if differs and (changes or not _differ(again, once_more)):
-                message = (
-                    f"{who} acted otherwise when an episode was run again, so it seems to remember "
-                    "earlier episodes. Then the sample does not show how a fresh start goes."
+            differs = _differ(first.chosen, self._rerun(runner, seed))
+            if (differs or self._unreset) and self._has_a_state(runner, seed, differs):
+                found = (
+                    "acted otherwise when an episode was run again" if differs else "changes itself"
                 )
-            elif changes:
-                message = f"{who} changes as it acts, and its reset() was not called."
-            else:
-                continue
-            yield Doubt("policy_memory", message, _FIX)
-            return
+                message = (
+                    f"{self._who} {found}, so it seems to remember earlier episodes. Then the "
+                    "sample does not show how a fresh start goes."
+                )
+                unreset = " Its reset() was not called." if self._unreset else ""
+                yield Doubt("policy_memory", message + unreset, _FIX)
+                return
+
+    def _has_a_state(self, runner: Runner, seed: int, differs: bool) -> bool:
+        """Tell a memory from draws that no seed reaches, which leave no trace and never settle."""
+        before, again = digests(self._actors), self._rerun(runner, seed)
+        if before != digests(self._actors):
+            return True
+        tries = range(min(_TRIES, 5 * _STEPS // len(self._first[seed].seen)))
+        return differs and not any(_differ(again, self._rerun(runner, seed)) for _ in tries)
 
     def _rerun(self, runner: Runner, seed: int) -> list[Floats]:
         self._again = again = _Episode(self._first[seed].seen, [])

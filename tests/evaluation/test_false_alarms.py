@@ -1,6 +1,7 @@
 """Safe, ordinary uses hold with no argument, and their unsafe twins do not."""
 
 import itertools
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -164,7 +165,7 @@ def test_only_a_memory_that_changes_actions_is_a_doubt(base):
     for harmless in (
         Counting(),
         lambda obs: int(obs[0] < 2 and rng.random() < 0.5),
-        lambda obs: int(obs[0] < 2 and np.random.default_rng().random() < 0.5),
+        lambda obs: int(obs[0] < 2 and random.SystemRandom().random() < 0.5),
         lambda obs: int(obs[0] < 2 and obs[1] < 0.5),
     ):
         assert outcome(judge(harmless, base())) == ("holds",)

@@ -63,7 +63,7 @@ def test_predict_is_told_of_each_episodes_start_and_of_sampling():
             return STAY, (state or 0) + 1
 
     report = evaluate(grid("S.L", 2), Model(), episodes=2, deterministic=False)
-    assert calls == [(None, [True], False), (1, [False], False)] * 2
+    assert calls == [(None, [True], False), (1, [False], False)] * 4  # Each runs twice.
     assert report.to_dict()["deterministic"] is False
 
 
@@ -77,7 +77,7 @@ def test_a_predict_with_any_keywords_gets_the_usual_ones():
 
     assert evaluate(grid("S.L", 2), Model(), episodes=2).deterministic is True
     first = {"deterministic": True, "episode_start": [True]}
-    assert calls == [first, first | {"episode_start": [False], "state": "memory"}] * 2
+    assert calls == [first, first | {"episode_start": [False], "state": "memory"}] * 4
     calls.clear()
     evaluate(grid("S.L", 1), partial(Model().predict, deterministic=False, own=1), episodes=1)
     assert calls == [first | {"deterministic": False, "own": 1}]

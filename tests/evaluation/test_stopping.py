@@ -146,5 +146,5 @@ def test_a_strict_run_goes_on_while_there_is_a_doubt():
     doubted = report(never, True)
     assert (doubted.verdict, doubted.episodes, doubted.partial) == ("inconclusive", 200, False)
     cleared = report(seldom, True)
-    assert (cleared.verdict, cleared.violations, cleared.partial) == ("holds", 1, False)
-    assert report(seldom, False).episodes < cleared.episodes < 200
+    assert (cleared.verdict, cleared.violations, cleared.partial) == ("holds", 0, False)
+    assert cleared.episodes == report(seldom, False).episodes
