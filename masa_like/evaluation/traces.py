@@ -1,32 +1,24 @@
 """`evaluate_traces`: judging recorded episodes."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from masa_like._checks import (
-    keywords,
-    merged,
-    probability,
-    whole_number,
-)
-from masa_like.core.doubts import Scrutiny
-from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.evaluation._log_forms import episodes_in
-from masa_like.evaluation._log_judge import LogReader
+from masa_like._checks import keywords, merged, probability
+from masa_like.core.doubts import Doubt, Scrutiny
+from masa_like.errors import InvalidValueError
+from masa_like.evaluation._logs.episodes import episodes_in
+from masa_like.evaluation._logs.judging import LogJudge
+from masa_like.evaluation._logs.rules import LogRules
+from masa_like.evaluation._logs.verdict import report_of
 from masa_like.evaluation._provenance import recorded, versions
 from masa_like.factory import Task
 from masa_like.factory.as_data import Description
-from masa_like.labels import LabelFn, no_labels
-from masa_like.plugins.choice import (
-    constraints_alone,
-)
+from masa_like.labels import LabelFn
 from masa_like.plugins.entries import ConstraintChoice
 from masa_like.reports.report import Report
-from masa_like.reports.summary import summarise
-
-_INDEPENDENT = "The intervals assume that the log's episodes are independent, and a fair sample."
 
 
 def evaluate_traces(
@@ -34,6 +26,7 @@ def evaluate_traces(
     constraint: ConstraintChoice | Task,
     horizon: int | None = None,
     *,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
     label_fn: LabelFn | str | None = None,
     signals: Mapping[str, Callable[..., object] | str] | None = None,
     constraint_kwargs: Mapping[str, object] | None = None,
@@ -45,11 +38,13 @@ def evaluate_traces(
     """Judge recorded episodes as `evaluate` judges live ones.
 
     Args:
-        traces: A CSV or Parquet file, a data frame, a dict of columns, a Minari dataset, or an
-            iterable of rows, tables or episodes. In a table a row is a state, the column `episode`
-            groups the rows, and the other columns are signals.
+        traces: A file, a data frame, a dict of columns, a Minari dataset, or an iterable of rows,
+            tables or episodes. In a table a row is a state, the column `episode` groups the rows,
+            and the other columns are signals. Without that column the table is one run.
         constraint: As for `make_env`; or a `Task`, which gives all the rules.
         horizon: The step limit under which the episodes ran.
+        columns: The log's own names for `episode`, `step`, `time`, `terminated`, `truncated`,
+            `done`, `obs`, `next_obs`, `action` and `reward`. None says that it has no such column.
         label_fn: As for `make_env`. Without a column `obs`, it gets the row as a dict.
         signals: As for `make_env`. They may read the columns.
         constraint_kwargs: Options of the constraint, as a dict.
@@ -68,38 +63,31 @@ def evaluate_traces(
         raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
     scrutiny = Scrutiny.of(strict, accept)
     options = merged(constraint_options, "constraint_kwargs", constraint_kwargs)
-    if isinstance(constraint, Task):
-        if options or horizon or label_fn or signals:
-            raise InvalidTypeError("The task has the rules. Change them with task.replace(...).")
-        spec = constraint.judge().spec
-        constraints, horizon, signals = spec.constraints, spec.horizon, spec.labeller.signals
-        label_fn = None if spec.labeller.label_fn is no_labels else spec.labeller.label_fn
-    else:
-        constraints = constraints_alone(constraint, options, keywords(evaluate_traces))
-    episodes = episodes_in(traces)
+    rules = LogRules(
+        constraint, horizon, label_fn, signals, columns, options, keywords(evaluate_traces)
+    )
+    doubts: dict[str, Doubt] = {}
+    episodes = episodes_in(traces, rules, doubts)
     if (first := next(episodes, None)) is None:
         raise InvalidValueError("The log has no episodes.")
-    signals = merged({}, "signals", signals)
-    horizon = None if horizon is None else whole_number("horizon", horizon)
-    log = LogReader(first.table, constraints, horizon, label_fn, signals)
+    log, judged = LogJudge(rules, first.layout.table), []
     for episode in chain([first], episodes):
-        log.judge(episode)
-    name = (
-        Path(traces).name if isinstance(traces, str | os.PathLike) else getattr(traces, "id", "log")
-    )
-    rules = {"constraint": constraints.given, "label_fn": label_fn, "signals": signals}
-    setup = recorded(Description({key: value for key, value in rules.items() if value}))
-    return summarise(
-        log.sample(),
-        log.spec,
-        {
-            "environment": name if isinstance(name, str) else "log",
-            "policy": "as recorded",
-            "setup": setup,
-            "versions": versions(),
-        },
-        confidence=confidence,
-        scrutiny=scrutiny,
-        doubts=log.doubts(),
-        notes=[*log.notes, _INDEPENDENT],
+        stretch = log.stretch(episode.layout, episode.rows)
+        deque(log.play(stretch), maxlen=0)
+        judged.append(log.finish(episode.id, stretch, episode.total_reward()))
+    log.doubts |= doubts
+    is_file = isinstance(traces, str | os.PathLike)
+    name = Path(str(traces)).name if is_file else getattr(traces, "id", None)
+    given: dict[str, object] = {"constraint": rules.constraints.given, "label_fn": rules.label_fn}
+    given |= {"signals": rules.signals, "columns": columns}
+    about = {
+        "environment": name if isinstance(name, str) else "log",
+        "policy": "as recorded",
+        "setup": recorded(Description({key: value for key, value in given.items() if value})),
+        "versions": versions(),
+    }
+    no_reward = "The log has no column 'reward', so every return counts as 0."
+    notes = [] if "reward" in first.layout.names or first.id is None else [no_reward]
+    return report_of(
+        log, judged, about, scrutiny, one_run=first.id is None, confidence=confidence, notes=notes
     )

@@ -201,15 +201,16 @@ def test_missing_steps_are_a_doubt():
 
 
 @pytest.mark.parametrize("name", ["done", "Done", "dones", "terminals", "timeouts", "is_last"])
-def test_another_name_for_an_end_within_an_id_is_a_doubt(name):
+def test_an_ending_within_an_id_begins_another_episode(name):
     def judge(ends):
         log = {"episode": np.arange(50).repeat(4), "x": [0, 0, 0, 9] * 50, name: ends * 50}
         return evaluate_traces(log, "ltlf", formula="F(x > 5)", alpha=0.1, strict=True)
 
     # Each id joins an episode that misses the goal to one that reaches it.
     joined = judge([0, 1, 0, 1])
-    assert joined.verdict == "inconclusive"
-    assert f"{name.lower()!r} is true before" in " ".join(joined.warnings)
+    assert (joined.verdict, joined.violations, joined.episodes) == ("violated", 50, 100)
+    # The last row has no ending, so the column may mean something else.
+    assert "log_endings" in judge([0, 1, 0, 0]).doubts
     assert judge([0, 0, 0, 1]).verdict == "holds"
     assert judge(["to do", "", "to do", "all"]).verdict == "holds"
 
@@ -322,10 +323,11 @@ def test_columns_of_0_and_1_reach_a_cost_fn_that_does_not_name_them():
             costs(log | {"hit_car": [0, 0, cell, 0]}, cost_fn=hits)
 
 
-def test_an_id_cannot_go_on_after_truncation():
+def test_an_id_goes_on_after_truncation_but_padding_is_no_episode():
     log = {"episode": [0] * 4, "hot": [0, 1, 0, 1], "truncated": [0, 1, 0, 1]}
+    assert costs(log, cost_when="hot") == [1, 1]
     with pytest.raises(MasaLikeError, match=r"row 2: .*truncated"):
-        costs(log, cost_when="hot")
+        costs(log | {"truncated": [0, 1, 1, 1]}, cost_when="hot")
 
 
 @pytest.mark.parametrize(

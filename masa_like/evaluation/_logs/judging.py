@@ -1,0 +1,146 @@
+"""Feeding the states of a log to a `Judge`, and what its episodes add up to."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from masa_like._arrays import Floats, Indices, has_nan
+from masa_like.constraints.named import Memories
+from masa_like.core.doubts import Doubt
+from masa_like.core.judge import Judge
+from masa_like.core.records import EpisodeRecord
+from masa_like.errors import InvalidValueError, MasaLikeError
+from masa_like.evaluation._logs.cells import EMPTY
+from masa_like.evaluation._logs.layout import Layout, LogEnding, naming
+from masa_like.evaluation._logs.reader import LogReader
+from masa_like.evaluation._logs.rules import LogRules
+from masa_like.evaluation._logs.table import LogTable
+from masa_like.evaluation._logs.timeline import Timeline, as_states
+from masa_like.labels import TERMINATED, Labels
+
+
+class Stretch(NamedTuple):
+    """States of one episode that follow one another: `rows` of `table`."""
+
+    table: LogTable
+    rows: Indices
+    names: Mapping[str, str]
+    begins: bool
+    ending: LogEnding
+
+
+class Logged(NamedTuple):
+    """A judged episode. `at_stake` says that it would fail, had it terminated."""
+
+    id: str
+    record: EpisodeRecord
+    ending: LogEnding
+    nan: bool
+    at_stake: bool
+
+
+class LogJudge:
+    """Judges the episodes of a log one after another, each in one stretch or in many."""
+
+    def __init__(self, rules: LogRules, first: LogTable) -> None:
+        self.rules, self.reader = rules, LogReader(rules, first)
+        self.judge, self.timeline = Judge.of(self.reader.spec), Timeline(rules.dt)
+        self.doubts: dict[str, Doubt] = {}
+        self._table: LogTable | None = None
+        self.marks_ends = self.has_begun = self._nan = False
+
+    def doubt(self, name: str, message: str, fix: str) -> None:
+        self.doubts.setdefault(name, Doubt(name, message, fix))
+
+    def stretch(self, layout: Layout, rows: Indices, begins: bool = True) -> Stretch:
+        """Check the next rows of an episode, and return their states."""
+        table, names, rules = layout.table, layout.names, self.rules
+        self.timeline.follow(layout, rows, begins)
+        self.marks_ends |= "done" in names or names.keys() >= {"terminated", "truncated"}
+        for name, flags in layout.unclear.items():
+            if (flags[rows[:-1]] == 1).any():
+                self.doubt(
+                    "log_endings",
+                    f"The column {name!r} is true before the last row of an episode. The rule "
+                    "reads it, so it was not taken for an ending.",
+                    f"Say which it is: {naming('done', name)}, or {naming('done', None)}.",
+                )
+        ending, pairs = layout.ending(rows[-1]), {}
+        if rules.named.get("next_obs") != []:
+            read = table.names if rules.has_functions else rules.read
+            pairs = {x: f"next_{x}" for x in read if x in table and f"next_{x}" in table}
+            if names.keys() >= {"obs", "next_obs"} and self.reader.reads_obs:
+                parts = table.parts.get(names["obs"].lower(), {}).values()
+                pairs = {x: pairs[x] for x in pairs.keys() - parts}
+                pairs[names["obs"]] = names["next_obs"]
+        # A rule that names the next value itself takes each row as a move.
+        if pairs and rules.read.isdisjoint(map(str.lower, pairs.values())):
+            table, rows = as_states(table, rows, pairs, begins)
+        return Stretch(table, rows, names, begins, ending)
+
+    def play(self, stretch: Stretch) -> Iterator[tuple[Memories | None, Labels]]:
+        """Judge the states. At each with a cost, yield the memories before it, and its labels."""
+        judge, reader, row, table = self.judge, self.reader, self.reader.row, stretch.table
+        if table is not self._table:
+            reader.enter(self._entered(table), stretch.names)
+        rows, letters, horizon = stretch.rows.tolist(), reader.letters, self.rules.horizon
+        room = len(rows) if horizon is None else horizon + (1 if stretch.begins else -judge.steps)
+        first = rows[0] if stretch.begins else None
+        terminal = rows[-1] if stretch.ending.terminated else None
+        self._nan = self._has_nan(stretch) or (self._nan and not stretch.begins)
+        try:
+            for at in rows[:room]:
+                row.at = at
+                labels = reader.labels(at, at == first) if letters is None else letters[at]
+                if at == first:
+                    before, cost = None, judge.begin(None, labels, row, at == terminal)
+                else:
+                    before = tuple(judge.memories)
+                    cost = judge.enter(None, labels, row, at == terminal)
+                if cost:
+                    ended = {TERMINATED} if at == terminal else set()
+                    yield before, labels | ended | judge.labeller.missing
+            if len(rows) > room:
+                row.at = rows[room]
+                raise InvalidValueError(f"The episode goes on past the horizon of {horizon} steps.")
+        except MasaLikeError as error:
+            kind = InvalidValueError if isinstance(error, InvalidValueError) else type(error)
+            raise kind(f"{table.where(row.at)}: {error}") from error
+        self._last = before, labels | judge.labeller.missing
+        self.has_begun |= not judge.waiting
+
+    def finish(self, name: str | None, last: Stretch, total_reward: float = 0.0) -> Logged:
+        """End the episode, whose last stretch has been played."""
+        monitor, at_stake = self.rules.constraints.monitor, False
+        if last.ending.terminated is None and monitor._reads_end:
+            if any(getattr(x, "on_termination", "") == "violate" for x in monitor.monitors):
+                raise InvalidValueError(
+                    "on_termination='violate' needs a column 'terminated', which is true in the "
+                    "last row of an episode that terminated."
+                )
+            before, labels = self._last
+            ended = monitor.step_each(before, labels | {TERMINATED}, self.reader.row)[0]
+            at_stake = not monitor.satisfied(ended)
+        gaps: Floats | None = None if self.reader.gaps is None else self.reader.gaps[last.rows]
+        record = self.judge.conclude(total_reward, gaps)
+        # An episode at its horizon was truncated, and a run with no ending has merely stopped.
+        at_stake &= record.satisfied and record.length != self.rules.horizon
+        at_stake &= name is not None or last.ending.ended
+        return Logged(name or "0", record, last.ending, self._nan, at_stake)
+
+    def _entered(self, table: LogTable) -> LogTable:
+        self._table, row = table, self.reader.row
+        row.table, row.at = table, 0
+        if self.reader.reads_obs and "obs" in table and "automaton_state" in row:
+            self.doubt(
+                "log_observations",
+                "The log has an 'automaton_state', so its observations may include that state, "
+                "and the rules then read other numbers than in a live run.",
+                "Record with obs_type='none'.",
+            )
+        return table
+
+    def _has_nan(self, stretch: Stretch) -> bool:
+        if (name := stretch.names.get("obs")) is None:
+            return False
+        cells = stretch.table.cells(name) or []
+        return any(cells[at] is EMPTY or has_nan(cells[at]) for at in stretch.rows.tolist())
