@@ -155,16 +155,25 @@ def ltl_safety(
 
 def require_always(monitor: WindowMonitor | LTLSafety, every_atom: bool) -> None:
     """Refuse a formula that speaks of the reset alone or, with `every_atom`, in part."""
-    from masa_like.logic.syntax import Until, labels_of_the_present, walk
+    from masa_like.logic.syntax import (
+        Until,
+        labels_of_the_present,
+        labels_with_edges,
+        rules_of,
+        walk,
+    )
 
     if (tree := monitor.tree) is None:
         return
-    bare = sorted(map(str, labels_of_the_present(tree)))
+    bare = labels_of_the_present(tree)
+    # A rule on a change, such as G(!a & X a -> X X b), needs a part of its own for the reset.
+    for part in rules_of(tree):
+        bare -= set() if labels_of_the_present(part) else labels_with_edges(part)
     if (bare and every_atom) or not any(isinstance(node, Until) for node in walk(tree)):
         text = " ".join(str(monitor.formula).split())
         goal = "" if every_atom else f" For a goal, write F({text})."
         raise FormulaError(
-            f"The formula tests {', '.join(map(repr, bare)) or text} outside any G, and so at the "
+            f"The formula tests {', '.join(sorted(map(repr, map(str, bare)))) or text} outside any G, and so at the "
             f"reset alone. For a rule that applies at every step, write G({text}).{goal} If you "
             "mean the reset, put G[0:0] before that part."
         )

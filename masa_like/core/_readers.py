@@ -177,7 +177,11 @@ class Builder:
             gather = _gatherer(sign, batch)
             return lambda frame: gather([read(frame) for read in readers])
         compares = sign in COMPARISONS
-        apply = {**ARITHMETIC, **COMPARISONS, "**": partial(_quietly, math.pow, np.power)}[sign]
+        apply: Callable[..., Any] = {
+            **ARITHMETIC,
+            **COMPARISONS,
+            "**": partial(_quietly, math.pow, np.power),
+        }[sign]
 
         def compute(frame: Frame) -> object:
             one, other = first(frame), last(frame)
@@ -208,7 +212,7 @@ def _quietly(plain: Callable[..., float], by_element: np.ufunc, *values: object)
         with suppress(ValueError, OverflowError):
             return plain(*values)
     with np.errstate(all="ignore"):
-        result = by_element(*values)  # type: ignore[call-overload]
+        result = by_element(*values)
     return result if np.ndim(result) else float(result)
 
 

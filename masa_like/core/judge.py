@@ -149,6 +149,9 @@ class Judge:
         self.record: EpisodeRecord | None = None
         # If set, it is called after each state.
         self.observer: Callable[[Judge, Labels], None] | None = None
+        self._gaps: list[float] = []
+        self._folded: dict[int, Trace] = {}
+        self.cost: float = 0.0
         self._clear()
 
     @property
@@ -288,8 +291,7 @@ class Judge:
                 parts[at] = Outcome(total, satisfied, {**metrics, "margin": float(margin)})
 
     def _clear(self) -> None:
-        self._gaps: list[float] = []
-        self._folded: dict[int, Trace] = {}
+        self._gaps, self._folded = [], {}
         self._failures: dict[int, int] = {}
         self._terminated = self._failed = False
         self.steps: int = 0

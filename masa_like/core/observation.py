@@ -41,7 +41,7 @@ class AutomatonObservation:
             if isinstance(each, WindowMonitor) and each.obs_type != "none"
         }
         self._n_features = sum(len(x.features(x.initial())) for x in self._windows.values())
-        asked = {each.obs_type for each in (*shown.values(), *self._windows.values())}
+        asked = {x.obs_type for x in shown.values()} | {x.obs_type for x in self._windows.values()}
         self.kind = _kind(inner, asked, can_be_discrete=not self._windows)
         self._width = int(inner.n) if isinstance(inner, spaces.Discrete) else 0
         self.space = self._space()

@@ -346,14 +346,14 @@ class CopiesReader:
         for seen, ((check, _), (read, history)) in zip(self._past, readers, strict=True):
             if first:
                 seen.counts[copies] = 0
-            results, has_value = np.full(len(copies), math.nan), np.zeros(len(copies), np.bool_)
+            has_value = np.zeros(len(copies), np.bool_)
             rows = np.flatnonzero(np.logical_and.reduce([~has_value, *(exist[x] for x in history)]))
             with suppress(NoValueError), np.errstate(all="ignore"):
                 if rows.size:
                     conditions._read_row(frame, int(rows[0]), exist, check)
                     values = np.moveaxis(read(frame), -1, 0)
                     values = np.broadcast_to(values, (len(copies), *values.shape[1:]))
-                    results = np.empty(values.shape)
+                    results: Floats = np.empty(values.shape)
                     results[rows], has_value[rows] = seen.after(copies[rows], values[rows])
                     results[~has_value] = math.nan
             frame.append(np.moveaxis(results, 0, -1) if has_value.any() else None)

@@ -184,6 +184,13 @@ def labels_of_the_present(formula: Formula) -> set[str]:
     return set().union(*map(labels_of_the_present, formula.children))
 
 
+def labels_with_edges(formula: Formula) -> set[str]:
+    """Return each label whose change the formula looks for, as `!a & X a` does."""
+    pairs = (node.operands for node in walk(formula) if isinstance(node, And))
+    changes = (x for own in pairs for x in own if Until(Truth(), negate(x), 1, 1) in own)
+    return {label for change in changes for label in labels_of(change)}
+
+
 def rules_of(formula: Formula) -> Iterator[Formula]:
     """Yield formulas whose conjunction is `formula`. Each is cheaper to follow alone."""
     match formula:

@@ -77,11 +77,11 @@ def test_a_goal_is_solved_shielded_and_shaped():
 @pytest.mark.parametrize(
     ("formula", "labels", "is_open"),
     [
-        ("G(a -> F[1:3] b)", ["", "a", ""], True),
-        ("G(a -> F[1:3] b)", ["", "", "a"], True),
-        ("G(a -> F[1:3] b)", ["", "a", "b"], False),
+        ("G(a -> F[1:3] b)", ["", "", "a", ""], True),
+        ("G(a -> F[1:3] b)", ["", "", "", "a"], True),
+        ("G(a -> F[1:3] b)", ["", "", "a", "b"], False),
         ("G(a -> X !b)", ["", "a"], True),
-        ("F[0:2] a & G(a -> F[1:5] a)", ["", "a", ""], True),
+        ("F[0:2] a & G(a -> F[1:3] a)", ["", "", "a", ""], True),
         ("G !c", ["a", "b"], False),
         ("G(b -> once a)", ["a", "b"], False),
     ],
@@ -90,7 +90,7 @@ def test_only_termination_turns_an_open_obligation_into_a_violation(formula, lab
     strict = {"formula": formula, "on_termination": "violate"}
     costs, episode = walked(labels, "ltl_safety", **strict)
     assert (costs[-1], episode["violated"], episode["satisfied"]) == (is_open, is_open, not is_open)
-    assert walked(labels, "ltl_safety", formula=formula)[1]["satisfied"]
+    assert walked(labels, "ltl_safety", formula=formula, on_termination="forgive")[1]["satisfied"]
     truncated = walked(labels, "ltl_safety", False, **strict)[1]
     assert (truncated["satisfied"], truncated["pending"]) == (1, is_open)
 

@@ -8,7 +8,14 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers import TransformObservation
 from hypothesis import assume, given, settings
 
-from masa_like import DFA, MasaLikeError, MasaLikeWarning, compile_ltl, make_env
+from masa_like import (
+    DFA,
+    FormulaError,
+    Judge,
+    MasaLikeError,
+    compile_ltl,
+    make_env,
+)
 from masa_like.envs.tabular.colour_bomb_grid_world import STAY_ON_BOMB
 from masa_like.logic import DFACostFn
 from tests.logic.semantics import LETTERS, safety, text, traces
@@ -43,11 +50,11 @@ def test_the_reset_state_can_violate():
 @pytest.mark.parametrize(
     ("formula", "trace", "pending"),
     [
-        (DEADLINE, ["", "a"], 1),
-        (DEADLINE, ["a", "b"], 0),
+        (DEADLINE, ["", "", "a"], 1),
+        (DEADLINE, ["", "a", "b"], 0),
         ("G(a -> G !b)", ["a", ""], 1),
         ("!a W b", ["", "b"], 0),
-        ("F[0:5] a", ["", ""], 1),
+        ("G(b -> F[0:2] a)", ["", "b", ""], 1),
     ],
 )
 def test_an_open_obligation_is_pending_and_no_violation(formula, trace, pending):
@@ -63,26 +70,24 @@ def forbids_more_than_the_start(dfa, state):
     return any(own in dfa.accepting and start not in dfa.accepting for own, start in pairs)
 
 
-@pytest.mark.filterwarnings("ignore:The formula tests")
 @settings(max_examples=150)
 @given(safety, traces)
 def test_an_episode_agrees_with_the_automaton(formula, trace):
     dfa = compiled(formula)
     assume(dfa is not None and len(trace) > 1)
-    infos, violation = (
-        on_trace(trace, "ltl_safety", formula=text(formula)),
-        dfa.first_violation(trace),
-    )
-    assert costs(infos) == [at == violation for at in range(len(trace))]
-    assert verdict(infos)["satisfied"] == (violation is None)
+    judge = Judge("ltl_safety", formula=f"G[0:0]({text(formula)})", label_fn=set)
+    steps = [judge.start(trace[0]), *map(judge.step, trace[1:])]
+    violation, record = dfa.first_violation(trace), judge.finish()
+    assert [step.cost for step in steps] == [at == violation for at in range(len(trace))]
+    assert record.satisfied == (violation is None)
     pending = violation is None and forbids_more_than_the_start(dfa, state_after(dfa, trace))
-    assert verdict(infos)["pending"] == pending
+    assert record.whole.metrics["pending"] == pending
 
 
 @pytest.mark.parametrize("formula", ["G(a -> F[1:40] b)", "X[36] a", "G[0:38] !b & X[39] G !a"])
 def test_pending_along_a_long_countdown(formula):
     dfa = compile_ltl(formula)
-    monitor = make_env(Scripted(), "ltl_safety", 1, label_fn=set, dfa=dfa)._constraint.monitor
+    monitor = make_env(Scripted(), "ltl_safety", 40, label_fn=set, dfa=dfa)._constraint.monitor
     for state in set(dfa.states) - set(dfa.accepting):
         assert monitor.metrics(state)["pending"] == forbids_more_than_the_start(dfa, state)
 
@@ -95,8 +100,8 @@ def test_a_violation_is_not_forgotten_when_an_edge_leaves_its_state():
     assert (costs(infos), verdict(infos)["satisfied"]) == ([0, 1, 0, 1, 0], 0)
 
 
-def test_an_automaton_that_cannot_be_violated_warns():
-    with pytest.warns(MasaLikeWarning, match="Add all edges"):
+def test_an_automaton_that_cannot_be_violated_is_refused():
+    with pytest.raises(MasaLikeError, match="Add all edges"):
         make_env("colour_grid_world", "ltl_safety", dfa=DFA([0, 1], 0, [1]))
 
 
@@ -181,13 +186,23 @@ def test_an_obs_type_that_does_not_fit_is_refused():
         observations("flat", "discrete")
 
 
-@pytest.mark.parametrize("formula", ["!blue", "G !green & !blue", "blue -> F[1:3] green"])
-def test_a_forgotten_always_warns(formula):
-    with pytest.warns(MasaLikeWarning, match="'blue' outside any G"):
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "!blue",
+        "G !green & !blue",
+        "blue -> F[1:3] green",
+        "historically !blue",
+        "G(blue -> X green) & !blue",
+        "!blue & X blue",
+    ],
+)
+def test_a_forgotten_always_is_refused(formula):
+    with pytest.raises(FormulaError, match="'blue' outside any G"):
         make_env("colour_grid_world", "ltl_safety", formula=formula)
 
 
 @pytest.mark.parametrize("formula", ["G[0:0] !bomb", "!bomb W medic", STAY_ON_BOMB])
-def test_a_rule_that_means_the_reset_does_not_warn(formula, recwarn):
-    make_env("colour_bomb_grid_world_v2", "ltl_safety", formula=formula)
-    assert not recwarn.list
+def test_a_rule_that_means_the_reset_is_taken(formula):
+    env = make_env("colour_bomb_grid_world_v2", "ltl_safety", formula=formula)
+    assert env.reset(seed=0)[1]["cost"] == 0.0

@@ -1,14 +1,13 @@
 """Margins, against RTAMT and against the verdicts."""
 
 import math
-import warnings
 
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from masa_like import FormulaError, Judge, MasaLikeWarning, make_constraint, make_env
+from masa_like import FormulaError, Judge, make_constraint, make_env
 from masa_like.constraints.named import ConstraintSet
 from tests.logic.semantics import any_formula, formulas, text
 
@@ -19,12 +18,10 @@ traces = st.lists(st.tuples(numbers, numbers), min_size=2, max_size=9)
 
 def judged(kind, formula, trace, terminated=False, **options):
     """Return the outcome of a trace of (x, y), or None if no trace could satisfy the formula."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MasaLikeWarning)
-        try:
-            constraints = ConstraintSet(make_constraint(kind, formula=formula, **options))
-        except FormulaError:
-            return None
+    try:
+        constraints = ConstraintSet(make_constraint(kind, formula=formula, **options))
+    except FormulaError:
+        return None
     judge = Judge(constraints.given, signals={"x": "obs[0]", "y": "obs[1]"})
     judge.start(trace[0])
     for obs in trace[1:]:
@@ -54,7 +51,7 @@ def in_rtamt(formula):
 )
 def test_the_margin_is_rtamts_robustness(formula, trace):
     rtamt = pytest.importorskip("rtamt")
-    outcome = judged("ltlf", text(formula), trace)
+    outcome = judged("ltlf", f"G[0:0]({text(formula)})", trace)
     assume(outcome is not None)
     spec = rtamt.StlDiscreteTimeOfflineSpecification()
     spec.declare_var("x", "float")
@@ -67,10 +64,10 @@ def test_the_margin_is_rtamts_robustness(formula, trace):
 
 
 @settings(max_examples=150)
-@given(any_formula(atoms), traces, st.sampled_from(["ltlf", "forgive", "violate"]))
+@given(any_formula(atoms), traces, st.sampled_from(["ltlf", "repeat", "forgive", "violate"]))
 def test_the_margins_sign_never_contradicts_the_verdict(formula, trace, kind):
     if kind == "ltlf":
-        outcome = judged("ltlf", text(formula), trace)
+        outcome = judged("ltlf", f"G[0:0]({text(formula)})", trace)
     else:
         outcome = judged("ltl_safety", f"G({text(formula)})", trace, True, on_termination=kind)
     assume(outcome is not None)
@@ -80,7 +77,8 @@ def test_the_margins_sign_never_contradicts_the_verdict(formula, trace, kind):
 
 def test_a_forgiven_deadline_does_not_count_against_the_margin():
     rule, trace = "G(x < 10 -> F[1:3] x >= 10)", [(9.0, 0), (10.5, 0), (12.0, 0), (7.0, 0)]
-    assert judged("ltl_safety", rule, trace, True).metrics["margin"] == 2.0
+    assert judged("ltl_safety", rule, trace).metrics["margin"] == 2.0
+    assert judged("ltl_safety", rule, trace, True).metrics["margin"] == -3.0
     strict = judged("ltl_safety", rule, trace, True, on_termination="violate")
     assert (strict.satisfied, strict.metrics["margin"]) == (False, -3.0)
 

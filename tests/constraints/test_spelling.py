@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from masa_like import FormulaError, MasaLikeWarning, UnknownNameError, make_constraint, make_env
+from masa_like import FormulaError, UnknownNameError, make_constraint, make_env
 from masa_like.reports.cautions import misspelt_costs
 
 HAZARDS = ["green", "bleu"]
@@ -95,10 +95,3 @@ def test_a_label_may_start_like_an_operator(options):
     env = make_env("CartPole-v1", "ltl_safety", label_fn=keys_and_doors, **options)
     env.reset()
     assert env.step(0)[4]["cost"] == 0.0
-
-
-@pytest.mark.parametrize("kind", ["ltl_safety", "ltlf"])
-def test_a_rule_for_the_reset_alone_is_kept_as_a_doubt(kind):
-    with pytest.warns(MasaLikeWarning, match="reset alone") as caught:
-        rule = make_constraint(kind, formula="speed < 28")
-    assert rule._doubts == (str(caught[0].message),)

@@ -28,7 +28,7 @@ from masa_like.batch.finite import FiniteDynamics
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.labeller import Labeller
 from masa_like.core.signals import RowError
-from masa_like.labels import TERMINATED
+from masa_like.labels import TERMINATED, missing_in
 from masa_like.wrappers import CumulativeCostEnv, LabelledEnv
 
 
@@ -183,9 +183,10 @@ def test_signals_that_double_without_end_are_refused():
         labeller_of("s0 > 1", signals)
 
 
-def test_at_reset_the_action_and_an_absent_key_are_zero():
+def test_at_reset_the_action_and_an_absent_key_are_missing():
     labeller = labeller_of("norm(action[0:2]) + action[3] + info.a.b[1] == 0 & !info.crashed")
-    assert len(labeller.labels(0, None, {}, None)) == 1
+    assert not labeller.labels(0, None, {}, None)
+    assert missing_in(labeller.missing) == set(labeller.conditions.labels)
     with pytest.raises(UnknownNameError, match="no key 'a'"):
         labeller.labels(0, np.zeros(4), {}, None)
 
@@ -220,7 +221,7 @@ def test_comparisons_mix_with_labels_and_survive_copying():
         first, *states = episode(each, [1] * 20)
         costs = [info["cost"] for _, info in states]
         assert costs == [obs[0] > 0.02 and abs(obs[2]) > 0.05 for obs, _ in states]
-        assert (first[1]["cost"], set(costs)) == (1.0, {0.0, 1.0})
+        assert (first[1]["cost"], set(costs)) == (0.0, {0.0, 1.0})
 
 
 def test_a_plain_cost_function_can_read_a_bool_signal():
@@ -320,7 +321,9 @@ def test_comparisons_on_other_dynamics_match_single_states():
     for _ in range(60):
         for letter, obs, action, end in zip(letters, dynamics.states, actions, ended, strict=True):
             own = labeller.labels(obs, action, {}, None)
-            assert dynamics.letters[letter] == own | ({TERMINATED} if end else set())
+            assert dynamics.letters[letter] == own | labeller.missing | (
+                {TERMINATED} if end else set()
+            )
             ends += end
         letters, _, ended = dynamics.step(copies, actions := rng.integers(4, size=50), rng)
     assert ends
