@@ -39,6 +39,8 @@ def has_nan(obs: Any) -> bool:
 
 def mapped(change: Callable[..., Any], batch: Batch, *others: Batch) -> Batch:
     """Apply `change` to each array of a batch, with the matching arrays of any others."""
+    if type(batch) is np.ndarray:
+        return change(batch, *others)
     if isinstance(batch, dict):
         return {key: mapped(change, batch[key], *(x[key] for x in others)) for key in batch}
     if isinstance(batch, tuple):
@@ -59,5 +61,7 @@ def row(batch: Batch, copy: int) -> Batch:
 
 def batch_of_one(value: object) -> Batch:
     """Give each number and array of one copy a first axis."""
+    if type(value) is np.ndarray:
+        return value[None]
     kinds = np.ndarray, np.generic, int, float
     return mapped(lambda part: np.asarray(part)[None] if isinstance(part, kinds) else part, value)

@@ -17,8 +17,7 @@ from masa_like._arrays import EVERY, Batch, Copies, Flags, Floats, Indices, obje
 from masa_like.constraints import Constraint, Monitor
 from masa_like.constraints.accumulators import TotalReportedCost
 from masa_like.constraints.cost_when import CostWhen
-from masa_like.constraints.monitor import NO_INFO, Accumulator, Automaton, verdict_of
-from masa_like.constraints.named import JointMonitor
+from masa_like.constraints.monitor import NO_INFO, Accumulator, Automaton, moved, verdict_of
 from masa_like.constraints.table import MonitorTable
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.errors import LimitError, NoModelError
@@ -90,7 +89,7 @@ def batched_monitor(part: Constraint, dynamics: BatchDynamics, horizon: int) -> 
     live = not (dynamics.unwrapped.is_table or is_data(part))
     if isinstance(monitor, Accumulator):
         return _Accumulated(monitor, letters, num_envs, live)
-    if live or not getattr(monitor, "has_table", True):
+    if live or not monitor.has_table:
         return _OneByOne(monitor, letters, num_envs)
     return _Tabulated(monitor, letters, horizon, num_envs)
 
@@ -166,7 +165,7 @@ class _OneByOne(BatchedMonitor):
 
     def __init__(self, monitor: Monitor[Any], letters: Sequence[Labels], num_envs: int) -> None:
         super().__init__(num_envs)
-        self._monitor, self._joint, self._letters = monitor, JointMonitor((monitor,)), letters
+        self._monitor, self._letters = monitor, letters
         self._memories = object_array([monitor.initial()] * num_envs)
 
     def fork(self, copies: Indices) -> Self:
@@ -178,17 +177,12 @@ class _OneByOne(BatchedMonitor):
         self._memories.fill(memory)
 
     def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
-        pairs = zip(self._memories[copies], letters.tolist(), strict=True)
-        moves = [
-            self._joint.step_each(
-                None if first else (memory,),
-                self._letters[letter],
-                NO_INFO if infos is None else row(infos, at),
-            )
-            for at, (memory, letter) in enumerate(pairs)
-        ]
-        self._memories[copies] = object_array([memories[0] for memories, _ in moves])
-        return np.array([costs[0] for _, costs in moves])
+        before = [None] * len(letters) if first else self._memories[copies]
+        each = (NO_INFO if infos is None else row(infos, at) for at in range(len(letters)))
+        labels = map(self._letters.__getitem__, letters.tolist())
+        after, costs = zip(*map(partial(moved, self._monitor), before, labels, each), strict=True)
+        self._memories[copies] = object_array(after)
+        return np.array([as_cost(cost, "The monitor's cost") for cost in costs])
 
     def memory(self, copies: Copies = EVERY) -> Any:
         memories = self._memories[copies]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import partial
-from typing import Self
 
 import numpy as np
 from gymnasium import spaces
@@ -23,7 +22,7 @@ from masa_like.core.array_env import (
     read_only,
     some_states,
 )
-from masa_like.core.dynamics import BatchDynamics, as_array
+from masa_like.core.dynamics import BatchDynamics, as_array, as_bits
 from masa_like.core.labeller import Labeller
 from masa_like.core.vectorized import OneAtATime, label_arrays
 from masa_like.errors import InvalidValueError, NoModelError
@@ -58,7 +57,7 @@ class ArrayDynamics(BatchDynamics):
             isinstance(self._label_fn, StateLabels | OneAtATime) or self._label_fn is no_labels
         ):
             raise NoModelError("label_fn takes one observation at a time. See vectorized().")
-        self.env, self._count = env, 2
+        self.env, self.num_envs = env, 2
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.states = some_states(env, 2)
         self._names = sorted(self._labels(EVERY, 2, None))
@@ -69,16 +68,7 @@ class ArrayDynamics(BatchDynamics):
             for bits in range(1 << len(self._names))
         ]
         # Until its first reset, each copy holds a stand-in of the right form.
-        self.states, self._count = rows(self.states, np.zeros(num_envs, np.intp)), num_envs
-
-    @property
-    def num_envs(self) -> int:
-        return self._count
-
-    def fork(self, copies: Indices) -> Self:
-        forked = super().fork(copies)
-        forked._count = len(copies)
-        return forked
+        self.states, self.num_envs = rows(self.states, np.zeros(num_envs, np.intp)), num_envs
 
     def checked(self, actions: ArrayLike, running: Flags) -> Array:
         return _checked_actions(self.action_space, actions, running)
@@ -86,7 +76,7 @@ class ArrayDynamics(BatchDynamics):
     def reset(self, copies: Indices, rng: np.random.Generator, options: ResetOptions) -> Indices:
         count = len(copies)
         states = first_states(self.env, count, rng, options)
-        return self._enter(EVERY if count == self._count else copies, count, states, None)
+        return self._enter(EVERY if count == self.num_envs else copies, count, states, None)
 
     def step(
         self, copies: Copies, actions: Array, rng: np.random.Generator
@@ -99,12 +89,10 @@ class ArrayDynamics(BatchDynamics):
         return observations_of(self.env, rows(self.states, copies), self._size(copies))
 
     def infos(self, copies: Copies) -> dict[str, Batch]:
-        if type(self.env).state_info is ArrayEnv.state_info:
-            return {}
         return mapped(np.copy, infos_of(self.env, rows(self.states, copies), self._size(copies)))
 
     def _size(self, copies: Copies) -> int:
-        return self._count if isinstance(copies, slice) else len(copies)
+        return self.num_envs if isinstance(copies, slice) else len(copies)
 
     def _enter(self, copies: Copies, count: int, states: Batch, actions: Array | None) -> Indices:
         def merged(held: Array, new: Array) -> Array:
@@ -113,15 +101,13 @@ class ArrayDynamics(BatchDynamics):
             return read_only(whole)
 
         self.states = states if copies is EVERY else mapped(merged, self.states, states)
-        labels, letters = self._labels(copies, count, actions), np.zeros(count, np.intp)
-        if sorted(labels) != self._names:
+        labels = self._labels(copies, count, actions)
+        if labels.keys() != self.letters[-1]:
             raise InvalidValueError(
                 f"label_fn gave {self._names}, and then {sorted(labels)}. It must give the same "
                 "names on every call."
             )
-        for at, name in enumerate(self._names):
-            letters += labels[name] * (1 << at)
-        return letters
+        return as_bits(map(labels.__getitem__, self._names), count)
 
     def _labels(self, copies: Copies, count: int, actions: Array | None) -> Mapping[str, Flags]:
         label_fn = self._label_fn

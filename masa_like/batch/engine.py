@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, rows
 from masa_like._gym import ResetOptions
+from masa_like.batch._margins import Margins
 from masa_like.batch._monitors import batched_monitor, is_data
+from masa_like.constraints.formula import has_margin
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.actions import no_action
 from masa_like.core.dynamics import BatchDynamics
@@ -30,6 +32,8 @@ _OF_EACH_COPY = (
 
 class Engine:
     """The environments, monitors and shields of many copies, without `info` dicts.
+
+    With `margins`, the outcome of a formula of comparisons has its margin.
 
     A copy is idle until it is reset, and again once its episode ends; its numbers then stay as
     they are. The arrays have one entry for each copy, and change in place.
@@ -61,12 +65,15 @@ class Engine:
         horizon: int,
         rng: np.random.Generator,
         shield: ShieldRule | None = None,
+        margins: bool = True,
     ) -> None:
         self.dynamics, self.constraints, self.horizon = dynamics, constraints, horizon
         self.rng, self.shield = rng, shield
         self.num_envs = num_envs = dynamics.num_envs
         self._automata = AutomatonObservation(dynamics.observation_space, constraints)
         self.parts = [batched_monitor(part, dynamics, horizon) for part in constraints.parts]
+        margins &= any(has_margin(part.monitor) for part in constraints.parts)
+        self._margins = Margins(dynamics.measured, horizon, num_envs) if margins else None
         self._reads_info = constraints.monitor.reads_info
         self.letters_seen = np.zeros(len(dynamics.letters), np.bool_)
         self.running, self.terminated, self.intervened = np.zeros((3, num_envs), np.bool_)
@@ -96,6 +103,8 @@ class Engine:
         forked.rng, forked.shield, forked.letters_seen = rng, None, self.letters_seen.copy()
         forked.num_envs, forked._all = len(copies), np.arange(len(copies))
         forked.dynamics = self.dynamics.fork(copies)
+        if self._margins is not None:  # A shield's look-ahead needs only the verdicts.
+            forked._margins = self._margins.fork(copies) if self.shield is None else None
         forked.parts = [part.fork(copies) for part in self.parts]
         if len(self.parts) == 1:
             forked.costs, forked.totals = forked.parts[0].costs, forked.parts[0].totals
@@ -171,15 +180,20 @@ class Engine:
 
     def outcomes(self, copies: Copies = EVERY) -> tuple[Outcome, list[Outcome]]:
         """Judge the episodes as ending where they are: as a whole, and by constraint."""
-        parts = [
-            Outcome(part.totals[copies], part.satisfied(copies), part.metrics(copies))
-            for part in self.parts
-        ]
-        verdicts = [part.satisfied for part in parts]
-        whole, _ = self.constraints.whole_and_parts(
-            parts, lambda: Outcome(self.totals[copies], np.logical_and.reduce(verdicts), {})
-        )
-        return whole, parts
+        parts = []
+        for part, constraint in zip(self.parts, self.constraints.parts, strict=True):
+            satisfied, metrics = part.satisfied(copies), part.metrics(copies)
+            if self._margins is not None and has_margin(monitor := constraint.monitor):
+                ends = self.lengths[copies], satisfied, self.terminated[copies]
+                metrics["margin"] = self._margins.of(monitor, copies, *ends)
+            parts.append(Outcome(part.totals[copies], satisfied, metrics))
+        if not self.constraints.named:
+            return parts[0], parts
+        margins = [part.metrics["margin"] for part in parts if "margin" in part.metrics]
+        # A positive margin must mean satisfied, so every part has to have one.
+        metrics = {"margin": np.min(margins, axis=0)} if len(margins) == len(parts) else {}
+        satisfied = np.logical_and.reduce([part.satisfied for part in parts])
+        return Outcome(self.totals[copies], satisfied, metrics), parts
 
     def _move(self, copies: Copies, actions: Array) -> None:
         dynamics, shield = self.dynamics, self.shield
@@ -201,6 +215,8 @@ class Engine:
 
     def _enter(self, copies: Copies, letters: Indices, first: bool) -> None:
         self.letters[copies] = letters
+        if self._margins is not None:
+            self._margins.note(copies, self.lengths[copies], self.dynamics.gaps)
         infos = self.dynamics.infos(copies) if self._reads_info else None
         costs = [part.see(copies, letters, infos, first) for part in self.parts]
         if len(costs) > 1:

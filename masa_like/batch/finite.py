@@ -30,7 +30,7 @@ class FiniteDynamics(BatchDynamics):
         self, model: TabularMDP, num_envs: int, chosen_start: Callable[[dict[str, Any]], int]
     ) -> None:
         self.letters, self._letter_of = model._labelling.letters, model._labelling.letter_of
-        self.states = np.zeros(num_envs, np.intp)
+        self.states, self.num_envs = np.zeros(num_envs, np.intp), num_envs
         self.observation_space = spaces.Discrete(model._n_observations)
         self.action_space = spaces.Discrete(model.n_actions)
         self._observations, self._terminal = model._observations.astype(np.int64), model.terminal

@@ -56,6 +56,8 @@ class InfoWriter:
         self._types = {kind: object_array([kind] * engine.num_envs) for kind in kinds}
         self._nobody = Rows(np.zeros(engine.num_envs, np.bool_))
         self._automaton = engine.constraints.only_automaton
+        names = list(engine.constraints)
+        self._automata = {names[at]: engine.parts[at] for at in engine.constraints.automata}
 
     def infos(self, mask: Flags) -> InfoDict:
         """Return the infos of the copies in `mask`."""
@@ -68,6 +70,9 @@ class InfoWriter:
         }
         if self._automaton is not None:
             columns["automaton_state"] = engine.parts[self._automaton].memory(copies)
+        elif self._automata:
+            states = {name: part.memory(copies) for name, part in self._automata.items()}
+            columns["automaton_states"] = states
         whole, parts = engine.outcomes(ended.copies) if ended.count else (None, [])
 
         def report(kind: str, source: Engine | BatchedMonitor, outcome: Outcome | None) -> InfoDict:

@@ -15,7 +15,7 @@ from masa_like._gym import Action, Observation, ResetOptions, ResetResult, Space
 from masa_like.core.actions import as_action
 from masa_like.core.vectorized import bools, label_arrays, per_copy, refuse_nan, shaped
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
-from masa_like.labels import Labels
+from masa_like.labels import Labels, as_labels
 
 
 class ArrayEnv(gym.Env[Observation, Action], ABC):
@@ -119,8 +119,10 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
         return None if self.render_mode is None else self.render_state(row(self.states, 0))
 
     def _seen(self) -> ResetResult:
-        info = infos_of(self, self.states, 1)
-        return row(observations_of(self, self.states, 1), 0), row(info, 0)
+        obs, info = observations_of(self, self.states, 1), infos_of(self, self.states, 1)
+        return obs[0] if type(obs) is np.ndarray and obs.ndim > 1 else row(obs, 0), info and row(
+            info, 0
+        )
 
     @cached_property
     def _initial_takes(self) -> list[str]:
@@ -131,7 +133,7 @@ class StateLabels:
     """The `label_fn` of an `ArrayEnv`, which gives these of its `labels`."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.names: Labels = frozenset(names)
+        self.names: Labels = as_labels(names, "labels")
 
     @classmethod
     def of(cls, env: ArrayEnv) -> "StateLabels | None":
@@ -139,7 +141,7 @@ class StateLabels:
         if type(env).labels is ArrayEnv.labels:
             return None
         names = label_arrays("labels", env.labels(some_states(env, 2)), 2)
-        return cls(names) if names else None
+        return cls(names.keys()) if names else None
 
     def __call__(self, obs: Observation, env: ArrayEnv) -> set[str]:
         states = getattr(env, "states", None)
@@ -216,6 +218,8 @@ def observations_of(env: ArrayEnv, states: Batch, count: int) -> Batch:
 
 
 def infos_of(env: ArrayEnv, states: Batch, count: int) -> dict[str, Batch]:
+    if type(env).state_info is ArrayEnv.state_info:
+        return {}
     what, info = f"{type(env).__name__}.state_info", env.state_info(states)
     if not isinstance(info, Mapping):
         raise InvalidTypeError(f"{what} must return a dict of arrays, not {type(info).__name__}.")
@@ -236,7 +240,7 @@ def _like(what: str, after: Batch, before: Batch) -> Batch:
     """Return the next states, if they have the form of those before."""
     if after is before:  # As for the parts of a state that no step changes.
         return after
-    if isinstance(before, np.ndarray) and not isinstance(after, dict | tuple):
+    if isinstance(before, np.ndarray) and not isinstance(after, (dict, tuple)):
         return _sealed(what, shaped(f"The states of {what}", after, before.shape))
     if isinstance(before, dict) and isinstance(after, dict) and after.keys() == before.keys():
         return {key: _like(what, after[key], before[key]) for key in before}
@@ -249,21 +253,19 @@ def _like(what: str, after: Batch, before: Batch) -> Batch:
 
 
 def _fitted(what: str, value: Batch, space: Space, count: int) -> Batch:
-    if isinstance(space, spaces.Dict):
+    if (shape := space.shape) is not None and not isinstance(value, (dict, tuple)):
+        array = shaped(f"The result of {what}", value, (count, *shape))
+        if is_new := array.flags.writeable:  # Otherwise it is of the states, which were checked.
+            refuse_nan(what, array)
+        fitted = array.astype(space.dtype, copy=not (is_new and array.flags.owndata))
+        if fitted.dtype.kind == "f" or array.dtype.kind != "f" or (fitted == array).all():
+            return fitted
+    elif isinstance(space, spaces.Dict):
         parts = value._asdict() if hasattr(value, "_asdict") else value
         if isinstance(parts, dict) and parts.keys() == space.keys():
             return {key: _fitted(what, parts[key], own, count) for key, own in space.items()}
-    elif isinstance(space, spaces.Tuple):
-        if isinstance(value, tuple) and len(value) == len(space):
-            return tuple(_fitted(what, *pair, count) for pair in zip(value, space, strict=True))
-    elif space.shape is not None and not isinstance(value, dict | tuple):
-        array = shaped(f"The result of {what}", value, (count, *space.shape))
-        if array.flags.writeable:  # Otherwise it is a part of the states, which were checked.
-            refuse_nan(what, array)
-        is_new = array.flags.writeable and array.flags.owndata
-        fitted = array.astype(space.dtype, copy=not is_new)
-        if fitted.dtype.kind == "f" or array.dtype.kind != "f" or (fitted == array).all():
-            return fitted
+    elif isinstance(space, spaces.Tuple) and isinstance(value, tuple) and len(value) == len(space):
+        return tuple(_fitted(what, *pair, count) for pair in zip(value, space, strict=True))
     raise InvalidValueError(
         f"The result of {what}, which by default is the states, does not fit {space}."
     )

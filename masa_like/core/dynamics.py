@@ -1,9 +1,9 @@
 """What the engine needs of an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from masa_like._arrays import Array, Batch, Copies, Flags, Floats, Indices, rows
 from masa_like._checks import scalar
 from masa_like._gym import Action, ResetOptions, Space
 from masa_like.errors import InvalidValueError, NoModelError
-from masa_like.labels import LabelFn, Labels
+from masa_like.labels import Labels
 
 
 class BatchDynamics(ABC):
@@ -27,28 +27,29 @@ class BatchDynamics(ABC):
         action_space: The space of one copy's action.
         inner: The dynamics that these add labels to, if any.
         is_table: Whether they are a finite model's, and run no code of the user's.
+        measured: The labels that are comparisons.
+        gaps: Their left sides minus their right, as [copy, comparison], in the last states entered.
     """
 
     letters: Sequence[Labels]
     states: Batch
+    num_envs: int
     observation_space: Space
     action_space: Space
     inner: "BatchDynamics | None" = None
     is_table = False
+    measured: Sequence[str] = ()
+    gaps: Floats
 
     @property
     def unwrapped(self) -> "BatchDynamics":
         """The innermost dynamics, which hold the states."""
         return self if self.inner is None else self.inner.unwrapped
 
-    @property
-    def num_envs(self) -> int:
-        return len(self.states)
-
     def fork(self, copies: Indices) -> Self:
         """Return new dynamics, whose copies are in the states of these. An index may repeat."""
         forked = copy(self)
-        forked.states = rows(self.states, copies)
+        forked.states, forked.num_envs = rows(self.states, copies), len(copies)
         return forked
 
     def infos(self, copies: Copies) -> dict[str, Batch]:
@@ -87,21 +88,12 @@ class BatchDynamics(ABC):
         """Return the observations, in new arrays."""
 
 
-class Simulator(ABC):
-    """An environment that has no finite model, but batched dynamics of its own."""
-
-    @property
-    @abstractmethod
-    def own_label_fn(self) -> LabelFn:
-        """The `label_fn` whose labels are the letters of those dynamics."""
-
-    @abstractmethod
-    def batch_dynamics(self, num_envs: int) -> BatchDynamics:
-        """Return new copies, or raise `NoModelError` if they might differ from this one."""
-
-    @abstractmethod
-    def show(self, state: Any, labels: Labels, first: bool) -> None:
-        """Take on a copy's state for `render`. `first` says that it begins an episode."""
+def as_bits(truths: Iterable[Flags], count: int) -> Indices:
+    """Return for each copy the number whose bits are its truths, the first lowest."""
+    bits = np.zeros(count, np.intp)
+    for at, truth in enumerate(truths):
+        bits += truth * (1 << at) if at else truth
+    return bits
 
 
 def as_array(actions: Action) -> Array:

@@ -228,7 +228,8 @@ class Labeller:
         from masa_like.core.signals import Conditions
 
         self._refuse_forbidden(_NO_LABELS.union(*dynamics.letters))
-        return SignalDynamics(dynamics, self.conditions or Conditions((), {}, ()), self._marks_end)
+        conditions = self.conditions or Conditions((), {}, ())
+        return SignalDynamics(dynamics, conditions, self._marks_end, self._functions)
 
     def configure(self, constraints: ConstraintSet) -> None:
         """Take from the constraints the options that say how signals are read."""

@@ -1,64 +1,73 @@
 """Comparisons in the batched engine."""
 
 import math
+from collections.abc import Callable, Mapping
 from copy import copy
 from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from masa_like._arrays import Array, Batch, Copies, Flags, Floats, Indices
-from masa_like._gym import Action, ResetOptions
-from masa_like.core.dynamics import BatchDynamics
+from masa_like._gym import ResetOptions
+from masa_like.core.dynamics import BatchDynamics, as_bits
 from masa_like.core.signals import Conditions
+from masa_like.core.vectorized import OneAtATime, per_copy
 from masa_like.errors import NoModelError
 from masa_like.labels import TERMINATED
-from masa_like.logic.expressions import related
 
 _MOST_LETTERS = 20_000
 _MOST_CONDITIONS = 62  # Their truths are the bits of one integer.
+_MOST_LOOKED_UP = 16  # Up to so many, a table has an entry for each such integer.
 
 
 class SignalDynamics(BatchDynamics):
     """Adds to the labels of other dynamics those of `conditions`, and `TERMINATED` if asked.
 
-    Attributes:
-        inner: The other dynamics.
+    Args:
+        functions: The signals that are functions, each with the parameters that it asks for.
     """
 
     inner: BatchDynamics
 
-    def __init__(self, inner: BatchDynamics, conditions: Conditions, marks_end: bool) -> None:
-        if others := [name for name in conditions.inputs if name not in ("obs", "action", "info")]:
-            raise NoModelError(f"The signal {others[0]!r} is read from single environments.")
-        self.inner, self._conditions = inner, conditions
+    def __init__(
+        self,
+        inner: BatchDynamics,
+        conditions: Conditions,
+        marks_end: bool,
+        functions: Mapping[str, tuple[Callable[..., object], tuple[str, ...]]],
+    ) -> None:
+        self._functions = {}
+        for name in conditions.extras:
+            signal, wanted = functions[name]
+            if not isinstance(signal, OneAtATime) or "env" in wanted:
+                raise NoModelError(f"The signal {name!r} reads one copy. See vectorized().")
+            self._functions[name] = signal.many, wanted
+        self.inner, self._inputs, self.measured = inner, conditions.inputs, conditions.measured
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
-        groups = [
-            [sum(truth << at for at, truth in zip(places, row, strict=True)) for row in rows]
-            for places, rows in related(conditions.sources)
-        ]
+        groups, bits = conditions.groups(), len(conditions.columns)
         ends = [frozenset[str](), frozenset({TERMINATED})][: 1 + marks_end]
         count = len(inner.letters) * math.prod(map(len, groups)) * len(ends)
-        if count > _MOST_LETTERS or len(conditions.labels) > _MOST_CONDITIONS:
+        if count > _MOST_LETTERS or bits > _MOST_CONDITIONS:
             raise NoModelError("The comparisons can hold in too many ways for a table.")
         possible = sorted(map(sum, product(*groups)))
         self._possible, self._marks_end = np.array(possible), marks_end
-        self._bits = 1 << np.arange(len(conditions.labels))
+        self._position: Callable[[Indices], Indices] = self._possible.searchsorted
+        if bits <= _MOST_LOOKED_UP:
+            self._position = self._position(np.arange(1 << bits)).take
         added = [conditions.letter(bits) for bits in possible]
         self.letters = [own | more | end for own, more, end in product(inner.letters, added, ends)]
+        self.num_envs, self._reader = inner.num_envs, conditions.for_copies(inner.num_envs)
 
     @property
     def states(self) -> Batch:
         return self.inner.states
 
-    @property
-    def num_envs(self) -> int:
-        return self.inner.num_envs
-
     def fork(self, copies: Indices) -> Self:
         forked = copy(self)
-        forked.inner = self.inner.fork(copies)
+        forked.inner, forked._reader = self.inner.fork(copies), self._reader.fork(copies)
+        forked.num_envs = len(copies)
         return forked
 
     def infos(self, copies: Copies) -> dict[str, Batch]:
@@ -80,13 +89,18 @@ class SignalDynamics(BatchDynamics):
         return self.inner.observe(copies)
 
     def _joined(
-        self, letters: Indices, copies: Copies, actions: Action, terminated: Any
+        self, letters: Indices, copies: Copies, actions: Array | None, terminated: Flags | bool
     ) -> Indices:
         inputs = {"action": actions}
-        if "obs" in self._conditions.inputs:
+        if "obs" in self._inputs:
             inputs["obs"] = self.inner.observe(copies)
-        if "info" in self._conditions.inputs:
+        if "info" in self._inputs:
             inputs["info"] = self.inner.infos(copies)
-        truths = self._conditions.read_arrays(inputs, len(letters))[0]
-        letters = letters * len(self._possible) + self._possible.searchsorted(truths @ self._bits)
-        return 2 * letters + terminated if self._marks_end else letters
+        for name, function in self._functions.items():
+            answer = self.inner.ask(*function, copies, actions)
+            inputs[name] = per_copy(f"The signal {name!r}", answer, len(letters))
+        truths, self.gaps = self._reader.read(inputs, copies, first=actions is None)
+        joined = self._position(as_bits(truths.T, len(letters)))
+        if len(self.inner.letters) > 1:
+            joined += letters * len(self._possible)
+        return 2 * joined + terminated if self._marks_end else joined

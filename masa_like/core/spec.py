@@ -8,7 +8,6 @@ from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.formula import has_margin
 from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import ConstraintSet, FiniteTask
-from masa_like.core.dynamics import Simulator
 from masa_like.core.labeller import Labeller
 from masa_like.core.tabulation import tabulated
 from masa_like.errors import USE_EVALUATE, FormulaError, LimitError, NoModelError
@@ -51,7 +50,7 @@ class SafetySpec:
 
     @property
     def has_margins(self) -> bool:
-        """Whether a judge gives some constraint a margin, which the batched engine does not."""
+        """Whether a judge gives some constraint a margin."""
         return any(map(has_margin, self.constraints.monitor.monitors))
 
     def is_fixed_on(self, base: Env) -> bool:
@@ -61,8 +60,7 @@ class SafetySpec:
         labeller = self.labeller
         if labeller.conditions is not None and labeller.conditions.extras:
             return False
-        is_built_in = isinstance(base, Simulator) and labeller.label_fn is base.own_label_fn
-        return (labeller.label_fn_is_data or is_built_in) and all(
+        return labeller.label_fn_is_data and all(
             type(part.monitor).__module__.startswith("masa_like.")
             and type(part.cost_fn) in (NoneType, LabelCost, CostWhen, DFACostFn)
             for part in self.constraints.parts

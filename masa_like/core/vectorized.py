@@ -11,6 +11,8 @@ from masa_like._checks import function
 from masa_like._imports import reference_to
 from masa_like.errors import InvalidTypeError, InvalidValueError
 
+_SHORT = 10_000
+
 
 class Vectorized:
     """A function with the mark of `vectorized`. It is called, and read, as the function is."""
@@ -112,8 +114,14 @@ def bools(what: str, value: object, count: int) -> Flags:
     return array
 
 
-def label_arrays(what: str, value: object, count: int) -> dict[str, Flags]:
-    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+def label_arrays(what: str, value: Any, count: int) -> dict[str, Flags]:
+    if type(value) is dict:
+        for has in value.values():
+            if type(has) is not np.ndarray or has.dtype.kind != "b" or has.shape != (count,):
+                break
+        else:
+            return value
+    if not isinstance(value, Mapping):
         raise InvalidTypeError(
             f"{what} takes many copies, so it must return a dict with an array of bools for each "
             f"label, such as {{'lava': obs[:, 0] > 1}}, not {type(value).__name__}."
@@ -122,8 +130,11 @@ def label_arrays(what: str, value: object, count: int) -> dict[str, Flags]:
 
 
 def refuse_nan(what: str, array: Array) -> None:
-    # The least value is NaN if any is, and finding it makes no new array.
-    if array.dtype.kind == "f" and array.size and (least := array.min()) != least:
+    if array.dtype.kind != "f":
+        return
+    # Both are NaN just if some number is. The product is quicker, but starts threads if it is long.
+    flat = array.ravel("K")
+    if (probe := np.vdot(flat, flat) if flat.size <= _SHORT else flat.min()) != probe:
         copy = next(at for at, own in enumerate(array) if has_nan(own))
         raise InvalidValueError(
             f"{what} gave NaN: {array[copy]}. A run that has diverged cannot be judged."

@@ -50,8 +50,6 @@ class BatchedEpisodes(StackRunner):
     def __init__(self, stack: Stack, given: PolicyLike, policy: Policy) -> None:
         if not policy.acts_in_batches:
             raise NoModelError("The policy is not known to take batches. See vectorized().")
-        if stack.spec.has_margins:
-            raise NoModelError("The engine gives no margins.")
         self._make_engine = stack.batched(Match.EPISODES)
         if policy.source is not None and stack.observers:
             raise NoModelError("The engine does not apply the wrappers that change observations.")

@@ -21,7 +21,7 @@ from masa_like.constraints.named import ConstraintSet, FiniteTask
 from masa_like.core import infos
 from masa_like.core.array_env import ArrayEnv
 from masa_like.core.doubts import Doubt
-from masa_like.core.dynamics import BatchDynamics, Simulator
+from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.labeller import Labeller
 from masa_like.core.shield_rule import ShieldRule
 from masa_like.core.tabulation import tabulated
@@ -128,20 +128,15 @@ class Stack:
     def own_dynamics(self, num_envs: int) -> BatchDynamics:
         """Return copies of an `ArrayEnv`, with the stack's labels, if no layer may change it."""
         base = self.env.unwrapped
-        if not isinstance(base, Simulator | ArrayEnv):
-            raise NoModelError(f"{type(base).__name__} has no batched dynamics of its own.")
-        if isinstance(base, Simulator) and self.spec.labeller.label_fn is not base.own_label_fn:
-            raise NoModelError("The labels are not the environment's own.")
+        if not isinstance(base, ArrayEnv):
+            raise NoModelError(f"{type(base).__name__} is not an ArrayEnv.")
         require_neutral(self._between)
         require_neutral(takewhile(lambda layer: layer is not base, layers(self.labelled.env)))
         dynamics = _labelled_copies(base, self.spec.labeller, num_envs)
-        if isinstance(base, ArrayEnv):
-            require_own_draws(base)
+        require_own_draws(base)
         for part in self.spec.constraints.parts:
             if callable(part.cost_fn) and not isinstance(part.monitor, Automaton):
                 tabulated("cost_fn", part.cost_fn, dynamics.letters, as_cost)
-        if self.spec.constraints.monitor.reads_info and not isinstance(base, ArrayEnv):
-            raise NoModelError("The constraint reads `info`, which only single environments have.")
         return dynamics
 
     def unused_settings(self) -> Iterator[Doubt]:
@@ -176,7 +171,7 @@ class Stack:
     @property
     def is_fixed(self) -> bool:
         """Whether no code of the user's would become a table, which changes could make stale."""
-        if isinstance(self.env.unwrapped, Simulator | ArrayEnv):  # There it is called at each step.
+        if isinstance(self.env.unwrapped, ArrayEnv):  # There it is called at each step.
             return True
         labeller, parts = self.spec.labeller, self.spec.constraints.parts
         has_functions = labeller.conditions is not None and labeller.conditions.extras
@@ -186,11 +181,17 @@ class Stack:
         if not self.is_fixed:
             raise NoModelError("A table would not follow changes in the user's own functions.")
 
-    def engine(self, num_envs: int, rng: np.random.Generator) -> Engine:
-        """Return copies of an `ArrayEnv` with the labels and constraints, and no outer layer."""
+    def engine(self, num_envs: int, rng: np.random.Generator, margins: bool = False) -> Engine:
+        """Return copies of an `ArrayEnv` with the labels and constraints, and no outer layer.
+
+        With `margins` it is for whole episodes. Without, it can also go on from a single one's.
+        """
         if self.spec.horizon is None:
             raise NoModelError("The environment has no horizon. Put a TimeLimit innermost.")
-        return Engine(self.own_dynamics(num_envs), self.spec.constraints, self.spec.horizon, rng)
+        if not margins and (conditions := self.spec.labeller.conditions) and conditions.lag:
+            raise NoModelError("`Engine.load` does not take over what prev, mean and sum remember.")
+        dynamics = self.own_dynamics(num_envs)
+        return Engine(dynamics, self.spec.constraints, self.spec.horizon, rng, margins=margins)
 
     def batched(self, match: Match) -> Callable[[int, np.random.Generator], Engine]:
         """Return a function that makes an engine of so many copies, if that leaves nothing out."""
@@ -205,7 +206,7 @@ class Stack:
             if hasattr(base, "action_masks") and self.shield is None:
                 raise NoModelError(f"{name} has action masks of its own.")
         dynamics: Callable[[int], BatchDynamics]
-        if isinstance(base, Simulator | ArrayEnv):
+        if isinstance(base, ArrayEnv):
             self.own_dynamics(1)  # Refuses labels and inner layers that it would leave out.
             dynamics = partial(_labelled_copies, base, self.spec.labeller)
         else:
@@ -225,9 +226,6 @@ class Stack:
         base: Env = self.env.unwrapped
         if isinstance(base, ArrayEnv):
             base.enter(rows(engine.dynamics.states, np.array([copy])), not engine.lengths[copy])
-        elif isinstance(base, Simulator):
-            labels = engine.dynamics.letters[engine.letters[copy]]
-            base.show(engine.dynamics.states[copy], labels, first=not engine.lengths[copy])
         else:
             # Gymnasium's toy-text environments keep their state as `s`.
             state = int(engine.dynamics.observe(np.array([copy]))[0])
@@ -245,12 +243,8 @@ class Stack:
         return partial(FiniteDynamics, self.finite.model, chosen_start=start)
 
 
-def _labelled_copies(
-    base: Simulator | ArrayEnv, labeller: Labeller, num_envs: int
-) -> BatchDynamics:
-    if isinstance(base, ArrayEnv):
-        return labeller.in_batch(ArrayDynamics(base, labeller, num_envs))
-    return labeller.in_batch(base.batch_dynamics(num_envs))
+def _labelled_copies(base: ArrayEnv, labeller: Labeller, num_envs: int) -> BatchDynamics:
+    return labeller.in_batch(ArrayDynamics(base, labeller, num_envs))
 
 
 def _engine(

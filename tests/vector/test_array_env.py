@@ -95,7 +95,7 @@ class Lifts(ArrayEnv):
         return Lift(height, states.steps + 1), height[:, 0], height[:, 0] < -1
 
     def state_info(self, states):
-        return {"wear": abs(states.height[:, 0]), "motor": {"heat": 0.5 * states.steps}}
+        return {"wear": np.fabs(states.height[:, 0]), "motor": {"heat": 0.5 * states.steps}}
 
     def labels(self, states):
         return {"high": states.height[:, 0] > 1, "jam": states.height[:, 0] >= self.ceiling}
