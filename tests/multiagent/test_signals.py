@@ -110,7 +110,6 @@ def spelt_out(formula, comparisons):
     return formula
 
 
-@pytest.mark.filterwarnings("ignore:The formula tests")
 @given(
     formulas(LITERALS, ["X", "WX", "F", "G", "once"], ["&", "|", "U", "since"], ["F", "G"], ["R"]),
     formulas(LITERALS, ["previous", "once", "historically"], ["&", "|", "since"], [], []),
@@ -123,7 +122,7 @@ def test_a_groups_verdict_is_that_of_the_definitions(any_rule, past, chosen, fir
     comparisons, scripts = dict(zip("abcd", chosen, strict=True)), [first, *others]
     trace, agents = group_trace(comparisons, scripts), dict(zip("xyz", scripts, strict=False))
     for kind, formula in [("ltlf", any_rule), ("ltlf", ("G", past)), ("ltl_safety", ("G", past))]:
-        options = {"formula": text(spelt_out(formula, comparisons)), "agents": list(agents)}
+        options = {"formula": f"G[0:0]({text(spelt_out(formula, comparisons))})", "agents": [*agents]}
         expected = holds_finitely(formula, trace)
         try:
             found = satisfied(kind, options, **agents)
@@ -210,3 +209,32 @@ def test_nan_is_an_error_in_a_signal_and_a_warning_under_a_label_fn():
     options = {"label_fn": lambda obs: {"hot"} if obs[0] > 1 else set(), "cost_fn": ["hot"]}
     with pytest.warns(MasaLikeWarning, match="'a' holds NaN"):
         play(make_marl_env(Diverging(a="03"), "cmdp", 5, budget=0, **options))
+
+
+@pytest.mark.parametrize("legal", ["obs <= 2", lambda obs: obs <= 2])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("ltl_safety", {"formula": "G legal"}),
+        ("pctl", {"cost_when": "!legal", "alpha": 0}),
+        ("pctl", {"cost_fn": lambda labels: float("legal" not in labels), "alpha": 0}),
+    ],
+)
+def test_a_named_signal_that_helps_must_hold_for_every_member(kind, options, legal):
+    assert satisfied(kind, options | AB, {"legal": legal}, a="012", b="021")
+    assert not satisfied(kind, options | AB, {"legal": legal}, a="012", b="031")
+
+
+@pytest.mark.parametrize("group", [{}, AB])
+def test_each_agent_has_its_own_history_and_no_invented_value(group):
+    rising = {"formula": "G(obs - prev(obs) == 1 & action >= 0)", **group}
+    assert satisfied("ltl_safety", rising, a="123", b="567")
+    assert not satisfied("ltl_safety", rising, a="123", b="568")
+    unmoved = {"cost_when": "!(obs - prev(obs) == 1)", "budget": 0, **group}
+    assert satisfied("cmdp", unmoved, a="123", b="567")
+
+
+@pytest.mark.parametrize("group", [{}, AB])
+def test_a_game_refuses_a_deadline_past_its_horizon(group):
+    with pytest.raises(MasaLikeError, match="horizon=10"):
+        made("ltl_safety", {"formula": "F[0:10] obs > 0", **group}, a="01", b="01")
