@@ -237,10 +237,13 @@ class Conditions:
                     truths[at] = one == 1.0
                     own = ~truths[at] & (one != 0.0)
                 else:
-                    one = np.where(one == rounded, other, one)  # type: ignore[arg-type]
+                    if type(other) is float and rounded != other and (near := one == rounded).any():
+                        one = np.where(near, other, one)
                     truths[at] = test(one, other)
-                    gaps[at] = np.where(one == other, 0.0, one - other)
-                    own = np.isnan(gaps[at])
+                    own = np.isnan(np.subtract(one, other, out=gaps[at]))
+                    if own.any():  # Both may be infinite.
+                        gaps[at, own & (one == other)] = 0.0
+                        own &= one != other
                 if history:
                     has_value = np.logical_and.reduce([exist[each] for each in history])
                     truths[at] &= has_value

@@ -124,7 +124,7 @@ def test_a_terminal_state_also_lasts_under_an_automaton_built_by_hand():
         assert judge.finish(terminated).satisfied != terminated
 
 
-MEDIC = {"formula": "G(bomb -> F[0:2] medic)", "env_kwargs": {"layout": "SXL"}}
+MEDIC = {"formula": "G(bomb -> F[0:2] medic)", "env_kwargs": {"layout": "SXL"}, "known_labels": ["medic"]}
 
 
 def test_no_solver_or_shield_dies_to_meet_a_deadline():
