@@ -3,11 +3,22 @@
 import time
 
 import numpy as np
-from peers import peak_mib
+from peers import adjacent, cpu_seconds, median_ratio, peak_mib
 
 from masa_like import evaluate, make_env, solve, verify
 
-EPISODES = 1_000_000
+EPISODES, ROUNDS = 1_000_000, 7
+
+
+def episode_times(env, in_batches, one_by_one, episodes: tuple[int, int]) -> tuple[float, float]:
+    """Return the seconds of an episode in batches, and how many times as fast that is."""
+
+    def timer(policy, count):
+        return lambda: cpu_seconds(evaluate, env, policy, episodes=count) / count
+
+    sides = {"batched": timer(in_batches, episodes[0]), "stepped": timer(one_by_one, episodes[1])}
+    times = adjacent(sides, ROUNDS)
+    return np.median(times["batched"]), median_ratio(times["stepped"], times["batched"])
 
 
 def network_in_batches() -> None:
@@ -16,34 +27,26 @@ def network_in_batches() -> None:
     env = make_env("point_goal1")
     model = PPO("MlpPolicy", env, seed=0, device="cpu")
     evaluate(make_env("point_goal1", horizon=2), model, episodes=1)  # Pays for the compiling.
-    seconds = []
-    for policy, episodes in (
-        (model, 256),
-        (lambda obs: model.predict(obs, deterministic=True)[0], 4),
-    ):
-        began = time.process_time()
-        evaluate(env, policy, episodes=episodes)
-        seconds.append((time.process_time() - began) / episodes)
+    seconds, ratio = episode_times(
+        env, model, lambda obs: model.predict(obs, deterministic=True)[0], (256, 4)
+    )
     print(
-        f"evaluate, a PPO network on point_goal1: {1 / seconds[0]:.0f} episodes a second, "
-        f"{seconds[1] / seconds[0]:.0f} times as fast as calling it for each step"
+        f"evaluate, a PPO network on point_goal1: {1 / seconds:.0f} episodes a second, "
+        f"{ratio:.0f} times as fast as calling it for each step"
     )
 
 
 def main() -> None:
     env, policy = make_env("media_streaming"), np.full((20, 2), 0.5)
     evaluate(env, lambda _: 0, episodes=1)  # Pays for the imports.
-    began = time.perf_counter()
-    evaluate(env, lambda level: level % 2, episodes=2000)
-    stepped = (time.perf_counter() - began) / 2000
-
     before, began = peak_mib(), time.perf_counter()
     evaluate(env, policy, episodes=EPISODES)
-    seconds = time.perf_counter() - began
+    seconds, grown = time.perf_counter() - began, peak_mib() - before
+    _, ratio = episode_times(env, policy, lambda level: level % 2, (EPISODES // 10, 2000))
     print(
         f"evaluate, {EPISODES:,} episodes of media_streaming: {seconds:.1f} s (target: about 10), "
-        f"{stepped * EPISODES / seconds:.0f} times as fast as stepping the stack; "
-        f"the peak memory grew by {peak_mib() - before:.0f} MiB"
+        f"{ratio:.0f} times as fast as stepping the stack; "
+        f"the peak memory grew by {grown:.0f} MiB"
     )
 
     for kind, options in (("pctl", {"alpha": 0.01}), ("cmdp", {"budget": 0.01})):

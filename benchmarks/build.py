@@ -5,6 +5,7 @@ module and making it, and its memory is the peak of the whole process.
 """
 
 import json
+import statistics
 import sys
 import time
 from importlib import import_module
@@ -44,9 +45,15 @@ def build(package: str, side: int = 0) -> dict[str, float]:
     return {"seconds": seconds, "mib": peak_mib(), "refused": refused}
 
 
-def best(*arguments: object) -> dict[str, float]:
-    runs = [run_json(sys.executable, __file__, *arguments) for _ in range(ROUNDS)]
-    return min(runs, key=lambda run: run["seconds"])
+def in_turn(*sides: tuple[object, ...]) -> list[dict[str, list[float]]]:
+    """Take each side's interpreter and arguments. Return its figures, in adjacent runs."""
+    rounds = [[run_json(x[0], __file__, *x[1:]) for x in sides] for _ in range(ROUNDS)]
+    by_side = zip(*rounds, strict=True)
+    return [{key: [run[key] for run in runs] for key in runs[0]} for runs in by_side]
+
+
+def medians(figures: dict[str, list[float]]) -> dict[str, float]:
+    return {key: statistics.median(values) for key, values in figures.items()}
 
 
 def report(target: str, reached: bool) -> bool:
@@ -55,26 +62,29 @@ def report(target: str, reached: bool) -> bool:
 
 
 def main() -> int:
-    ours, theirs = best("masa_like"), run_json(peer_python(MASA), __file__, "masa")
+    runs = in_turn((sys.executable, "masa_like"), (peer_python(MASA), "masa"))
+    ours, theirs = map(medians, runs)
     for name, run in (("masa_like", ours), (MASA, theirs)):
         print(f"mini_pacman in {name}: {run['seconds']:.3f} s, {run['mib']:.0f} MiB")
-    speed_up = theirs["seconds"] / ours["seconds"]
+    speed_up = peers.median_ratio(runs[1]["seconds"], runs[0]["seconds"])
     met = [
         report(f"{speed_up:.0f} times as fast (at least 20)", speed_up >= 20),
         report("under 150 MiB", ours["mib"] < 150),
     ]
 
-    maps = {side: best("masa_like", side) for side in SIDES}
+    *runs, past = in_turn(*((sys.executable, "masa_like", side) for side in (*SIDES, 2000)))
+    maps = dict(zip(SIDES, map(medians, runs), strict=True))
     for side, run in maps.items():
         print(f"{side} x {side} map: {run['seconds']:.2f} s, {run['mib']:.0f} MiB")
-    small, middle, large = maps.values()
+    middle = maps[500]
     met.append(report("500 x 500 within 2 s", middle["seconds"] <= 2))
     met.append(report("500 x 500 under 500 MiB", middle["mib"] < 500))
     for what in ("seconds", "mib"):
         # The second step adds four times the cells of the first. Quadratic growth would give 16.
-        growth = (large[what] - middle[what]) / (middle[what] - small[what])
+        rounds = zip(*(each[what] for each in runs), strict=True)
+        growth = statistics.median((c - b) / (b - a) for a, b, c in rounds)
         met.append(report(f"{what} grow {growth:.1f} times for 4 times the cells", growth < 6))
-    past = best("masa_like", 2000)
+    past = medians(past)
     quick = bool(past["refused"]) and past["seconds"] < 0.1
     met.append(report(f"2000 x 2000 is refused in {past['seconds']:.3f} s", quick))
     return 0 if all(met) else 1

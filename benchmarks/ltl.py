@@ -1,9 +1,10 @@
 """The time to compile large formulas, and of a step under a formula beside a plainer one."""
 
 import time
+from functools import partial
 
 import numpy as np
-from peers import met, peak_mib
+from peers import adjacent, median_ratio, met, peak_mib
 from stack import time_steps
 
 from masa_like import LabelCost, LimitError, compile_ltl, make_constraint, make_env
@@ -88,40 +89,36 @@ def goal_times() -> None:
     print()
 
 
-def comparison_times() -> None:
-    def seconds(env, actions) -> float:
-        env.reset(seed=0)
-        began = time.process_time()
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-        return (time.process_time() - began) / len(actions)
+def ruled(name: str, rule: dict[str, object]):
+    kind = (
+        {"constraint": "ltl_safety"} if "formula" in rule else {"constraint": "cmdp", "budget": 1}
+    )
+    return make_env(name, **kind, **rule)
 
+
+def comparison_times() -> None:
     print()
     for name, *rules in COMPARED:
-        kind = {"constraint": "ltl_safety"} if "formula" in rules[0] else {"budget": 1}
-        envs = [make_env(name, **{"constraint": "cmdp"} | kind, **rule) for rule in rules]
-        envs[0].action_space.seed(0)
-        actions = [envs[0].action_space.sample() for _ in range(1000)]
-        own, by_hand = np.min([[seconds(e, actions) for e in envs] for _ in range(ROUNDS)], axis=0)
+        timers = (partial(time_steps, ruled(name, rule), 1000) for rule in rules)
+        times = adjacent(dict(zip(("own", "by hand"), timers, strict=True)), ROUNDS)
+        ratio = median_ratio(times["own"], times["by hand"])
         print(
-            f"{name:18}{next(iter(rules[0].values()))[:26]:28}{own * 1e6:.2f} us, "
-            f"{own / by_hand:.2f} times that with a label_fn "
-            f"(at most {TARGET}: {met(own <= TARGET * by_hand)})"
+            f"{name:18}{next(iter(rules[0].values()))[:26]:28}{np.median(times['own']):.2f} us, "
+            f"{ratio:.2f} times that with a label_fn (at most {TARGET}: {met(ratio <= TARGET)})"
         )
 
 
 def step_times() -> None:
     name = "colour_bomb_grid_world_v2"
-    envs = [make_env(name, "cmdp", budget=1)]
-    envs += [make_env(name, "ltl_safety", formula=formula) for formula in STEPPED]
-    plain, *times = np.min([[time_steps(env) for env in envs] for _ in range(ROUNDS)], axis=0)
-    print(f"{'cmdp':46}{plain:.2f} us a step")
-    for formula, own in zip(STEPPED, times, strict=True):
+    plain = partial(time_steps, make_env(name, "cmdp", budget=1))
+    for formula in STEPPED:
+        own = partial(time_steps, make_env(name, "ltl_safety", formula=formula))
+        times = adjacent({"own": own, "cmdp": plain}, ROUNDS)
+        ratio = median_ratio(times["own"], times["cmdp"])
         print(
-            f"{formula:32}{len(compile_ltl(formula).states):<6,} states {own:.2f} us, "
-            f"{own / plain:.2f} times (at most {TARGET}: {met(own <= TARGET * plain)})"
+            f"{formula:32}{len(compile_ltl(formula).states):<6,} states "
+            f"{np.median(times['own']):.2f} us, {ratio:.2f} times that under cmdp "
+            f"(at most {TARGET}: {met(ratio <= TARGET)})"
         )
 
 

@@ -1,15 +1,15 @@
 """A step of `chicken` beside the peer's, and how a step of `congestion` grows with its agents."""
 
-import json
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 import peers
 from peers import met
 
-HORIZON, SECONDS, ROUNDS = 200, 1.0, 7
+HORIZON, GAMES, ROUNDS = 200, 5, 101
 CROWDS, AGENT_STEPS, CROWD_ROUNDS = (6, 60, 600), 1200, 40
 BUDGETS = {"first": ("player_0",), "second": ("player_1",), "both": ("player_0", "player_1")}
 
@@ -53,7 +53,7 @@ def random_rounds(env: Any, count: int) -> list[dict[str, int]]:
 
 
 def crowd_time(env: Any) -> float:
-    """Time as many agents' steps in every crowd, so each has the same chance of a quiet moment."""
+    """Time as many agents' steps in every crowd, so that adjacent runs are about as long."""
     first, *rounds = random_rounds(env, 1 + AGENT_STEPS // len(env.possible_agents))
     env.reset(seed=0)
     env.step(first)
@@ -63,35 +63,33 @@ def crowd_time(env: Any) -> float:
     return 1e6 * (time.process_time() - began) / len(rounds)
 
 
-def best_time(env: Any) -> float:
-    """Return the mean time of a step in the quickest game, its reset included, in microseconds."""
+def game_time(env: Any) -> float:
+    """Return the mean time of a step, resets included, in microseconds."""
     rounds = random_rounds(env, HORIZON)
-    times, end = [], time.monotonic() + SECONDS
-    while time.monotonic() < end:
-        began = time.process_time()
+    began = time.process_time()
+    for _ in range(GAMES):
         env.reset(seed=0)
         for actions in rounds:
             env.step(actions)
-        times.append(1e6 * (time.process_time() - began) / HORIZON)
-    return min(times)
+    return 1e6 * (time.process_time() - began) / (GAMES * HORIZON)
 
 
 def main() -> None:
-    pythons = {"masa_like": sys.executable, "masa": peers.peer_python(peers.MASA)}
-    rounds = [
-        {side: peers.run_json(python, __file__, side) for side, python in pythons.items()}
-        for _ in range(ROUNDS)
-    ]
-    ours, theirs = (min(each[side] for each in rounds) for side in pythons)
+    with (
+        peers.served(sys.executable, __file__, "masa_like") as ours,
+        peers.served(peers.peer_python(peers.MASA), __file__, "masa") as theirs,
+    ):
+        own, peer = peers.adjacent({"ours": ours, "theirs": theirs}, ROUNDS).values()
+    ratio = peers.median_ratio(peer, own)
     print(
-        f"chicken with three budgets: {ours:.1f} us a step, against {theirs:.1f}: "
-        f"{theirs / ours:.1f} times as fast as MASA-Safe-RL (target 3: {met(theirs >= 3 * ours)})"
+        f"chicken with three budgets: {np.median(own):.1f} us a step, against {np.median(peer):.1f}"
+        f": {ratio:.1f} times as fast as MASA-Safe-RL (target 3: {met(ratio >= 3)})"
     )
-    games = [congestion(count) for count in CROWDS]
-    times = np.min([[crowd_time(game) for game in games] for _ in range(CROWD_ROUNDS)], axis=0)
+    games = {str(count): partial(crowd_time, congestion(count)) for count in CROWDS}
+    times = list(peers.adjacent(games, CROWD_ROUNDS).values())
     for count, microseconds in zip(CROWDS, times, strict=True):
-        print(f"congestion, {count:3} agents: {microseconds:7.1f} us a step")
-    growth = (times[-1] / CROWDS[-1]) / (times[0] / CROWDS[0])
+        print(f"congestion, {count:3} agents: {np.median(microseconds):7.1f} us a step")
+    growth = peers.median_ratio(times[-1], times[0]) * CROWDS[0] / CROWDS[-1]
     print(
         f"Per agent, a step with {CROWDS[-1]} takes {growth:.2f} times as long as with "
         f"{CROWDS[0]}, observations included (linear, at most 1.25: {met(growth <= 1.25)})"
@@ -100,6 +98,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(best_time(chicken(sys.argv[1]))))
+        peers.serve(partial(game_time, chicken(sys.argv[1])))
     else:
         main()

@@ -5,6 +5,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,6 +48,12 @@ def met(reached: bool) -> str:
     return "met" if reached else "MISSED"
 
 
+def cpu_seconds(work: Callable[..., object], *arguments: object, **keywords: object) -> float:
+    began = time.process_time()
+    work(*arguments, **keywords)
+    return time.process_time() - began
+
+
 def adjacent(sides: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     """Time the sides in turn, again and again, so that neighbours meet the machine at one speed."""
     times: dict[str, list[float]] = {name: [] for name in sides}
@@ -70,7 +77,9 @@ def served(python: str, script: str | Path, *arguments: object) -> Iterator[Call
         def measure() -> float:
             process.stdin.write("\n")
             answers = (line for line in process.stdout if line.startswith(_ANSWER))
-            return float(next(answers).removeprefix(_ANSWER))
+            if (answer := next(answers, None)) is None:
+                raise subprocess.CalledProcessError(process.wait(), command)
+            return float(answer.removeprefix(_ANSWER))
 
         yield measure
 

@@ -45,16 +45,22 @@ def make(side: str) -> Any:
     return make_env("ColourGridWorld", "CMDP", 100, label_fn=label_fn, constraint_kwargs=options)
 
 
-def time_steps(env: Any) -> float:
+def time_steps(env: Any, steps: int = STEPS) -> float:
     """Return the mean time of a step under random actions, resets included, in microseconds."""
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=STEPS).tolist()
+    rng, space = np.random.default_rng(0), env.action_space
+    if hasattr(space, "n"):
+        actions = rng.integers(space.n, size=steps).tolist()
+    else:
+        actions = list(
+            rng.uniform(space.low, space.high, (steps, *space.shape)).astype(space.dtype)
+        )
     env.reset(seed=0)
     began = time.process_time()
     for action in actions:
         _, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             env.reset()
-    return 1e6 * (time.process_time() - began) / STEPS
+    return 1e6 * (time.process_time() - began) / steps
 
 
 def startup_time(code: str) -> float:

@@ -16,9 +16,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from statistics import median
 
 import peers
 
@@ -35,20 +37,12 @@ GRID_QUERIES = (
 )
 # On some queries Storm's sound mode runs for hours. Stopping it gives an upper bound on the ratio.
 SECONDS = {"reference": 10, "grid": 120}
+MOST_ROUNDS = 20
+Times = tuple[float, float, float]
 HEADING = f"{'':84}{'value':>13}{'ms':>10} {'Storm ms':>10} {'ratio':>8} {'apart':>9}"
 
 
-def timed(answer: Callable[[], float]) -> tuple[float, float]:
-    """Return the value, and the least CPU time of up to 20 calls within about a second."""
-    times: list[float] = []
-    while len(times) < 20 and sum(times) < 1:
-        began = time.process_time()
-        value = answer()
-        times.append(time.process_time() - began)
-    return value, min(times)
-
-
-def storm(path: str, query: str, seconds: str) -> tuple[float, float]:
+def storm(path: str, query: str, seconds: str) -> Callable[[], float]:
     """Runs under the peer's interpreter. The alarm ends the process."""
     import stormpy
 
@@ -64,9 +58,18 @@ def storm(path: str, query: str, seconds: str) -> tuple[float, float]:
         signal.alarm(int(seconds))
         result = stormpy.model_checking(model, stormpy.parse_property(query), environment=sound)
         value = sum(chance * result.get_value(state) for state, chance in starts)
+        signal.alarm(0)
         return 1 - value if always else value
 
-    return timed(answer)
+    return answer
+
+
+def serve_storm(path: str, query: str, seconds: str) -> None:
+    """Give the value when first asked, and after that the time of finding it again."""
+    answer = storm(path, query, seconds)
+    value = answer()
+    replies = chain([value, value], iter(partial(peers.cpu_seconds, answer), None))
+    peers.serve(partial(next, replies))
 
 
 def export_for_storm(env, policy: str | None, path: Path) -> None:
@@ -80,44 +83,49 @@ def export_for_storm(env, policy: str | None, path: Path) -> None:
         export_model(env, path)
         return
     states = range(model.n_states)
-    chain = TabularMDP.from_transitions(
+    markov = TabularMDP.from_transitions(
         [(s, 0, t, p / model.n_actions, 0) for s, _, t, p, _ in model.transitions()],
         initial=enumerate(model.initial),
         terminal=np.flatnonzero(model.terminal),
         labels={x: [s for s in states if x in model.labels_of(s)] for x in model.label_names},
     )
-    export_model(make_env(TabularEnv(chain), "cmdp", 1, cost_fn=len, budget=0), path)
+    export_model(make_env(TabularEnv(markov), "cmdp", 1, cost_fn=len, budget=0), path)
     path.write_text(path.read_text().replace("@type: MDP", "@type: DTMC"))
 
 
-def compare(name: str, env, query: str, policy: str | None, folder: str) -> tuple[float, float]:
-    """Print one row, and return both times."""
+def compare(name: str, env, query: str, policy: str | None, folder: str) -> Times:
+    """Print one row, and return both times and their ratio."""
     from masa_like import model_check
 
     path = Path(folder, f"{name}-{policy}.drn")
     if not path.exists():
         export_for_storm(env, policy, path)
-    value, ours = timed(lambda: model_check(env, query, policy))
     limit = SECONDS["grid" if name == "grid_world" else "reference"]
+    value, own, peer = model_check(env, query, policy), [], []
     try:
-        python = peers.peer_python("stormpy==2.0.0")
-        expected, theirs = peers.run_json(python, __file__, path, query, limit)
-        outcome = f"{1e3 * theirs:10.2f} {ours / theirs:8.3f} {abs(value - expected):9.0e}"
+        with peers.served(peers.peer_python("stormpy==2.0.0"), __file__, path, query, limit) as ask:
+            apart = abs(value - ask())
+            while len(own) < MOST_ROUNDS and sum(own + peer) < 2:
+                own.append(peers.cpu_seconds(model_check, env, query, policy))
+                peer.append(ask())
+        ours, theirs, ratio = median(own), median(peer), peers.median_ratio(own, peer)
+        outcome = f"{1e3 * theirs:10.2f} {ratio:8.3f} {apart:9.0e}"
     except subprocess.CalledProcessError as error:
         if error.returncode != -signal.SIGALRM:
             raise
-        theirs = limit
-        outcome = f"{f'> {1e3 * limit:.0f}':>10} {f'< {ours / limit:.4f}':>8} {'-':>9}"
+        ours = peers.cpu_seconds(model_check, env, query, policy)
+        theirs, ratio = limit, ours / limit
+        outcome = f"{f'> {1e3 * limit:.0f}':>10} {f'< {ratio:.4f}':>8} {'-':>9}"
     print(f"{name:26}{query:58}{value:13.6g}{1e3 * ours:10.2f} {outcome}", flush=True)
-    return ours, theirs
+    return ours, theirs, ratio
 
 
-def summarise(title: str, times: list[tuple[float, float]], target: int = TARGET) -> None:
-    ratios = sorted(ours / theirs for ours, theirs in times)
+def summarise(title: str, times: list[Times], target: int = TARGET) -> None:
+    ratios = sorted(ratio for _, _, ratio in times)
     over = sum(ratio > target for ratio in ratios)
     print(
-        f"{title}: {sum(ours for ours, _ in times):.2f} s against Storm's "
-        f"{sum(theirs for _, theirs in times):.2f} s. The median ratio is "
+        f"{title}: {sum(ours for ours, _, _ in times):.2f} s against Storm's "
+        f"{sum(theirs for _, theirs, _ in times):.2f} s. The median ratio is "
         f"{ratios[len(ratios) // 2]:.2f} and the worst {ratios[-1]:.2f}. {over} of {len(ratios)} "
         f"are over the target of {target}: {peers.met(not over)}\n"
     )
@@ -175,6 +183,6 @@ if __name__ == "__main__":
     if len(sys.argv) == 2:
         run_folder(Path(sys.argv[1]))
     elif sys.argv[1:]:
-        print(json.dumps(storm(*sys.argv[1:])))
+        serve_storm(*sys.argv[1:])
     else:
         main()

@@ -1,16 +1,16 @@
 """Steps per second of the batched mode on colour_grid_world, with full infos.
 
 The peers are MASA-Safe-RL's `VecWrapper` on the same task, and Gymnasium's natively vectorised
-CartPole. Each side resets its finished copies. Rounds are interleaved, and the best one counts.
+CartPole. Each side resets its finished copies.
 """
 
-import json
 import sys
 import time
 import warnings
-from pathlib import Path
+from functools import partial
 
 import numpy as np
+import peers
 
 SIZES = (64, 4_096, 65_536)
 TARGET_SIZE, TARGET_RATIO = 4_096, 400
@@ -18,22 +18,19 @@ ROUNDS = 25
 HORIZON = 100
 
 
-def best_rate(step, actions, rounds):
-    """Return the most steps of single copies per second of CPU time."""
-    best = 0.0
-    for _ in range(rounds):
-        start = time.process_time()
-        for batch in actions:
-            step(batch)
-        best = max(best, len(actions) * len(actions[0]) / (time.process_time() - start))
-    return best
+def step_time(step, actions):
+    """Return the CPU seconds of one copy's step."""
+    start = time.process_time()
+    for batch in actions:
+        step(batch)
+    return (time.process_time() - start) / (len(actions) * len(actions[0]))
 
 
 def random_actions(n_actions, steps, size):
     return np.random.default_rng(0).integers(n_actions, size=(steps, size))
 
 
-def masa_rate(size):
+def masa_timer(size):
     """Runs under the peer's interpreter."""
     from masa.common.utils import make_env
     from masa.common.wrappers import VecWrapper
@@ -51,36 +48,27 @@ def masa_rate(size):
         if any(dones):
             envs.reset_done(dones)
 
-    return best_rate(step, random_actions(5, max(20_000 // size, 1), size).tolist(), ROUNDS // 2)
+    return partial(step_time, step, random_actions(5, max(20_000 // size, 1), size).tolist())
 
 
-def vector_rates(size):
-    """Return the rate of each of our autoreset modes, and of CartPole."""
+def vector_timer(size, mode):
+    """Take one of our autoreset modes, or "cartpole"."""
     import gymnasium as gym
 
     from masa_like import make_vec_env
 
-    sides = {
-        mode: make_vec_env(
+    if mode == "cartpole":
+        envs = gym.make_vec("CartPole-v1", size, "vector_entry_point")
+    else:
+        envs = make_vec_env(
             "colour_grid_world", "cmdp", HORIZON, num_envs=size, mode="batched", autoreset_mode=mode
         )
-        for mode in ("next_step", "same_step")
-    }
-    sides["cartpole"] = gym.make_vec("CartPole-v1", size, "vector_entry_point")
     steps = HORIZON if size > TARGET_SIZE else 5 * HORIZON
-    actions = {
-        name: random_actions(envs.single_action_space.n, steps, size)
-        for name, envs in sides.items()
-    }
-    for name, envs in sides.items():
-        envs.reset(seed=0)
-        if name != "cartpole":
-            stagger(envs, actions[name])
-    rates = dict.fromkeys(sides, 0.0)
-    for _ in range(ROUNDS):
-        for name, envs in sides.items():
-            rates[name] = max(rates[name], best_rate(envs.step, actions[name], 1))
-    return rates
+    actions = random_actions(envs.single_action_space.n, steps, size)
+    envs.reset(seed=0)
+    if mode != "cartpole":
+        stagger(envs, actions)
+    return partial(step_time, envs.step, actions)
 
 
 def stagger(envs, actions):
@@ -92,8 +80,6 @@ def stagger(envs, actions):
 
 
 def main():
-    import peers
-
     python = peers.peer_python(peers.MASA)
     print(
         f"{'copies':>7} {'autoreset':>10} {'steps/s':>12} {'x VecWrapper':>13} {'x CartPole':>11}"
@@ -101,15 +87,19 @@ def main():
     for size in SIZES:
         # The peer steps its copies in turn, so more than this only costs memory.
         peer_size = min(size, TARGET_SIZE)
-        before = peers.run_json(python, Path(__file__), "--peer", peer_size)
-        rates = vector_rates(size)
-        peer = max(before, peers.run_json(python, Path(__file__), "--peer", peer_size))
-        cartpole = rates.pop("cartpole")
-        for mode, rate in rates.items():
-            print(f"{size:7,} {mode:>10} {rate:12,.0f} {rate / peer:13.0f} {rate / cartpole:11.2f}")
-        print(f"{'':8}VecWrapper of {peer_size:,}: {peer:,.0f}; CartPole: {cartpole:,.0f}")
-        if size == TARGET_SIZE:
-            ratio = rates["next_step"] / peer
+        sides = {mode: vector_timer(size, mode) for mode in ("cartpole", "same_step", "next_step")}
+        with peers.served(python, __file__, peer_size) as timer:
+            times = peers.adjacent(sides | {"peer": timer}, ROUNDS)
+        rates = {name: 1 / np.median(own) for name, own in times.items()}
+        for mode in ("next_step", "same_step"):
+            peer, pole = (peers.median_ratio(times[x], times[mode]) for x in ("peer", "cartpole"))
+            print(f"{size:7,} {mode:>10} {rates[mode]:12,.0f} {peer:13.0f} {pole:11.2f}")
+            if (size, mode) == (TARGET_SIZE, "next_step"):
+                ratio = peer
+        print(
+            f"{'':8}VecWrapper of {peer_size:,}: {rates['peer']:,.0f}; "
+            f"CartPole: {rates['cartpole']:,.0f}"
+        )
     verdict = peers.met(ratio >= TARGET_RATIO)
     print(
         f"Target, {TARGET_RATIO} x VecWrapper at {TARGET_SIZE:,} copies: {verdict} ({ratio:.0f} x)"
@@ -117,8 +107,8 @@ def main():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--peer"]:
+    if sys.argv[1:]:
         warnings.simplefilter("ignore")
-        print(json.dumps(masa_rate(int(sys.argv[2]))))
+        peers.serve(masa_timer(int(sys.argv[1])))
     else:
         main()

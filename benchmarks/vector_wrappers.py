@@ -2,7 +2,7 @@
 
 Each wrapper's peer is the same wrapper on the copies of a sync vector. That of `SB3VecEnv` is an
 adapter that fills every info at once, with Gymnasium's `DictInfoToList`. Episodes end in every
-step. Rounds are interleaved, and the best one counts.
+step.
 """
 
 from functools import partial, update_wrapper
@@ -10,7 +10,7 @@ from functools import partial, update_wrapper
 import numpy as np
 import peers
 from gymnasium.wrappers.vector import DictInfoToList
-from vector import HORIZON, best_rate, random_actions, stagger
+from vector import HORIZON, random_actions, stagger, step_time
 
 from masa_like import make_vec_env
 from masa_like.adapters.sb3 import SB3VecEnv
@@ -56,23 +56,25 @@ def eager_step(listed, actions):
         info["TimeLimit.truncated"] = cut
 
 
-def best_rates(*sides):
+def rate_and_speedup(ours, peer):
     """Each side is a step function and its actions."""
-    return np.max([[best_rate(*side, 1) for side in sides] for _ in range(ROUNDS)], axis=0)
+    sides = {"ours": partial(step_time, *ours), "peer": partial(step_time, *peer)}
+    times = peers.adjacent(sides, ROUNDS)
+    return 1 / np.median(times["ours"]), peers.median_ratio(times["peer"], times["ours"])
 
 
 def main():
     print(f"{'wrappers':32} {'steps/s':>12} {'x sync':>7}")
     for wrappers in STACKS:
         batched, sync = staggered(wrappers), staggered(wrappers, "sync")
-        ours, peer = best_rates((batched.step, ACTIONS), (sync.step, ACTIONS[:2]))
+        rate, ratio = rate_and_speedup((batched.step, ACTIONS), (sync.step, ACTIONS[:2]))
         names = ", ".join(wrapper.__name__ for wrapper in wrappers) or "none"
-        print(f"{names:32} {ours:12,.0f} {ours / peer:7.0f}")
+        print(f"{names:32} {rate:12,.0f} {ratio:7.0f}")
     eager = partial(eager_step, DictInfoToList(staggered()))
-    ours, peer = best_rates((SB3VecEnv(staggered()).step, ACTIONS), (eager, ACTIONS))
-    verdict = peers.met(ours / peer >= TARGET_RATIO)
-    print(f"SB3VecEnv: {ours:,.0f}; with every info filled: {peer:,.0f}")
-    print(f"Target, {TARGET_RATIO} x that: {verdict} ({ours / peer:.1f} x)")
+    rate, ratio = rate_and_speedup((SB3VecEnv(staggered()).step, ACTIONS), (eager, ACTIONS))
+    verdict = peers.met(ratio >= TARGET_RATIO)
+    print(f"SB3VecEnv: {rate:,.0f} steps a second")
+    print(f"Target, {TARGET_RATIO} x an adapter that fills every info: {verdict} ({ratio:.1f} x)")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from peers import met, peak_mib, run_json
+from peers import median_ratio, met, peak_mib, run_json
 
 from masa_like import make_env
 from masa_like.video import RecordVideo
@@ -67,21 +67,26 @@ def main() -> None:
     for case in [*cases * ROUNDS, ("ours", 10 * FRAMES), ("overlay", 10 * FRAMES)]:
         runs.setdefault(case, []).append(run_json(sys.executable, __file__, *case))
 
-    print(f"One episode of colour_grid_world at {SIZE} px; best time and highest peak of the runs")
+    print(
+        f"One episode of colour_grid_world at {SIZE} px; median time and highest peak of the runs"
+    )
     print("recorder  frames  seconds  Python MiB  ffmpeg MiB")
     seconds, memory = {}, {}
     for case, results in runs.items():
-        seconds[case] = min(result["seconds"] for result in results)
+        seconds[case] = [result["seconds"] for result in results]
         python, encoder = (max(result[key] for result in results) for key in ("python", "encoder"))
         memory[case] = python, python + encoder
-        print(f"{case[0]:8} {case[1]:7} {seconds[case]:8.2f} {python:11.0f} {encoder:11.0f}")
+        print(
+            f"{case[0]:8} {case[1]:7} {np.median(seconds[case]):8.2f} {python:11.0f} {encoder:11.0f}"
+        )
 
     def report(what: str, reached: bool) -> None:
         print(f"{what}: {met(reached)}")
 
-    ratio = seconds["ours", FRAMES] / seconds["stock", FRAMES]
+    stock = seconds["stock", FRAMES]
+    ratio, overlaid = (median_ratio(seconds[name, FRAMES], stock) for name in ("ours", "overlay"))
     report(f"Time over the stock recorder's: {ratio:.2f}, target at most 1", ratio <= 1)
-    print(f"With the overlay: {seconds['overlay', FRAMES] / seconds['stock', FRAMES]:.2f}")
+    print(f"With the overlay: {overlaid:.2f}")
     for at, counted in enumerate(("Python", "Python and ffmpeg together")):
         peak = max(figures[at] for case, figures in memory.items() if case[0] != "stock")
         report(f"Peak of {counted}: {peak:.0f} MiB, target under {MOST_MIB}", peak < MOST_MIB)
