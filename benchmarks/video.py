@@ -76,9 +76,8 @@ def main() -> None:
         seconds[case] = [result["seconds"] for result in results]
         python, encoder = (max(result[key] for result in results) for key in ("python", "encoder"))
         memory[case] = python, python + encoder
-        print(
-            f"{case[0]:8} {case[1]:7} {np.median(seconds[case]):8.2f} {python:11.0f} {encoder:11.0f}"
-        )
+        usual = np.median(seconds[case])
+        print(f"{case[0]:8} {case[1]:7} {usual:8.2f} {python:11.0f} {encoder:11.0f}")
 
     def report(what: str, reached: bool) -> None:
         print(f"{what}: {met(reached)}")

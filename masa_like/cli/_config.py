@@ -96,7 +96,7 @@ def _takes(name: object, key: str) -> bool:
 def _option_names() -> set[str]:
     load_plugins()
     factories = (resolve("factory", kind.factory) for kind in CONSTRAINTS)
-    return {"agents", "cost_when", "known_labels"}.union(*map(keywords, factories))
+    return {"agents", "cost_when", "dt", "known_labels"}.union(*map(keywords, factories))
 
 
 def _set_defaults(context: Context, path: Path | None) -> Path | None:

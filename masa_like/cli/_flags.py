@@ -71,6 +71,7 @@ EnvName = Annotated[
 ]
 LabelFnName = Annotated[str | None, Option(help='The labels, as "module:name".')]
 CostFnName = Annotated[str | None, Option(help='The cost function, as "module:name".')]
+StepTime = Annotated[float | None, Option(help="The seconds of a step, for windows in time.")]
 EnvKwargs = Annotated[list[str] | None, _pairs_option("--env-kwarg", "The environment's keyword.")]
 
 
@@ -83,7 +84,7 @@ class TaskFlags:
     ] = None
     horizon: Annotated[int | None, Option(help="The step limit.")] = None
     formula: Annotated[str | None, Option(help="A rule, in LTL or PRISM syntax.")] = None
-    dt: Annotated[float | None, Option(help="The seconds of a step, for windows in time.")] = None
+    dt: StepTime = None
     budget: Annotated[float | None, Option(help="A bound on the total cost.")] = None
     alpha: Annotated[float | None, Option(help="A bound on the violation probability.")] = None
     signal: Annotated[
@@ -179,6 +180,7 @@ def _implied(options: dict[str, object]) -> tuple[object, dict[str, object]]:
             raise InvalidTypeError("Beside --formula, a cost counts only with --budget.")
         return kind, options
     own = {key: options.pop(key) for key in _OF_A_BUDGET if key in options}
+    own |= _given(dt=options.get("dt"))
     return {"budget": {"type": "cmdp", **own}, "formula": {"type": kind, **options}}, {}
 
 

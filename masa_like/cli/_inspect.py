@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from masa_like._checks import one_of
 from masa_like.cli._config import ConfigFile
-from masa_like.cli._flags import CostFnName, EnvKwargs, EnvName, LabelFnName, TaskFlags
+from masa_like.cli._flags import CostFnName, EnvKwargs, EnvName, LabelFnName, StepTime, TaskFlags
 from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
 from masa_like.constraints import Constraint
 from masa_like.plugins import load_plugins
@@ -83,13 +83,14 @@ def check(
 def ltl(
     formula: Annotated[str, Argument(help="A safety formula, such as 'G(bomb -> X medic)'.")],
     form: Annotated[str, Option("--format", help="text, dot or hoa.")] = "text",
+    dt: StepTime = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the minimal automaton of a formula."""
     from masa_like.logic import DFA, compile_ltl
 
     writers: dict[str, Callable[[DFA], str]] = {"text": str, "dot": DFA.to_dot, "hoa": DFA.to_hoa}
-    write, dfa = writers[one_of("format", form, writers)], compile_ltl(formula)
+    write, dfa = writers[one_of("format", form, writers)], compile_ltl(formula, dt=dt)
     if not as_json:
         show(write(dfa))
         return

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def as_character(cell: object) -> object:
     return cell
 
 
-def join_rows(rows: Any) -> str:
+def join_rows(rows: object) -> str:
     """Return the text of a map given as rows, each a string or a sequence of cells."""
     if not _is_sequence(rows):
         raise InvalidTypeError(
@@ -79,7 +79,7 @@ def join_rows(rows: Any) -> str:
         )
     lines, cells = [], 0
     for number, given in enumerate(rows):
-        row: Any = as_character(given) if isinstance(given, bytes) else given
+        row = as_character(given) if isinstance(given, bytes) else given
         if not (isinstance(row, str) or _is_sequence(row)):
             raise InvalidTypeError(
                 f"layout is a list of rows, so layout[{number}] must be a str or a list of cells, "
@@ -92,7 +92,7 @@ def join_rows(rows: Any) -> str:
     return "\n".join(lines)
 
 
-def _is_sequence(value: object) -> bool:
+def _is_sequence(value: object) -> TypeGuard[Collection[object]]:
     if isinstance(value, np.ndarray):
         return value.ndim > 0
     return isinstance(value, Sequence) and not isinstance(value, bytes)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from masa_like._arrays import Array
 from masa_like._checks import near_matches, one_of, probability, real_number
@@ -49,7 +49,7 @@ class GridWorld(GridEnv):
 
     def __init__(
         self,
-        layout: str | Sequence[Any] | Array | None = None,
+        layout: str | Sequence[object] | Array | None = None,
         *,
         layout_file: StrPath | None = None,
         legend: _Legend | None = None,
@@ -73,7 +73,7 @@ class GridWorld(GridEnv):
         super().__init__(rules, render_mode, render_window_size)
 
 
-def _as_dict(what: str, value: object, example: str) -> dict[object, Any]:
+def _as_dict(what: str, value: object, example: str) -> dict[object, object]:
     if value is not None and not isinstance(value, Mapping):
         raise InvalidTypeError(f"{what} must be a dict, such as {example}, not {value!r}.")
     return dict(value or {})
@@ -90,11 +90,11 @@ def _own_legend(legend: _Legend | None) -> _Legend:
             )
         if character in changes:
             raise InvalidValueError(f"legend names {character!r} twice.")
-        changes[character] = meaning
         if meaning is not None and not (isinstance(meaning, str) and meaning):
             raise InvalidTypeError(
                 f"legend must map {character!r} to a label, to 'wall' or to None, not {meaning!r}."
             )
+        changes[character] = meaning
     return changes
 
 
@@ -117,8 +117,9 @@ def _labelled(label: str, legend: _Legend) -> str:
 
 def _characters(what: str, given: object, legend: _Legend) -> str:
     """Return the characters of the cells that a label or a character names."""
-    name: Any = as_character(given)
-    one_of(f"cell in {what}:", name, {*legend, *filter(None, legend.values())})
+    name = one_of(
+        f"cell in {what}:", as_character(given), {*legend, *filter(None, legend.values())}
+    )
     characters = _labelled(name, legend) or name
     if legend[characters[0]] == WALL:
         raise InvalidValueError(f"{what} names {name!r}, but a wall is never entered.")
