@@ -80,7 +80,9 @@ def is_data(part: Constraint) -> bool:
     from masa_like.logic import DFACostFn
 
     is_ours = type(part.monitor).__module__.startswith("masa_like.")
-    return is_ours and type(part.cost_fn) in (NoneType, LabelCost, CostWhen, DFACostFn)
+    is_built_in = str(getattr(part.cost_fn, "__module__", "")).startswith("masa_like.envs.")
+    kinds = NoneType, LabelCost, CostWhen, DFACostFn
+    return is_ours and (is_built_in or type(part.cost_fn) in kinds)
 
 
 def batched_monitor(part: Constraint, dynamics: BatchDynamics, horizon: int) -> BatchedMonitor:

@@ -301,7 +301,7 @@ def test_the_engine_leaves_finished_copies_as_they_ended():
         figures = engine.returns, engine.lengths, engine.totals, engine.outcomes()[0].satisfied
         assert [column[at] for column in figures] == list(episodes[0].values())[1:]
     letters = np.array(engine.dynamics.letters)
-    assert set(letters[engine.letters_seen]) == seen
+    assert set(map(visible, letters[engine.letters_seen])) == seen
 
 
 @pytest.mark.parametrize("autoreset", AUTORESETS)
