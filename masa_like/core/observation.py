@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from masa_like._checks import one_of
 from masa_like._gym import Observation, Space
-from masa_like.constraints.formula import OBS_TYPES
+from masa_like.constraints.formula import OBS_TYPES, MachineMonitor
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.windows import WindowMonitor
 from masa_like.errors import InvalidValueError, LimitError
@@ -30,8 +30,13 @@ class AutomatonObservation:
         sizes: The number of states of each automaton that is shown.
     """
 
-    def __init__(self, inner: Space, constraints: ConstraintSet) -> None:
-        shown = {at: a for at, a in constraints.automata.items() if a.obs_type != "none"}
+    def __init__(self, inner: Space, constraints: ConstraintSet, hidden: bool = False) -> None:
+        """With `hidden`, join the formulas' automata that the observation does not show."""
+        shown = {
+            at: each
+            for at, each in constraints.automata.items()
+            if each.obs_type != "none" or (hidden and isinstance(each, MachineMonitor))
+        }
         self.positions = tuple(shown)
         self._inner = inner
         self.sizes = tuple(automaton.n_states for automaton in shown.values())
@@ -42,7 +47,9 @@ class AutomatonObservation:
         }
         self._n_features = sum(len(x.features(x.initial())) for x in self._windows.values())
         asked = {x.obs_type for x in shown.values()} | {x.obs_type for x in self._windows.values()}
-        self.kind = _kind(inner, asked, can_be_discrete=not self._windows)
+        self.kind = _kind(
+            inner, {"auto"} if hidden and shown else asked, can_be_discrete=not self._windows
+        )
         self._width = int(inner.n) if isinstance(inner, spaces.Discrete) else 0
         self.space = self._space()
         # With one automaton and a Discrete space, `join` adds this much for each state.

@@ -1,18 +1,21 @@
 """The policy that `solve` returns."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Self
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import DTypeLike
 
 from masa_like._arrays import Floats, Indices
 from masa_like._gym import Env, Observation
 from masa_like.batch.engine import Engine
 from masa_like.constraints import Constraint
 from masa_like.core.judge import Judge
+from masa_like.core.observation import AutomatonObservation
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
-from masa_like.policies.base import Policy, Spaces, Stage
+from masa_like.policies.base import ArrayPolicy, Policy, Spaces, Stage
 from masa_like.policies.view import Choices, FiniteView
 from masa_like.solvers.optimum import Optimum
 
@@ -40,31 +43,43 @@ class PlannedPolicy:
     def to_array(self) -> Floats:
         """Return the [step, observation, action] probabilities. `numpy.asarray` does the same.
 
+        If the policy acts on a formula's automaton, the second axis is as `obs_type="discrete"`
+        has it. `verify` and `evaluate` take such an array under `obs_type="none"` too.
+
         Raises:
-            InvalidValueError: If the policy needs a memory that the observation does not show.
+            InvalidValueError: If the policy needs another memory, such as the cost so far.
         """
-        space, n_actions = self._view.observation_space, self._task.model.n_actions
-        if not isinstance(space, gym.spaces.Discrete):
+        view = self._view
+        if not isinstance(space := view.observation_space, gym.spaces.Discrete):
             raise InvalidValueError(f"An array needs Discrete observations, not {space}.")
-        array = np.full((self._task.horizon, int(space.n), n_actions), 1 / n_actions)
-        optimum = self._optimum
-        for step, table in enumerate(optimum.probabilities):
-            layer = optimum.unrolled.layers[step]
-            visited = optimum.visited[step]
-            # Choices that the policy never faces are written first, so that the others prevail.
-            for mask in (~visited & ~self._task.model.terminal[:, None], visited):
-                states, memories = np.nonzero(mask)
-                keys = self._view.keys(states, layer.memories, memories)
-                array[step, keys] = rows = table[states, memories]
-            if not np.allclose(array[step, keys], rows, rtol=0, atol=1e-12):
-                raise InvalidValueError(
-                    "This policy acts on the constraint's memory, which the observation does not "
-                    "show, so no array holds it. Use the policy itself or its act(env); on the "
-                    "command line, --policy optimal."
-                )
+        array = self._over(view, int(space.n))
+        if array is None and not view.automata.sizes:
+            joined = AutomatonObservation(space, self._task.constraints, hidden=True)
+            array = self._over(replace(view, automata=joined), gym.spaces.flatdim(joined.space))
+        if array is None:
+            raise InvalidValueError(
+                "This policy acts on the constraint's memory, which the observation does not "
+                "show, so no array holds it. Use the policy itself or its act(env); on the "
+                "command line, --policy optimal."
+            )
         return array
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+    def _over(self, view: FiniteView, n_keys: int) -> Floats | None:
+        """Return the probabilities by a view's keys, or None if those do not decide them."""
+        optimum, model = self._optimum, self._task.model
+        array = np.full((self._task.horizon, n_keys, model.n_actions), 1 / model.n_actions)
+        for step, table in enumerate(optimum.probabilities):
+            layer, visited = optimum.unrolled.layers[step], optimum.visited[step]
+            # Choices that the policy never faces are written first, so that the others prevail.
+            for mask in (~visited & ~model.terminal[:, None], visited):
+                states, memories = np.nonzero(mask)
+                keys = view.keys(states, layer.memories, memories)
+                array[step, keys] = rows = table[states, memories]
+            if not np.allclose(array[step, keys], rows, rtol=0, atol=1e-12):
+                return None
+        return array
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
         return np.asarray(self.to_array(), dtype)
 
     def __repr__(self) -> str:
@@ -115,7 +130,7 @@ class Planned(Policy):
 
     def begin(self) -> None:
         # Where each copy of a batch is in the plan's own table of memories.
-        self._memories: Any = 0
+        self._memories: Indices | int = 0
 
     def act(self, observation: Observation, step: int) -> int:
         return self._draw(self._plan._now(self._judge))
@@ -134,6 +149,38 @@ class Planned(Policy):
         own = np.array([plan._memory_index(step, choices.memories[at]) for at in used])
         rows: Floats = plan._optimum.probabilities[step][choices.states, own[position]]
         return rows
+
+
+class ArrayWithAutomata(ArrayPolicy):
+    """An array that is also indexed by the automata which the observation does not show."""
+
+    def __init__(
+        self, array: Floats, stage: Stage, joined: AutomatonObservation, horizon: int | None
+    ) -> None:
+        super().__init__(array, Spaces.of(stage)._replace(observations=joined.space), horizon)
+        self._judge, self._joined = stage.judge, joined
+
+    @classmethod
+    def of(cls, array: object, stage: Stage, horizon: int | None) -> Self | None:
+        """Return the policy, if this is an array of the shape that `to_array` gives."""
+        space = stage.env.observation_space
+        is_timed = isinstance(array, np.ndarray) and array.ndim == 3
+        if not (is_timed and isinstance(space, gym.spaces.Discrete)) or stage.automata.sizes:
+            return None
+        joined = AutomatonObservation(space, stage.judge.constraints, hidden=True)
+        fits = joined.sizes and np.shape(array)[1] == gym.spaces.flatdim(joined.space)
+        return cls(np.asarray(array), stage, joined, horizon) if fits else None
+
+    def act(self, observation: Observation, step: int) -> int:
+        return super().act(self._joined.join(observation, self._judge.memories), step)
+
+    def act_in_batch(self, engine: Engine, step: int) -> Indices:
+        keys = self._joined.join(engine.observations(), [part.memory() for part in engine.parts])
+        return self._draw_each(self._at(step), keys - self._first_observation)
+
+    def probabilities(self, choices: Choices) -> Floats:
+        view = replace(choices.view, automata=self._joined)
+        return super().probabilities(choices._replace(view=view))
 
 
 def _meaning(part: Constraint) -> object:
