@@ -16,7 +16,7 @@ from masa_like import ArrayEnv, Task, evaluate, vectorized
 EPISODES, HORIZON, ROUNDS = 4_000_000, 60, 3
 MOST_RATIO, MOST_GIGABYTES = 3.0, 1.0
 # The bare loop is quickest with arrays that fit the processor's cache, so it gets those.
-BARE_COPIES = 16_384
+BARE_COPIES = 32_768
 
 
 class Cart(ArrayEnv):

@@ -107,7 +107,7 @@ class ArrayDynamics(BatchDynamics):
                 f"label_fn gave {self._names}, and then {sorted(labels)}. It must give the same "
                 "names on every call."
             )
-        return as_bits(map(labels.__getitem__, self._names), count)
+        return as_bits([labels[name] for name in self._names], count)
 
     def _labels(self, copies: Copies, count: int, actions: Array | None) -> Mapping[str, Flags]:
         label_fn = self._label_fn

@@ -1,7 +1,7 @@
 """What the engine needs of an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Self
 
@@ -88,11 +88,14 @@ class BatchDynamics(ABC):
         """Return the observations, in new arrays."""
 
 
-def as_bits(truths: Iterable[Flags], count: int) -> Indices:
+def as_bits(truths: Sequence[Flags] | Flags, count: int) -> Indices:
     """Return for each copy the number whose bits are its truths, the first lowest."""
-    bits = np.zeros(count, np.intp)
-    for at, truth in enumerate(truths):
-        bits += truth * (1 << at) if at else truth
+    if not len(truths):
+        return np.zeros(count, np.intp)
+    bits = truths[-1].astype(np.intp)
+    for truth in truths[-2::-1]:
+        bits += bits
+        bits += truth
     return bits
 
 

@@ -54,7 +54,9 @@ class SignalDynamics(BatchDynamics):
         possible = sorted(map(sum, product(*groups)))
         self._possible, self._marks_end = np.array(possible), marks_end
         self._position: Callable[[Indices], Indices] = self._possible.searchsorted
-        if bits <= _MOST_LOOKED_UP:
+        if possible[-1] < len(possible):  # Each is its own position.
+            self._position = np.asarray
+        elif bits <= _MOST_LOOKED_UP:
             self._position = self._position(np.arange(1 << bits)).take
         added = [conditions.letter(bits) for bits in possible]
         self.letters = [own | more | end for own, more, end in product(inner.letters, added, ends)]

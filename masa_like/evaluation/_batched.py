@@ -35,7 +35,7 @@ from masa_like.vector.foreign import Playback
 
 # Reports do not store these, so changing one would keep earlier episodes from replaying.
 _TABLE_COPIES, _OTHER_COPIES = 16_384, 256
-_STEPS_OF_A_CHUNK = 2**20
+_STEPS_OF_A_CHUNK = 2**21
 
 
 class BatchedEpisodes(StackRunner):
@@ -59,7 +59,7 @@ class BatchedEpisodes(StackRunner):
         # A shield that looks ahead makes hundreds of copies of each copy.
         if isinstance(policy, InBatches) and stack.shield is None:
             fitting = _STEPS_OF_A_CHUNK // (stack.spec.horizon or 1)
-            self._copies = min(max(fitting, _OTHER_COPIES), _TABLE_COPIES)
+            self._copies = min(max(fitting, _OTHER_COPIES), 2 * _TABLE_COPIES)
 
     def chunk_size(self, episodes: int) -> int:
         return self._copies

@@ -1,17 +1,16 @@
 """The one scan of a wrapper stack, for everything that takes an `env`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property, partial
-from itertools import product, takewhile
+from itertools import takewhile
 from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
 from masa_like._arrays import rows
-from masa_like._checks import keywords
 from masa_like._gym import Env, get_wrapped, is_wrapped, layers
 from masa_like.batch.arrays import ArrayDynamics, require_own_draws
 from masa_like.batch.engine import Engine, is_data
@@ -20,7 +19,6 @@ from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet, FiniteTask
 from masa_like.core import infos
 from masa_like.core.array_env import ArrayEnv
-from masa_like.core.doubts import Doubt
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.labeller import Labeller
 from masa_like.core.shield_rule import ShieldRule
@@ -33,7 +31,6 @@ from masa_like.stack.base import Effect, effect_of, require_neutral
 from masa_like.stack.constraint import BaseConstraintEnv
 from masa_like.stack.labelled import LabelledEnv
 from masa_like.stack.monitors import ConstraintMonitor, RewardMonitor
-from masa_like.stack.settings import KEYWORDS
 from masa_like.stack.time_limit import horizon_of
 
 
@@ -138,24 +135,6 @@ class Stack:
             if callable(part.cost_fn) and not isinstance(part.monitor, Automaton):
                 tabulated("cost_fn", part.cost_fn, dynamics.letters, as_cost)
         return dynamics
-
-    def unused_settings(self) -> Iterator[Doubt]:
-        """Doubt what was set on others' wrappers, and only looks like a part of the task."""
-        source, real = self.constrained, dict[str, object]()
-        for origin in filter(None, (part._origin for part in self.spec.constraints.parts)):
-            real |= {name: origin.options.get(name) for name in keywords(origin.factory)}
-        if "cost_fn" in real:
-            real["cost_when"] = getattr(source.cost_fn, "formula", None)
-        real |= {"cost_fn": source.cost_fn, "label_fn": source.label_fn}
-        for layer, name in product(self._outside, sorted(real.keys() - {"obs_type"})):
-            value = getattr(layer, name, real[name]) if name in KEYWORDS else real[name]
-            if value is not real[name] and not np.array_equal(value, real[name]):  # type: ignore[arg-type]
-                yield Doubt(
-                    "unused_setting",
-                    f"{type(layer).__name__} has a {name} of its own, which plays no part in "
-                    "the verdict.",
-                    "To change the task, pass it to make_env.",
-                )
 
     def require_plain(self) -> None:
         """Refuse any layer outside the constraint that does more than report."""
