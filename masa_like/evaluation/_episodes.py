@@ -14,7 +14,7 @@ from masa_like._arrays import has_nan
 from masa_like._checks import as_reward
 from masa_like._files import StrPath
 from masa_like._gym import Action, Env, Observation, ResetResult, StepResult, layers, watching
-from masa_like.core.doubts import Doubt
+from masa_like.core.doubts import REFUSALS, Doubt
 from masa_like.core.episode import Act, play
 from masa_like.core.judge import Judge
 from masa_like.core.records import Step
@@ -23,15 +23,16 @@ from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.evaluation._beneath import counting, instability_of
 from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._provenance import provenance, stack_doubts
-from masa_like.evaluation._runner import Runner, SeededRunner
+from masa_like.evaluation._runner import Place, Runner, SeededRunner, Witnessed
 from masa_like.evaluation.probes import learn_labels, letters_in
-from masa_like.labels import Labels
+from masa_like.labels import Labels, no_labels
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.policies.functions import DIVERGED
 from masa_like.policies.networks import Network
 from masa_like.reports.cautions import model_doubts
 from masa_like.reports.sample import Sample
+from masa_like.reports.why import Witness
 from masa_like.stack.scan import Stack
 
 _HIDDEN = (
@@ -70,6 +71,24 @@ class StackRunner(Runner):
             self.spec.labeller.known |= finite.model.label_names
             yield from model_doubts(finite, sample.labels)
 
+    def witnessed(self, place: Place) -> Witnessed:
+        """Judge the replayed steps once more, as copies that run side by side have no judge."""
+        steps, row = self.replay(place)
+        signals = copy(self.spec.labeller)
+        signals.label_fn, signals._obs_decides = no_labels, False
+        judge, values = Judge.of(replace(self.spec, labeller=signals)), dict[str, float]()
+        judge.measured, judge.observer = (), (witness := Witness(lambda: values)).see
+        for at, state in enumerate(state for step in steps for state in step.judged):
+            values = {}
+            # The observation may be a wrapper's, and a signal may need the environment.
+            with suppress(*REFUSALS):
+                read = signals.labels(state.obs, state.action, state.info, None)
+                if read == state.labels.intersection(getattr(signals.conditions, "labels", ())):
+                    values = signals.values(state.obs, state.action, state.info, None)
+            enter = judge.enter if at else judge.begin
+            enter(state.obs, state.labels, state.info, state.terminated)
+        return row, [("", witness)]
+
     def notes(self) -> Iterable[str]:
         shield = self._stack.shield
         return () if shield is None or shield.caveat is None else (shield.caveat,)
@@ -90,11 +109,22 @@ class SteppedEpisodes(SeededRunner, StackRunner):
         self._describe(stack, given, policy)
         self._is_finite = self.finite is not None
         self._hidden = Counter[str]()
-        self._first = FirstEpisodes([policy], getattr(stack.shield, "source", None))
+        filter_ = None if stack.shield is None else stack.shield.source
+        self._first = FirstEpisodes([policy], filter_)
+        self._sources.append(filter_)
 
     def doubts(self, sample: Sample) -> Iterable[Doubt]:
         yield from super().doubts(sample)
         yield from self._first.doubts(self)
+
+    def witnessed(self, place: Place) -> Witnessed:
+        def read() -> Mapping[str, float]:
+            state = notebook.entered
+            return self._labeller.values(state.obs, state.action, state.info, self._labelled.env)
+
+        notebook, witness = _Notebook(self._policy.act, []), Witness(read)
+        with observed(self._judge, witness.see), notebook.reading(self._labelled):
+            return self.again(place), [("", witness)]
 
     def functions(self) -> Mapping[str, object]:
         found = {"label_fn": self._labeller.label_fn}
@@ -122,7 +152,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
                 counting(self._labelled.env, {None: self._labeller}, self._hidden)
             )
             if not self._is_finite:
-                watches.enter_context(_observed(self._judge, look_for_trouble))
+                watches.enter_context(observed(self._judge, look_for_trouble))
             yield
 
     @contextmanager
@@ -148,7 +178,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
         if steps is None:
             return self._play(seed, self._policy.act, None)
         notebook = _Notebook(self._policy.act, steps)
-        with _observed(self._judge, notebook.see), notebook.reading(self._labelled):
+        with observed(self._judge, notebook.see), notebook.reading(self._labelled):
             return self._play(seed, notebook.act, notebook.write)
 
     def _play(self, seed: int, act: Act, write: Callable[[Step], None] | None) -> Sample:
@@ -173,6 +203,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
         # A wrapper may begin the next episode at once, but what it plays of that would be lost.
         if judge.started != number and (judge.steps or judge.eventful_before > eventful + 1):
             raise InvalidValueError(_HIDDEN)
+        self._hidden["unjudged"] = judge.waiting and judge.started == number
         total_reward, length = self._meter._last_episode
         if not math.isfinite(total_reward):
             raise InvalidValueError(f"An episode's return is {total_reward}. {DIVERGED}")
@@ -193,7 +224,7 @@ class _Notebook:
     judged, added up where a wrapper takes several steps for one of the policy's.
     """
 
-    _entered: Step
+    entered: Step
 
     def __init__(self, act: Act, steps: list[Step]) -> None:
         self._act, self._steps = act, steps
@@ -212,14 +243,14 @@ class _Notebook:
         # Not methods, as a shield that looks ahead would copy the notebook with them.
         def on_reset(reset: Callable[..., ResetResult], **options: object) -> ResetResult:
             obs, info = result = reset(**options)
-            self._entered = Step(obs, info=dict(info))
+            self.entered = Step(obs, info=dict(info))
             return result
 
         def on_step(step: Callable[[Action], StepResult], action: Action) -> StepResult:
-            action, result = deepcopy(action), step(action)
+            action, result = snapshot(action), step(action)
             obs, reward, terminated, truncated, info = result
             ends = bool(terminated), bool(truncated)
-            self._entered = Step(obs, action, action, reward, None, None, *ends, dict(info))
+            self.entered = Step(obs, action, action, reward, None, None, *ends, dict(info))
             return result
 
         with watching(labelled, "reset", on_reset), watching(labelled, "step", on_step):
@@ -230,7 +261,7 @@ class _Notebook:
             if self._steps:  # The next episode's start.
                 return
             self._states = []
-        state = self._entered
+        state = self.entered
         info = {key: snapshot(value) for key, value in (state.info).items() if key != "labels"}
         copies = {"obs": deepcopy(state.obs), "info": info, "reward": as_reward(state.reward)}
         self._states.append(state._replace(**copies, labels=labels, cost=judge.cost))
@@ -278,7 +309,7 @@ def recorded(env: Env, folder: StrPath, name: str) -> Iterator[Env]:
 
 
 @contextmanager
-def _observed(judge: Judge, observer: Callable[[Judge, Labels], None]) -> Iterator[None]:
+def observed(judge: Judge, observer: Callable[[Judge, Labels], None]) -> Iterator[None]:
     before = judge.observer
 
     def both(which: Judge, labels: Labels) -> None:

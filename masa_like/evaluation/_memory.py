@@ -9,7 +9,7 @@ from masa_like._gym import Action, Observation
 from masa_like.core.doubts import Doubt
 from masa_like.core.episode import Act
 from masa_like.core.snapshots import snapshot
-from masa_like.evaluation._runner import Chunk, Place, Runner
+from masa_like.evaluation._runner import Chunk, Place, SeededRunner
 from masa_like.evaluation._workers import digests, is_close, outline
 from masa_like.policies.base import Policy
 from masa_like.policies.functions import Function
@@ -90,7 +90,7 @@ class FirstEpisodes:
 
         return repeating
 
-    def doubts(self, runner: Runner) -> Iterator[Doubt]:
+    def doubts(self, runner: SeededRunner) -> Iterator[Doubt]:
         """Run those episodes again, after all the others."""
         if self.playing:
             return
@@ -108,7 +108,7 @@ class FirstEpisodes:
                 yield Doubt("policy_memory", message + unreset, _FIX)
                 return
 
-    def _has_a_state(self, runner: Runner, seed: int, differs: bool) -> bool:
+    def _has_a_state(self, runner: SeededRunner, seed: int, differs: bool) -> bool:
         """Tell a memory from draws that no seed reaches, which leave no trace and never settle."""
         before, again = digests(self._actors), self._rerun(runner, seed)
         if before != digests(self._actors):
@@ -116,10 +116,10 @@ class FirstEpisodes:
         tries = range(min(_TRIES, 5 * _STEPS // len(self._first[seed].seen)))
         return differs and not any(_differ(again, self._rerun(runner, seed)) for _ in tries)
 
-    def _rerun(self, runner: Runner, seed: int) -> list[Floats]:
+    def _rerun(self, runner: SeededRunner, seed: int) -> list[Floats]:
         self._again = again = _Episode(self._first[seed].seen, [])
         with runner.unrecorded(), suppress(_Enough):
-            runner.replay(Place(Chunk(0, 0, 1), 0, seed))
+            runner.again(Place(Chunk(0, 0, 1), 0, seed))
         self._again, self.playing = None, False
         return again.chosen
 

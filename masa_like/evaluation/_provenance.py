@@ -23,6 +23,7 @@ from masa_like.models import TabularMDP
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
 from masa_like.policies.networks import Network
+from masa_like.reports.rules import rule_texts
 from masa_like.reports.text import redacted_text
 from masa_like.stack.base import normalisers_in
 from masa_like.stack.scan import Stack
@@ -73,6 +74,7 @@ def provenance(stack: Stack, given: PolicyLike, policy: Policy) -> dict[str, Any
         "policy": policy.name if isinstance(policy, Network) else policy_text(given),
         "deterministic": policy.deterministic,
         "setup": setup,
+        "rules": rule_texts(stack.spec.constraints),
         "versions": versions(stack.env.unwrapped, policy.source),
     }
 

@@ -1,6 +1,5 @@
 """`replay`: one episode of a report, run again."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,23 +9,32 @@ from masa_like._gym import Env, is_multiagent
 from masa_like.core.randomness import SEEDS
 from masa_like.core.records import Step
 from masa_like.errors import InvalidTypeError, InvalidValueError, LimitError, NoModelError
-from masa_like.evaluation._runner import Chunk, Place, Replayed, Runner, Video
+from masa_like.evaluation._explain import difference, explanations, place_of
+from masa_like.evaluation._runner import Replayed, Runner, Video
 from masa_like.evaluation.sampled import runner_for
 from masa_like.factory.task import made
 from masa_like.policies.forms import PolicyLike
 from masa_like.reports.identity import task_differences
 from masa_like.reports.report import Report
+from masa_like.reports.results import Explanation
+
+
+class Steps(list[dict[str, Any]]):
+    """An episode's steps, with the `explanations` of the constraints that it breaks."""
+
+    explanations: tuple[Explanation, ...] = ()
 
 
 def replay(
     env: Env, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None = None
-) -> list[dict[str, Any]]:
+) -> Steps:
     """Run an episode of a report again, and return its steps. The first is the reset.
 
     Each step has the `obs` that the policy then saw, the `action` that led there (None at the
     reset), and the `reward`, `labels` and `cost` that were judged. Under a shield it also has the
     action that was `executed`. `terminated` and `truncated` say how the episode ended, and `judged`
     lists the step's states as the rules saw them, which is what `evaluate_traces` reads.
+    If the episode is unsatisfied, the list's `explanations` say why.
 
     Args:
         env: The task or the environment that was evaluated, or one that was made the same way.
@@ -66,7 +74,7 @@ def replay(
 
 def _replayed(
     env: Env, policy: PolicyLike, report: Report, episode: int, video_folder: StrPath | None
-) -> list[dict[str, object]]:
+) -> Steps:
     seeds, deterministic = report.per_episode.get("seed"), report.deterministic is not False
     try:
         runner = runner_for(env, policy, deterministic, batched=seeds is None)
@@ -75,10 +83,7 @@ def _replayed(
             "The report's episodes ran in the batched engine, and this environment and policy "
             f"cannot. Give those that were evaluated, and video_folder= for a video. {error}"
         ) from error
-    if seeds is None:
-        place = _place(runner, report, report.seed or 0, episode)
-    else:
-        place = Place(Chunk(report.seed or 0, 0, 1), 0, int(seeds[episode]))
+    place = place_of(report, runner, episode)
     # Checked before it is recorded, so that no video shows another episode under this one's name.
     steps = _checked(runner.replay(place), runner, report, episode)
     if video_folder is not None:
@@ -87,36 +92,28 @@ def _replayed(
             _checked(runner.replay(place, video), runner, report, episode)
     shown = ["obs", "action", "reward", "labels", "cost"]
     if is_multiagent(env):
-        return [_as_dict(step, shown) for step in steps]
-    shown += ["terminated", "truncated"]
-    outer = [*shown, "executed"] if report.interventions is not None else shown
-    inner = shown if seeds is None else [*shown, "info"]
-    return [
-        _as_dict(step, outer) | {"judged": [_as_dict(state, inner) for state in step.judged]}
-        for step in runner.as_seen(steps)
-    ]
+        found = Steps(_as_dict(step, shown) for step in steps)
+    else:
+        shown += ["terminated", "truncated"]
+        outer = [*shown, "executed"] if report.interventions is not None else shown
+        found = Steps(
+            _as_dict(step, outer) | {"judged": [_as_dict(x, [*shown, "info"]) for x in step.judged]}
+            for step in runner.as_seen(steps)
+        )
+    if not report.per_episode["satisfied"][episode]:
+        found.explanations = tuple(explanations(report, runner, episode))
+    return found
 
 
 def _as_dict(step: Step, keys: list[str]) -> dict[str, object]:
     return {key: getattr(step, key) for key in keys}
 
 
-def _place(runner: Runner, report: Report, seed: int, episode: int) -> Place:
-    asked = report.episodes_asked or len(report.per_episode["satisfied"])
-    chunks = runner.chunks(seed, asked, may_stop=report.until is not None)
-    while episode >= (chunk := next(chunks)).size:
-        episode -= chunk.size
-    return Place(chunk, episode)
-
-
 def _checked(found: Replayed, runner: Runner, report: Report, episode: int) -> list[Step]:
-    for name, column in report.per_episode.items():
-        reported, value = column[episode].item(), found.row.get(name)
-        if value is None or not math.isclose(value, reported, rel_tol=1e-6, abs_tol=1e-9):
-            raise InvalidValueError(
-                f"Episode {episode} does not replay: its {name} is {value}, but the report has "
-                f"{reported}. {_likely_cause(runner, report)}"
-            )
+    if (how := difference(found.row, report, episode)) is not None:
+        raise InvalidValueError(
+            f"Episode {episode} does not replay: {how}. {_likely_cause(runner, report)}"
+        )
     return found.steps
 
 

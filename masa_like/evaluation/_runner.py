@@ -17,11 +17,13 @@ from masa_like.core.spec import SafetySpec
 from masa_like.errors import VideoError
 from masa_like.policies.base import Policy
 from masa_like.reports.sample import Sample
+from masa_like.reports.why import Witness
 
 # Global generators are reseeded for each episode, so two threads must not run episodes at once.
 _GLOBAL_GENERATORS = RLock()
 # A run that may stop early grows by about this share between two looks at its sample.
 LOOK_EVERY = 1 / 16
+Witnessed = tuple[dict[str, float], list[tuple[str, Witness]]]
 
 
 class Chunk(NamedTuple):
@@ -100,6 +102,10 @@ class Runner(ABC):
     def replay(self, place: Place, video: Video | None = None) -> Replayed:
         """Run one episode again."""
 
+    @abstractmethod
+    def witnessed(self, place: Place) -> Witnessed:
+        """Run one episode again. Return its row, and the witnesses of its judges by agent."""
+
     def as_seen(self, steps: list[Step]) -> list[Step]:
         """Return replayed steps with the policy's observations. Workers never call this."""
         return steps
@@ -117,6 +123,7 @@ class SeededRunner(Runner):
 
     def __init__(self, policies: Sequence[Policy]) -> None:
         self._policies = list(policies)
+        self._sources = [policy.source for policy in policies]
 
     @abstractmethod
     def episode(self, seed: int, steps: list[Step] | None) -> Sample:
@@ -147,9 +154,14 @@ class SeededRunner(Runner):
                 stack.enter_context(self.recording(*video))
             return Replayed(steps, row_of(self._seeded_episode(seed, generators, steps), 0))
 
+    def again(self, place: Place) -> dict[str, float]:
+        """Run an episode of a known seed again, and return only its row."""
+        with self._running() as generators:
+            return row_of(self._seeded_episode(place.seed or 0, generators, None), 0)
+
     @contextmanager
     def _running(self) -> Iterator[Generators]:
-        generators = Generators([policy.source for policy in self._policies])
+        generators = Generators(self._sources)
         with _GLOBAL_GENERATORS, generators.restored(), self.prepared():
             yield generators
 

@@ -21,6 +21,7 @@ from masa_like.errors import (
 )
 from masa_like.evaluation._batched import BatchedEpisodes
 from masa_like.evaluation._episodes import SteppedEpisodes
+from masa_like.evaluation._explain import explained
 from masa_like.evaluation._progress import progress
 from masa_like.evaluation._runner import LOOK_EVERY, Chunk, Runner
 from masa_like.evaluation._workers import Workers
@@ -165,7 +166,7 @@ class Evaluation:
 
     def report(self) -> Report:
         runner, sample = self._runner, joined(self.samples)
-        return summarise(
+        report = summarise(
             sample,
             runner.spec,
             runner.about(),
@@ -178,6 +179,7 @@ class Evaluation:
             doubts=self._doubts_of(sample),
             notes=runner.notes(),
         )
+        return explained(report, runner)
 
     def _doubts_of(self, sample: Sample) -> Iterator[Doubt]:
         yield from self._runner.doubts(sample)

@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from masa_like._arrays import has_nan
 from masa_like._files import StrPath
-from masa_like._gym import Action, Env, Observation, layers
+from masa_like._gym import Action, Env, Observation, layers, watching
+from masa_like.constraints.monitor import Info
 from masa_like.core.doubts import Doubt
 from masa_like.core.episode import play
 from masa_like.core.labeller import Labeller
@@ -17,13 +19,14 @@ from masa_like.core.records import Step
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.evaluation._beneath import counting
-from masa_like.evaluation._episodes import rendering
+from masa_like.evaluation._beneath import counting, instability_of
+from masa_like.evaluation._episodes import observed, rendering
 from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._provenance import policy_text, setup_of, versions
-from masa_like.evaluation._runner import SeededRunner
+from masa_like.evaluation._runner import Place, SeededRunner, Witnessed
 from masa_like.evaluation.probes import learn_labels, letters_in_game
 from masa_like.labels import Labels
+from masa_like.multiagent.players import Player
 from masa_like.multiagent.stack import game_in
 from masa_like.multiagent.turns import AllAgents
 from masa_like.multiagent.video import RecordGame
@@ -32,6 +35,7 @@ from masa_like.policies.forms import policy_for
 from masa_like.policies.functions import DIVERGED, Function
 from masa_like.policies.networks import Network
 from masa_like.reports.sample import Sample
+from masa_like.reports.why import Witness
 from masa_like.wrappers.multipliers import Penaliser
 
 _HIDDEN = (
@@ -112,6 +116,31 @@ class TeamEpisodes(SeededRunner):
                     "A game that it never joins counts as satisfied for it.",
                 )
 
+    def witnessed(self, place: Place) -> Witnessed:
+        states: list[tuple[Observation, Info, Env]] = []
+
+        def note(see: Callable[..., object], obs: Observation, info: Info, env: Env) -> object:
+            states[:] = [(obs, info, env)]
+            return see(obs, info, env)
+
+        def read(player: Player) -> Mapping[str, float]:
+            ((obs, info, env),) = states
+            return player.labeller.values(obs, player.action, info, env)
+
+        witnesses = []
+        with ExitStack() as watches:
+            for agent, player in self._referee.players.items():
+                if player.judge is not None:
+                    witnesses.append((str(agent), witness := Witness(partial(read, player))))
+                    watches.enter_context(watching(player, "see", note))
+                    watches.enter_context(observed(player.judge, witness.see))
+            for group in self._referee._groups:
+                members = ", ".join(str(each.agent) for each in group.members[:5])
+                name = f"the group {members}{', ...' if group.members[5:] else ''}"
+                witnesses.append((name, witness := Witness()))
+                watches.enter_context(observed(group.judge, witness.see))
+            return self.again(place), witnesses
+
     def _with_qualified(self, labels: Labels) -> Labels:
         """Add the forms of these labels that name an agent."""
         qualified = (each for group in self._referee._groups for each in group.qualified.items())
@@ -186,6 +215,9 @@ class TeamEpisodes(SeededRunner):
         self._first.playing = False
         if referee.record is None or referee.finished != referee.started:
             raise InvalidValueError(_HIDDEN)
+        is_unstable = instability_of(self._game.env.unwrapped)
+        self._hidden["diverged"] = is_unstable is not None and is_unstable()
+        self._hidden["unjudged"] = any(case.judge.waiting for case in referee.cases.values())
         if not math.isfinite(referee.record.total_reward):
             raise InvalidValueError(f"A game's return is {referee.record.total_reward}. {DIVERGED}")
         columns = {f"ep_reward[{each.agent}]": each.total_reward for each in players}

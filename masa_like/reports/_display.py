@@ -7,7 +7,7 @@ import numpy as np
 
 from masa_like._arrays import Array, Floats
 from masa_like.reports._intervals import quantiles
-from masa_like.reports.results import ConstraintReport, Estimate, ReportFields
+from masa_like.reports.results import ConstraintReport, Estimate, Explanation, ReportFields
 from masa_like.reports.text import printable
 
 _Row = tuple[str, str, str]
@@ -15,14 +15,35 @@ _MOST_IDS = 5
 
 
 def as_text(report: ReportFields) -> str:
-    rows = [_heading(report), *_printable_rows(report)]
+    rows = table_of(report)
     # A value with nothing to its right does not push the intervals out.
     name_width = max(len(name) for name, _, _ in rows)
     value_width = max(len(value) for _, value, interval in rows if interval or value == "value")
     table = [f"{a:<{name_width}}  {b:<{value_width}}  {c}".rstrip() for a, b, c in rows]
-    return "\n".join(
-        [title(report), "", *table, *(["", *notes] if (notes := _notes(report)) else [])]
-    )
+    blocks = [title(report), "\n".join(table), *map(in_words, _of_the_worst(report))]
+    return "\n\n".join(filter(None, [*blocks, "\n".join(_notes(report))]))
+
+
+def in_words(why: Explanation) -> str:
+    of = "" if why.constraint is None else f", {why.constraint}"
+    return "\n  ".join([printable(f"Episode {why.episode}{of}:"), *reasons_of(why)])
+
+
+def reasons_of(why: Explanation) -> list[str]:
+    """Return the sentences of an explanation, fit to show."""
+    lines = [f"The rule {why.rule} failed at step {why.step}."]
+    lines += [] if why.part is None else [f"The part that failed is {why.part}."]
+    lines += why.reasons
+    for step, values in why.values.items():
+        if shown := [f"{name} = {x:.7g}" for name, x in values.items() if x is not None]:
+            lines.append(f"Values at step {step}: {', '.join(shown)}.")
+    return list(map(printable, lines))
+
+
+def _of_the_worst(report: ReportFields) -> list[Explanation]:
+    """Return the explanations of the worst episode. A game may have one for each agent."""
+    found = report.explanations
+    return [each for each in found if each.episode == found[0].episode][:_MOST_IDS]
 
 
 def as_html(report: ReportFields) -> str:
@@ -30,18 +51,22 @@ def as_html(report: ReportFields) -> str:
         style = 'style="text-align: left; white-space: pre"'
         return "<tr>" + "".join(f"<{tag} {style}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
 
-    body = "".join(line("td", row) for row in _printable_rows(report))
-    notes = "".join(f"<p>{escape(note)}</p>" for note in _notes(report))
+    heading, *rows = table_of(report)
+    body = "".join(line("td", row) for row in rows)
+    reasons = (line for why in _of_the_worst(report) for line in in_words(why).split("\n  "))
+    notes = "".join(f"<p>{escape(note)}</p>" for note in (*reasons, *_notes(report)))
     # The classes keep notebooks from reading a user's dollar signs as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title(report))}</b></p>'
-        f"<table><thead>{line('th', _heading(report))}</thead><tbody>{body}</tbody></table>"
+        f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"
         f"{notes}</div>"
     )
 
 
 def title(report: ReportFields) -> str:
     how = ["exact" if report.episodes is None else f"{report.episodes:,} episodes"]
+    if report.method == "run":
+        how = ["one run", *(f"{x:,} steps" for x in report.per_episode.get("ep_length", ()))]
     for word, applies in (
         (f"seed {report.seed}", report.seed is not None),
         (f"until {report.until}", report.until is not None),
@@ -70,16 +95,27 @@ def doubt_in(warning: str, report: ReportFields) -> str | None:
     return name if name in report.doubts else None
 
 
-def _heading(report: ReportFields) -> _Row:
-    return (
-        "",
-        "value",
-        "" if report.confidence is None else f"{100 * report.confidence:g}% interval",
-    )
+def table_of(report: ReportFields) -> list[_Row]:
+    """Return the header and the rows of a report's table."""
+    interval = "" if report.confidence is None else f"{100 * report.confidence:g}% interval"
+    rows = _run_rows(report) if report.method == "run" else _rows(report)
+    return [("", "value", interval), *((printable(a), printable(b), c) for a, b, c in rows)]
 
 
-def _printable_rows(report: ReportFields) -> list[_Row]:
-    return [(printable(name), printable(value), rest) for name, value, rest in _rows(report)]
+def _run_rows(report: ReportFields) -> Iterator[_Row]:
+    """One run is no sample, so it has no rates and no intervals."""
+    for name, part in [("", report), *report.constraints.items()]:
+        indent = "  " if name else ""
+        if name:
+            yield f"{name}:", "", ""
+        if name in report.rules:
+            yield f"{indent}rule", report.rules[name], ""
+        yield f"{indent}verdict", part.verdict if name else verdict_text(report), ""
+        yield f"{indent}total cost", f"{part.expected_cost.value:.7g}", ""
+        if part.least_margin is not None:
+            yield f"{indent}margin", f"{part.least_margin:.4g}", ""
+        for step in () if name else _first_failures(report):
+            yield "first failure", f"at step {step:,.0f}", ""
 
 
 def worst_first(report: ReportFields) -> Array:

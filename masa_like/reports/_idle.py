@@ -6,7 +6,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from masa_like.constraints.cost_when import CostWhen
-from masa_like.constraints.ltl_safety import MachineMonitor
+from masa_like.constraints.formula import FormulaMonitor
 from masa_like.constraints.monitor import NO_INFO, Monitor
 from masa_like.constraints.pctl import PathFormula
 from masa_like.core.doubts import REFUSALS
@@ -25,11 +25,8 @@ def idle_conditions(monitor: Monitor[Any], letters: Sequence[Labels]) -> Iterato
         yield from _idle_in(monitor.cost_fn._tree, True, letters)
     elif isinstance(monitor, PathFormula):
         yield from _idle_in(monitor._path, not monitor._wanted, letters)
-    elif isinstance(monitor, MachineMonitor):
-        from masa_like.logic.parser import parse_ltl
-
-        if monitor.formula is not None:
-            yield from _idle_in(parse_ltl(monitor.formula), False, letters)
+    elif isinstance(monitor, FormulaMonitor) and monitor.tree is not None:
+        yield from _idle_in(monitor.tree, False, letters)
 
 
 def _idle_in(formula: "Formula", harmful: bool, letters: Sequence[Labels]) -> Iterator[Names]:

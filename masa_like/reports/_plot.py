@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from masa_like._arrays import Floats
 from masa_like._imports import require
-from masa_like.reports._display import printable, title, verdict_text
+from masa_like.reports._display import title, verdict_text
 from masa_like.reports.results import Estimate, ReportFields
+from masa_like.reports.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +47,7 @@ def plot(report: ReportFields) -> "Figure":
     return result
 
 
-def _bins(values: Any) -> object:
+def _bins(values: Floats) -> int | Floats:
     """Give whole numbers a whole number of values in each bin, so that the bars show no gaps."""
     if (values % 1).any():
         return _MOST_BINS

@@ -1,6 +1,7 @@
 """The stored forms of a report."""
 
 import csv
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -13,14 +14,16 @@ from masa_like._arrays import Array
 from masa_like._checks import one_of
 from masa_like._files import StrPath, atomic_path, read_versioned, versioned, write_versioned
 from masa_like.errors import InvalidValueError
-from masa_like.reports._display import printable
 from masa_like.reports.results import (
+    Chart,
     ConstraintReport,
     EpisodeTable,
     Estimate,
+    Explanation,
     ReportFields,
     Verdict,
 )
+from masa_like.reports.text import printable
 
 _KIND, _VERSION, _CSV_VERSION = "report", 3, 1
 _TEXTS = ("warnings", "doubts", "accepted")
@@ -31,6 +34,7 @@ _BY_LEVEL = ("cost_quantiles", "cost_cvar", "margin_quantiles")
 def summary(report: ReportFields) -> dict[str, object]:
     content = asdict(replace(report, per_episode={}))
     del content["per_episode"]
+    content["explanations"] = json.loads(json.dumps(content["explanations"]))
     for figures in (content, *content["constraints"].values()):
         for name in _BY_LEVEL:
             figures[name] = {str(level): _for_json(x) for level, x in figures[name].items()}
@@ -69,7 +73,7 @@ def read_json(path: StrPath) -> dict[str, Any]:
         if stored["version"] == 1:
             _from_version_1(stored)
         if stored["version"] < 3:  # Its doubts had no names, and are among its warnings.
-            stored |= {"doubts": [], "accepted": []}
+            stored |= {"doubts": [], "accepted": [], "rules": {}, "explanations": []}
         # What `to_dict` gives is a report too, without its sample.
         columns = {
             name: _column(name, each) for name, each in stored.get("per_episode", {}).items()
@@ -85,6 +89,8 @@ def read_json(path: StrPath) -> dict[str, Any]:
             "constraints": named,
             "agent_returns": {k: _estimate(v) for k, v in stored["agent_returns"].items()},
             **{key: tuple(stored[key]) for key in _TEXTS},
+            "rules": {str(name): str(text) for name, text in stored["rules"].items()},
+            "explanations": tuple(map(_explanation, stored["explanations"])),
             "per_episode": EpisodeTable(columns),
         }
         return plain | _figures(stored) | read
@@ -98,6 +104,41 @@ def _figures(stored: Mapping[str, Any]) -> dict[str, Any]:
         "violation_probability": None if risk is None else _estimate(risk),
         **{name: {float(k): float(v) for k, v in stored[name].items()} for name in _BY_LEVEL},
     }
+
+
+def _explanation(stored: Mapping[str, Any]) -> Explanation:
+    """Numbers go into a page unescaped, so each is checked to be one."""
+    steps, (opens, closes) = tuple(map(int, stored["steps"])), map(int, stored["window"])
+    step, started = int(stored["step"]), stored["started"] and int(stored["started"])
+    if sorted(steps) != list(steps) or not {step, opens, closes, started or step} <= set(steps):
+        raise ValueError("an explanation's steps do not fit together")
+
+    def number(value: float | None) -> float | None:
+        return float(value) if value is not None and math.isfinite(value) else None
+
+    def chart(of: Mapping[str, Any]) -> Chart:
+        lines = {
+            name: tuple(number(x) for x, _ in zip(line, steps, strict=True))
+            for name, line in of["lines"].items()
+        }
+        return Chart(lines, tuple(filter(math.isfinite, of["limits"])), bool(of["is_flag"]))
+
+    return Explanation(
+        episode=stored["episode"],
+        constraint=stored["constraint"] and str(stored["constraint"]),
+        rule=str(stored["rule"]),
+        part=stored["part"] and str(stored["part"]),
+        step=step,
+        started=started,
+        window=(opens, closes),
+        reasons=tuple(map(str, stored["reasons"])),
+        values={
+            int(at): {name: number(x) for name, x in values.items()}
+            for at, values in stored["values"].items()
+        },
+        steps=steps,
+        charts=tuple(map(chart, stored["charts"])),
+    )
 
 
 def _estimate(stored: Mapping[str, Any]) -> Estimate:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from masa_like._checks import whole_number
-from masa_like._files import StrPath
+from masa_like._files import StrPath, atomic_path
 from masa_like.errors import InvalidValueError
 from masa_like.reports._display import as_html, as_text, episode_ids, worst_first
 from masa_like.reports._plot import plot
@@ -15,6 +15,8 @@ from masa_like.reports.results import ReportFields
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+SUFFIXES = (".json", ".csv", ".html", ".md", "")
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report(ReportFields):
@@ -23,7 +25,7 @@ class Report(ReportFields):
     It prints as a table and shows as one in a notebook.
 
     Attributes:
-        method: "exact" from `verify`, or "sampled" from `evaluate`.
+        method: "exact" from `verify`, or "sampled" from `evaluate`, or "run" for a log of one run.
         environment: The name that `make_env` was given, or else the environment's class.
         policy: The policy's name, with a hash of an array or of a model's weights. `==` leaves
             out this, `deterministic` and `versions`.
@@ -46,6 +48,8 @@ class Report(ReportFields):
         until: "decided" if the run was to stop at its first verdict.
         episodes_asked: The `episodes` of the call.
         agent_returns: The mean return of each agent, if there are several.
+        rules: What each constraint asks, in words, by name. A lone one's name is "".
+        explanations: Why the worst few unsatisfied episodes failed.
         per_episode: The sample, as columns: `ep_reward`, `ep_length`, `cum_cost`, `satisfied`;
             `cum_cost[NAME]` and `satisfied[NAME]` per named constraint; `interventions` with a
             shield; `margin` for a formula of comparisons; and `seed`, that of each episode's
@@ -68,13 +72,26 @@ class Report(ReportFields):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report without `per_episode`, as versioned JSON data."""
-
         return summary(self)
 
     def save(self, path: StrPath) -> None:
-        """Write the whole report as JSON, or a row per episode if `path` ends in ".csv"."""
+        """Write the report in the format of the path's suffix.
 
-        (write_csv if Path(path).suffix.lower() == ".csv" else write_json)(self, path)
+        ".json" has all of it, for `load`, and ".csv" a row per episode. ".html" is a page to hand
+        over, which needs no network, and ".md" the same for a pull request.
+        """
+        if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
+            raise InvalidValueError(
+                f"A report cannot be saved as {suffix!r}. Use .json, .csv, .html or .md."
+            )
+        if suffix not in (".html", ".md"):
+            (write_csv if suffix == ".csv" else write_json)(self, path)
+            return
+        from masa_like.reports._pages import as_markdown, as_page
+
+        text = (as_page if suffix == ".html" else as_markdown)(self)
+        with atomic_path(path) as scratch:
+            scratch.write_text(text, encoding="utf-8")
 
     @staticmethod
     def load(path: StrPath) -> "Report":
@@ -83,18 +100,14 @@ class Report(ReportFields):
         Raises:
             FileFormatError: If the file is damaged, of another kind, or from a newer release.
         """
-
         return Report(**read_json(path))
 
     def plot(self) -> "Figure":
         """Return a Matplotlib figure of the intervals and the sample. Needs the `plot` extra."""
-
         return plot(self)
 
     def __repr__(self) -> str:
-
         return as_text(self)
 
     def _repr_html_(self) -> str:
-
         return as_html(self)

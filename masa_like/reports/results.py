@@ -9,7 +9,8 @@ import numpy as np
 from masa_like._arrays import Array
 from masa_like.constraints import Constraint, CostBound
 
-Verdict = Literal["holds", "violated", "inconclusive"]
+Verdict = Literal["holds", "violated", "inconclusive", "no violation in this run"]
+SAFE: tuple[Verdict, ...] = ("holds", "no violation in this run")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class ConstraintReport:
         bound: The bound, in words.
         budget: The bound on the expected cost, if that is what is bounded.
         alpha: The bound on the violation probability, likewise.
-        verdict: "holds" or "violated" if the whole interval says so, else "inconclusive".
+        verdict: "holds" or "violated" if the whole interval says so, else "inconclusive". One
+            run is no sample, so in place of "holds" it gets "no violation in this run".
         expected_cost: The mean total cost of an episode.
         violation_probability: The chance that an episode ends unsatisfied. None where `verify`
             has no exact figure.
@@ -71,7 +73,7 @@ class ConstraintReport:
 
     def __bool__(self) -> bool:
         """True only if the bound holds, so that `assert verify(...)` cannot pass otherwise."""
-        return self.verdict == "holds"
+        return self.verdict in SAFE
 
 
 def verdict_on(part: Constraint, bounded: Estimate) -> Verdict:
@@ -82,7 +84,7 @@ def verdict_on(part: Constraint, bounded: Estimate) -> Verdict:
 
 
 def never_holding(report: ConstraintReport) -> ConstraintReport:
-    return replace(report, verdict="inconclusive") if report.verdict == "holds" else report
+    return replace(report, verdict="inconclusive") if report.verdict in SAFE else report
 
 
 def judged(
@@ -105,7 +107,7 @@ def joint_report(
     parts: Iterable[ConstraintReport], cost: Estimate, risk: Estimate | None, **sample: Any
 ) -> ConstraintReport:
     verdicts = {part.verdict for part in parts}
-    worst_first: tuple[Verdict, ...] = ("violated", "inconclusive", "holds")
+    worst_first: tuple[Verdict, ...] = ("violated", "inconclusive", *SAFE)
     return ConstraintReport(
         type="joint",
         bound="each constraint's own",
@@ -114,6 +116,46 @@ def joint_report(
         violation_probability=risk,
         **sample,
     )
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Quantities at each drawn step, by name, and their thresholds. A value may be None."""
+
+    lines: Mapping[str, tuple[float | None, ...]]
+    limits: tuple[float, ...] = ()
+    is_flag: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """Why an episode breaks a constraint. Step 0 is the reset.
+
+    Attributes:
+        episode: Its number, or its id in a log.
+        constraint: The constraint's name if there are several, and in a game whose it is.
+        rule: What the constraint asks.
+        part: The part of it that failed, if it has several.
+        step: Where it failed.
+        started: Where an implication's premise started the obligation, if one did.
+        window: The first and the last step that led to the failure.
+        reasons: What happened, in sentences.
+        values: The signals' values at `started` and at `step`, by step and name.
+        steps: The steps that `charts` show.
+        charts: The signals and the labels around the failure.
+    """
+
+    episode: int | str
+    constraint: str | None
+    rule: str
+    part: str | None
+    step: int
+    started: int | None
+    window: tuple[int, int]
+    reasons: tuple[str, ...]
+    values: Mapping[int, Mapping[str, float | None]]
+    steps: tuple[int, ...]
+    charts: tuple[Chart, ...]
 
 
 class EpisodeTable(dict[str, Array]):
@@ -132,7 +174,7 @@ class EpisodeTable(dict[str, Array]):
 class ReportFields(ConstraintReport):
     """The data of a `Report`, which describes each field."""
 
-    method: Literal["exact", "sampled"]
+    method: Literal["exact", "sampled", "run"]
     environment: str
     policy: str = field(compare=False)
     horizon: int | None
@@ -153,4 +195,6 @@ class ReportFields(ConstraintReport):
     until: str | None = None
     episodes_asked: int | None = None
     agent_returns: Mapping[str, Estimate] = field(default_factory=dict)
+    rules: Mapping[str, str] = field(default_factory=dict, compare=False)
+    explanations: tuple[Explanation, ...] = field(default=(), compare=False)
     per_episode: Mapping[str, Array] = field(default_factory=EpisodeTable)

@@ -17,11 +17,11 @@ from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.core.spec import SafetySpec
 from masa_like.labels import LabelCost
 from masa_like.reports import _intervals
+from masa_like.reports._run_doubts import run_doubts
 from masa_like.reports.cautions import (
     called,
     dearer_labels,
     greatest_charge,
-    label_doubts,
     open_obligations,
     unseen_labels,
 )
@@ -35,6 +35,7 @@ from masa_like.reports.results import (
     never_holding,
     verdict_on,
 )
+from masa_like.reports.rules import rule_texts
 from masa_like.reports.sample import Sample, suffixes
 from masa_like.solvers.extremes import greatest_total
 
@@ -54,6 +55,7 @@ def summarise(
     until: str | None = None,
     doubts: Iterable[Doubt] = (),
     notes: Iterable[str] = (),
+    one_run: bool = False,
 ) -> Report:
     """Return the report of a sample. It needs no environment.
 
@@ -69,7 +71,11 @@ def summarise(
         until: "decided" if the run was to stop at its first verdict.
         doubts: More warnings that put the verdict in doubt.
         notes: More warnings that do not.
+        one_run: Whether the sample is a single run, which gets no rate and no interval.
     """
+    about = {**about, "horizon": spec.horizon, "rules": rule_texts(spec.constraints)}
+    if one_run:
+        return _of_one_run(sample, spec, about, scrutiny, [*doubts], notes)
     statistician, table = (
         Statistician(spec, task, confidence, anytime=until is not None),
         sample.table,
@@ -102,7 +108,6 @@ def summarise(
     return Report(
         **vars(overall),
         **about,
-        horizon=spec.horizon,
         method="sampled",
         expected_return=returns,
         constraints=named,
@@ -120,6 +125,48 @@ def summarise(
             for name, column in table.items()
             if name.startswith("ep_reward[")
         },
+        per_episode=table,
+    )
+
+
+def _of_one_run(
+    sample: Sample,
+    spec: SafetySpec,
+    about: Mapping[str, Any],
+    scrutiny: Scrutiny,
+    doubts: list[Doubt],
+    notes: Iterable[str],
+) -> Report:
+    table, constraints = sample.table, spec.constraints
+    doubts += run_doubts(sample, spec, has_model=False)
+
+    def only(column: str) -> Estimate:
+        return Estimate(*[float(table[column][0])] * 3)
+
+    def margin(suffix: str) -> dict[str, Any]:
+        name = f"margin{suffix}"
+        return {"margin_quantiles": {0.0: only(name).value} if name in table else {}}
+
+    safe: Verdict = "inconclusive" if scrutiny.rules_out(doubts) else "no violation in this run"
+    reports = [
+        replace(
+            judged(part, only(f"cum_cost{suffix}"), None, **margin(suffix)),
+            verdict=safe if table[f"satisfied{suffix}"][0] else "violated",
+        )
+        for part, suffix in zip(constraints.parts, suffixes(constraints), strict=True)
+    ]
+    overall, named = constraints.whole_and_parts(
+        reports, lambda: joint_report(reports, only("cum_cost"), None, **margin(""))
+    )
+    return Report(
+        **vars(overall),
+        **about,
+        method="run",
+        expected_return=only("ep_reward"),
+        constraints=named,
+        episodes=1,
+        warnings=tuple(dict.fromkeys([*map(str, doubts), *notes])),
+        **scrutiny.fields(doubts),
         per_episode=table,
     )
 
@@ -296,65 +343,12 @@ def _tails(sample: Sample, suffix: str) -> dict[str, object]:
 
 def _doubts(sample: Sample, statistician: Statistician) -> Iterator[Doubt]:
     """Yield the warnings that put a verdict of "holds" in doubt."""
-    spec, constraints = statistician.spec, statistician.spec.constraints
-    # NaN can hide nothing in an episode that has failed anyway, unless it hides more cost.
-    has_budget = any(isinstance(part.bound, CostBound) for part in constraints.parts)
-    satisfied = [sample.table[f"satisfied{suffix}"] == 1.0 for suffix in suffixes(constraints)]
-    if (count := int(sample.nan.sum())) and (has_budget or (sample.nan & satisfied).any()):
-        first = sample.table.get("episode", range(len(sample)))[int(sample.nan.argmax())]
-        yield (
-            Doubt(
-                "nan",
-                f"An observation held NaN in {count:,} of {len(sample):,} episodes, first in "
-                f"episode {first}. No threshold on NaN gives a label, so they may hide a cost.",
-                "Find what diverges.",
-            )
-        )
-    if len(lengths := sample.table["ep_length"][sample.cut_short]):
-        shortest, longest = lengths.min(), lengths.max()
-        span = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
-        yield (
-            Doubt(
-                "cut_short",
-                f"The environment truncated {len(lengths):,} of {len(sample):,} episodes itself, "
-                f"at step {span}, before the horizon of {spec.horizon:,}. The verdict covers only "
-                "those steps.",
-                "If it has a time limit of its own, raise that limit or lower the horizon.",
-            )
-        )
-    yield from _hidden(sample)
-    if not statistician.has_model:
-        yield from label_doubts(spec, sample.labels, sample.failed(constraints))
+    constraints = statistician.spec.constraints
+    yield from run_doubts(sample, statistician.spec, statistician.has_model)
     for at, (name, part) in enumerate(constraints.items()):
         is_guess = statistician.guesses_range(sample, at) and part.monitor.max_step_cost is None
         if is_guess and statistician.verdict(sample, at) != "violated":
             yield from _unbounded(name, part, sample, statistician, at)
-
-
-def _hidden(sample: Sample) -> Iterator[Doubt]:
-    hidden, size = sample.hidden, f"of {len(sample):,} episodes"
-    bare = "Give make_env the bare environment, and the wrapper as one of its wrappers."
-    if hidden["steps"] or hidden["resets"]:
-        message = (
-            f"A wrapper under the labels hid {hidden['steps']:,} steps and {hidden['resets']:,} "
-            "resets of the environment, as a frame skip or a respawn does. No rule saw them."
-        )
-        yield Doubt("under_labels", message, bare)
-    if hidden["states"]:
-        message = (
-            f"A wrapper under the labels changes values that the rules read: {hidden['states']:,} "
-            "states would have other labels without it."
-        )
-        yield Doubt("under_labels", message, bare)
-    if hidden["diverged"]:
-        message = (
-            f"MuJoCo found its simulation unstable in {hidden['diverged']:,} {size}, and put it "
-            "back to the start. The rules then saw a robot at rest."
-        )
-        yield Doubt("diverged", message, "Shorten its time step, or weaken the forces.")
-    if hidden["unjudged"] == len(sample):
-        message = "Every episode ended before a rule's prev, mean or sum had a value."
-        yield Doubt("unjudged", message, "Shorten that window, or raise horizon=.")
 
 
 def _unbounded(

@@ -4,11 +4,22 @@ import warnings
 from itertools import takewhile
 
 import gymnasium as gym
+import numpy as np
 
 from masa_like._checks import function
-from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, is_wrapped, layers
+from masa_like._gym import (
+    Action,
+    Env,
+    Observation,
+    ResetOptions,
+    ResetResult,
+    StepResult,
+    is_wrapped,
+    layers,
+)
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.labeller import Labeller, Signals, needs_label_fn
+from masa_like.core.snapshots import kept, snapshot
 from masa_like.envs.model_of import model_of
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning
 from masa_like.labels import LabelFn, no_labels
@@ -46,18 +57,22 @@ class LabelledEnv(RecordedWrapper):
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
-        return obs, {**info, "labels": self._labeller.labels(obs, None, info, self.env)}
+        return _own(obs), {**kept(info), "labels": self._labeller.labels(obs, None, info, self.env)}
 
     def step(self, action: Action) -> StepResult:
+        labeller, given = self._labeller, action
+        # An environment may convert the action to its own units in place.
+        if type(action) is not int and (labeller.conditions or labeller.context):
+            given = snapshot(action)
         obs, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and not info.keys().isdisjoint(AUTORESET_KEYS):
             raise InvalidValueError(f"The environment resets itself (autoreset), {_AUTORESET_FIX}")
-        if (table := self._labeller.table) is not None and type(obs) is int:
+        if (table := labeller.table) is not None and type(obs) is int:
             labels = table[obs]
         else:
-            labels = self._labeller.labels(obs, action, info, self.env)
-        # A copy, as some environments hand out one dict on every step.
-        info = info.copy()
+            labels, obs = labeller.labels(obs, given, info, self.env), _own(obs)
+        # A copy, as some environments hand out one dict, or their own arrays, on every step.
+        info = kept(info) if info else {}
         info["labels"] = labels
         return obs, reward, terminated, truncated, info
 
@@ -86,3 +101,10 @@ class LabelledEnv(RecordedWrapper):
         model = model_of(self.unwrapped)
         require_neutral(takewhile(lambda layer: layer is not self.unwrapped, layers(self.env)))
         return model
+
+
+def _own(obs: Observation) -> Observation:
+    """Copy an observation that may be a view of the simulator's memory."""
+    if type(obs) is np.ndarray:
+        return obs if obs.base is None else obs.copy("K")
+    return snapshot(obs) if isinstance(obs, dict) else obs

@@ -11,7 +11,7 @@ KEYWORDS = (
     *("constraint", "constraint_kwargs", "env_kwargs", "horizon", "known_labels", "signals"),
     *("record_video", "record_video_episode_trigger", "video_folder", "video_kwargs"),
     *("shield", "shield_kwargs", "wrappers", "cost_fn", "label_fn"),
-    *("alpha", "avoid_label", "budget", "cost_key", "cost_when", "dfa", "formula"),
+    *("alpha", "avoid_label", "budget", "cost_key", "cost_when", "dfa", "dt", "formula"),
     *("max_step_cost", "obs_type", "on_termination", "reach_label", "sticky_cost"),
 )
 # Every layer of ours shows these.

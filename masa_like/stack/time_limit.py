@@ -1,9 +1,9 @@
 """The horizon."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -34,7 +34,7 @@ _OLD_RESET = (
 class StackSpec(EnvSpec):
     """The spec of one of our ids, whose entry point makes the whole stack with its time limit."""
 
-    def make(self, **kwargs: Any) -> Env:
+    def make(self, **kwargs: object) -> Env:
         # Gymnasium would put a second limit outside, where it ends episodes without a verdict.
         unlimited: dict[str, Any] = {"max_episode_steps": -1, "spec_horizon": None}
         return gym.make(self, **unlimited | kwargs)
@@ -75,42 +75,35 @@ class TimeLimit(ConstraintPersistentWrapper, TimeLimitBase):
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         self._steps = 0
-        if self._counted:
-            return self.env.reset(seed=as_seed(seed), options=options)
-        result: ResetResult = self._checked(
-            "reset", _check_reset, seed=as_seed(seed), options=options
-        )
-        return result
+        reset = self.env.reset if self._counted else partial(self._checked, "reset", _check_reset)
+        return reset(seed=as_seed(seed), options=options)
 
-    def _first_step(self, action: Action) -> Any:
-        result = self._checked("step", _check_step, action)
+    def _first_step(self, action: Action) -> StepResult:
+        result: StepResult = self._checked("step", _check_step, action)
         self._counted = True
         return result
 
     def _checked(
-        self, method: str, check: Callable[[object], None], *args: object, **named: object
+        self, method: str, check: Callable[[Any], None], *args: object, **named: object
     ) -> Any:
-        """Check what a call returns, or else what a wrapper inside received before it failed."""
-        results = []
+        """Check what a call returns, or else what the base returned before a wrapper failed."""
+        from_base = []
 
         def note(call: Callable[..., object], *args: object, **named: object) -> object:
             if not all(takes_keyword(call, name) for name in named):
                 raise InvalidTypeError(_OLD_RESET)
-            results.append(call(*args, **named))
-            return results[-1]
+            from_base.append(call(*args, **named))
+            return from_base[-1]
 
         try:
-            with ExitStack() as watched:
-                for layer in layers(self.env):
-                    if isinstance(layer, gym.Wrapper):
-                        watched.enter_context(watching(layer.env, method, note))
-                note(getattr(self.env, method), *args, **named)
+            with watching(self.unwrapped, method, note):
+                result = getattr(self.env, method)(*args, **named)
         except (AssertionError, TypeError, ValueError, gym.error.Error):
-            if results:
-                check(results[-1])
+            for each in from_base:
+                check(each)
             raise
-        check(results[-1])
-        return results[-1]
+        check(result)
+        return result
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -132,7 +125,7 @@ def _check_reset(result: object) -> None:
         raise InvalidTypeError(f"{_OLD_RESET} Its own returned a {type(result).__name__}.")
 
 
-def _check_step(result: Any) -> None:
+def _check_step(result: Sized) -> None:
     if (count := len(result)) > 5:
         raise InvalidTypeError(
             "The environment's step returns more than five values. If it follows "

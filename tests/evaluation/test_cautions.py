@@ -50,7 +50,7 @@ def test_a_report_is_true_only_if_it_holds():
     ids=["exact", "batched", "stepped"],
 )
 def test_a_bound_that_holds_by_dying_before_the_deadline_has_a_warning(judge):
-    env = corridor("ltl_safety", formula="F[0:10] goal", alpha=0.1, obs_type="none")
+    env = corridor("ltl_safety", formula="F[0:10] goal", alpha=0.1, on_termination="forgive")
     assert "still open at the end of 100% of" in " ".join(judge(env, LEFT).warnings)
     assert judge(env, RIGHT).warnings == ()
 

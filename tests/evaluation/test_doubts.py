@@ -158,7 +158,7 @@ def test_a_condition_that_always_holds_is_a_doubt_only_where_that_is_harmless():
 def test_margins_are_each_episodes_least_distance_from_the_threshold(tmp_path):
     rules = {
         "tilt": make_constraint("ltl_safety", formula="G(abs(obs[2]) < 0.1)", obs_type="none"),
-        "late": make_constraint("ltl_safety", formula="G[50:60](obs[0] < 1)", obs_type="none"),
+        "late": make_constraint("ltl_safety", formula="G(obs[0] > -9 | X obs[0] < 1)"),
     }
     env = make_env("CartPole-v1", rules, 8)
     report = evaluate(env, episodes=10)
@@ -167,7 +167,7 @@ def test_margins_are_each_episodes_least_distance_from_the_threshold(tmp_path):
     assert report.per_episode["margin"] == pytest.approx(margins, abs=1e-6)
     assert report.least_margin == pytest.approx(margins.min(), abs=1e-6)
     assert report.margin_quantiles[0.5] == pytest.approx(np.sort(margins)[4], abs=1e-6)
-    assert report.constraints["late"].least_margin == np.inf
+    assert report.constraints["late"].least_margin > 8
     assert "least margin" in str(report)
     report.save(tmp_path / "report.json")
     assert Report.load(tmp_path / "report.json") == report
@@ -179,7 +179,7 @@ def test_a_report_of_format_version_2_opens(tmp_path):
     assert (loaded.until, loaded.strict, loaded.episodes_asked) == ("decided", True, 4)
     assert loaded.per_episode["margin[late]"].tolist() == [np.inf] * 4
     loaded.save(tmp_path / "again.json")
-    added = {"version": 3, "doubts": [], "accepted": []}
+    added = {"version": 3, "doubts": [], "accepted": [], "rules": {}, "explanations": []}
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text()) | added
 
 

@@ -80,7 +80,7 @@ def test_a_predict_with_any_keywords_gets_the_usual_ones():
     assert calls == [first, first | {"episode_start": [False], "state": "memory"}] * 4
     calls.clear()
     evaluate(grid("S.L", 1), partial(Model().predict, deterministic=False, own=1), episodes=1)
-    assert calls == [first | {"deterministic": False, "own": 1}]
+    assert calls == [first | {"deterministic": False, "own": 1}] * 2
 
 
 def test_a_predict_that_cannot_use_those_keywords_runs_without_and_is_in_doubt():
