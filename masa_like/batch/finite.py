@@ -1,6 +1,6 @@
 """Many copies of a finite model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,19 @@ class FiniteDynamics(BatchDynamics):
         model: The model, with the task's labels.
         num_envs: The number of copies.
         chosen_start: From the options of a reset to the state to start in.
+        gaps: For each comparison that a margin needs, its gap in each observation.
     """
 
     is_table = True
 
     def __init__(
-        self, model: TabularMDP, num_envs: int, chosen_start: Callable[[dict[str, Any]], int]
+        self,
+        model: TabularMDP,
+        num_envs: int,
+        chosen_start: Callable[[dict[str, Any]], int],
+        gaps: Mapping[str, Floats],
     ) -> None:
+        self.measured, self._gaps = list(gaps), np.array(list(gaps.values())).T
         self.letters, self._letter_of = model._labelling.letters, model._labelling.letter_of
         self.states, self.num_envs = np.zeros(num_envs, np.intp), num_envs
         self.observation_space = spaces.Discrete(model._n_observations)
@@ -57,8 +63,7 @@ class FiniteDynamics(BatchDynamics):
             states = self._starts[
                 self._start_thresholds.searchsorted(rng.random(len(copies)), "right")
             ]
-        self.states[copies] = states
-        return self._letter_of.take(states)
+        return self._enter(copies, states)
 
     def step(
         self, copies: Copies, actions: Array, rng: np.random.Generator
@@ -74,8 +79,14 @@ class FiniteDynamics(BatchDynamics):
             else:
                 probe = np.minimum(at + (stride - 1), last)
                 at += (self._thresholds.take(probe) <= draws) * stride
-        self.states[copies] = states = self._successors.take(at)
-        return self._letter_of.take(states), self._rewards.take(at), self._terminal.take(states)
+        states = self._successors.take(at)
+        return self._enter(copies, states), self._rewards.take(at), self._terminal.take(states)
+
+    def _enter(self, copies: Copies, states: Indices) -> Indices:
+        self.states[copies] = states
+        if self.measured:
+            self.gaps = self._gaps[self._observations.take(states)]
+        return self._letter_of.take(states)
 
     def observe(self, copies: Copies) -> Array:
         return self._observations.take(self.states[copies])

@@ -16,7 +16,7 @@ from masa_like.policies.base import ArrayPolicy, Policy, Spaces, Stage, Uniform
 from masa_like.policies.functions import Function, Predictor
 from masa_like.policies.in_batches import InBatches
 from masa_like.policies.networks import Network, is_network
-from masa_like.policies.planned import Planned, PlannedPolicy
+from masa_like.policies.planned import ArrayWithAutomata, Planned, PlannedPolicy
 
 PolicyLike = str | Callable[..., Any] | Predictor | PlannedPolicy | Array | Sequence[Any]
 """What `evaluate` and `verify` take."""
@@ -29,6 +29,8 @@ def read_policy(
     policy = _loaded(policy)
     if isinstance(policy, PlannedPolicy):
         return Planned(policy, stage, horizon)
+    if (joined := ArrayWithAutomata.of(policy, stage, horizon)) is not None:
+        return joined
     return policy_for(policy, Spaces.of(stage), horizon, deterministic)
 
 

@@ -1,6 +1,7 @@
 """The one scan of a wrapper stack, for everything that takes an `env`."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property, partial
@@ -197,19 +198,19 @@ class Stack:
         make(1, np.random.default_rng(0))  # Refuses a monitor or a shield that it cannot run.
         return make
 
-    def show(self, engine: Engine, copy: int) -> None:
+    def show(self, engine: Engine, at: int) -> None:
         """Put a copy's state into the unwrapped environment, whose `render` then draws it.
 
         Call this after the reset and after each step, as a frame may show a trail.
         """
         base: Env = self.env.unwrapped
         if isinstance(base, ArrayEnv):
-            base.enter(rows(engine.dynamics.states, np.array([copy])), not engine.lengths[copy])
+            base.enter(rows(engine.dynamics.states, np.array([at])), not engine.lengths[at])
         else:
             # Gymnasium's toy-text environments keep their state as `s`.
-            state = int(engine.dynamics.observe(np.array([copy]))[0])
+            state = int(engine.dynamics.observe(np.array([at]))[0])
             setattr(base, "_state" if isinstance(base, TabularEnv) else "s", state)
-        if engine.intervened[copy] and hasattr(base, "mark_intervention"):
+        if engine.intervened[at] and hasattr(base, "mark_intervention"):
             base.mark_intervention()
 
     def _finite_dynamics(self, match: Match) -> Callable[[int], BatchDynamics]:
@@ -219,7 +220,12 @@ class Stack:
         if not isinstance(base, TabularEnv) and (match is Match.INFOS or hasattr(base, "model")):
             raise NoModelError(f"{name} is not a TabularEnv, so its step is code of its own.")
         start = base._chosen_start if isinstance(base, TabularEnv) else partial(_no_options, name)
-        return partial(FiniteDynamics, self.finite.model, chosen_start=start)
+        model, labeller, gaps = self.finite.model, copy(self.spec.labeller), []
+        for obs in range(model._n_observations if self.spec.has_margins else 0):
+            labeller.labels(obs, 0, {}, None)
+            gaps.append(labeller.gaps)
+        by_label = dict(zip(labeller.measured, np.array(gaps).T, strict=False))
+        return partial(FiniteDynamics, model, chosen_start=start, gaps=by_label)
 
 
 def _labelled_copies(base: ArrayEnv, labeller: Labeller, num_envs: int) -> BatchDynamics:

@@ -350,3 +350,12 @@ def test_a_shield_refuses_a_chosen_start_from_which_it_cannot_keep_the_bound():
     envs = make_vec_env("media_streaming", shield=0.04, num_envs=2)
     with pytest.raises(InfeasibleError):
         envs.reset(options={"start_state": 0})
+
+
+def test_margins_on_a_finite_model_equal_those_of_single_copies():
+    rule = {"type": "ltl_safety", "formula": "G(obs < 5 | X obs > 1)"}
+    batched, sync = batched_and_sync(partial(maze, 0), rule, 6, num_envs=4)
+    actions = np.random.default_rng(0).integers(3, size=(20, 4))
+    results = play(batched, actions)
+    assert_same(results, play(sync, actions))
+    assert any("margin" in each[-1]["constraint"].get("episode", {}) for each in results)
