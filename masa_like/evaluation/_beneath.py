@@ -64,12 +64,12 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
     def on_env(kind: str, call: _Call, *args: object, **named: object) -> object:
         calls.clear()
         last.clear()
-        action = snapshot(args[0]) if args and kind == "steps" else None
+        action: Action = snapshot(args[0]) if args and kind == "steps" else None
         result = call(*args, **named)
         counts["steps"] += max(calls["steps"] - (kind == "steps"), 0)
         counts["resets"] += calls["resets"] if kind == "steps" else 0
         for agent, twin in twins.items() if last else ():
-            values = action or {} if is_game else action, result[0], result[-1], *last
+            values = [action or {} if is_game else action, result[0], result[-1], *last]
             if not is_game:
                 counts["states"] += twin.differ(*values)
             elif agent in result[0] and agent in last[0]:

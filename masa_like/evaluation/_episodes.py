@@ -115,7 +115,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
 
     def doubts(self, sample: Sample) -> Iterable[Doubt]:
         yield from super().doubts(sample)
-        yield from self._first.doubts(self)
+        yield from self._first.doubts(self.again)
 
     def witnessed(self, place: Place) -> Witnessed:
         def read() -> Mapping[str, float]:
@@ -124,7 +124,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
 
         notebook, witness = _Notebook(self._policy.act, []), Witness(read)
         with observed(self._judge, witness.see), notebook.reading(self._labelled):
-            return self.again(place), [("", witness)]
+            return self.again(place.seed or 0), [("", witness)]
 
     def functions(self) -> Mapping[str, object]:
         found = {"label_fn": self._labeller.label_fn}

@@ -28,8 +28,7 @@ def explained(report: Report, runner: Runner) -> Report:
 
 def explanations(report: Report, runner: Runner, episode: int) -> Iterator[Explanation]:
     """Yield why an episode is unsatisfied, unless it now goes otherwise."""
-    with runner.unrecorded():
-        row, witnesses = runner.witnessed(place_of(report, runner, episode))
+    row, witnesses = runner.witnessed(place_of(report, runner, episode))
     if difference(row, report, episode) is not None:
         return
     for agent, witness in witnesses:

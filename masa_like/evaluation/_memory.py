@@ -9,13 +9,13 @@ from masa_like._gym import Action, Observation
 from masa_like.core.doubts import Doubt
 from masa_like.core.episode import Act
 from masa_like.core.snapshots import snapshot
-from masa_like.evaluation._runner import Chunk, Place, SeededRunner
 from masa_like.evaluation._workers import digests, is_close, outline
 from masa_like.policies.base import Policy
 from masa_like.policies.functions import Function
 from masa_like.policies.networks import Network
 
 _EPISODES, _STEPS, _TRIES = 3, 1_000, 100
+_Run = Callable[[int], object]
 _FIX = "Pass an object with __call__ or predict, and a reset() that needs no arguments."
 
 
@@ -90,13 +90,13 @@ class FirstEpisodes:
 
         return repeating
 
-    def doubts(self, runner: SeededRunner) -> Iterator[Doubt]:
-        """Run those episodes again, after all the others."""
+    def doubts(self, run: _Run) -> Iterator[Doubt]:
+        """Have `run` play the episodes of those seeds again, after all the others."""
         if self.playing:
             return
         for seed, first in self._first.items():
-            differs = _differ(first.chosen, self._rerun(runner, seed))
-            if (differs or self._unreset) and self._has_a_state(runner, seed, differs):
+            differs = _differ(first.chosen, self._rerun(run, seed))
+            if (differs or self._unreset) and self._has_a_state(run, seed, differs):
                 found = (
                     "acted otherwise when an episode was run again" if differs else "changes itself"
                 )
@@ -108,18 +108,18 @@ class FirstEpisodes:
                 yield Doubt("policy_memory", message + unreset, _FIX)
                 return
 
-    def _has_a_state(self, runner: SeededRunner, seed: int, differs: bool) -> bool:
+    def _has_a_state(self, run: _Run, seed: int, differs: bool) -> bool:
         """Tell a memory from draws that no seed reaches, which leave no trace and never settle."""
-        before, again = digests(self._actors), self._rerun(runner, seed)
+        before, again = digests(self._actors), self._rerun(run, seed)
         if before != digests(self._actors):
             return True
         tries = range(min(_TRIES, 5 * _STEPS // len(self._first[seed].seen)))
-        return differs and not any(_differ(again, self._rerun(runner, seed)) for _ in tries)
+        return differs and not any(_differ(again, self._rerun(run, seed)) for _ in tries)
 
-    def _rerun(self, runner: SeededRunner, seed: int) -> list[Floats]:
+    def _rerun(self, run: _Run, seed: int) -> list[Floats]:
         self._again = again = _Episode(self._first[seed].seen, [])
-        with runner.unrecorded(), suppress(_Enough):
-            runner.again(Place(Chunk(0, 0, 1), 0, seed))
+        with suppress(_Enough):
+            run(seed)
         self._again, self.playing = None, False
         return again.chosen
 

@@ -154,10 +154,10 @@ class SeededRunner(Runner):
                 stack.enter_context(self.recording(*video))
             return Replayed(steps, row_of(self._seeded_episode(seed, generators, steps), 0))
 
-    def again(self, place: Place) -> dict[str, float]:
-        """Run an episode of a known seed again, and return only its row."""
-        with self._running() as generators:
-            return row_of(self._seeded_episode(place.seed or 0, generators, None), 0)
+    def again(self, seed: int) -> dict[str, float]:
+        """Run the episode of this seed again, unrecorded, and return only its row."""
+        with self.unrecorded(), self._running() as generators:
+            return row_of(self._seeded_episode(seed, generators, None), 0)
 
     @contextmanager
     def _running(self) -> Iterator[Generators]:

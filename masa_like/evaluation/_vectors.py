@@ -1,29 +1,37 @@
 """Running episodes in a vector environment, and reading their verdicts from its infos."""
 
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from functools import partial
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorObservationWrapper
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from masa_like._arrays import Flags, has_nan
-from masa_like._gym import Action, Observation, VectorEnv, layers
+from masa_like._gym import Action, Env, Observation, VectorEnv, layers
 from masa_like.core import infos as layout
+from masa_like.core.doubts import Doubt
+from masa_like.core.episode import Act
 from masa_like.core.infos import InfoDict
 from masa_like.core.randomness import SEEDS
 from masa_like.core.records import EpisodeRecord, Outcome, Step
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
+from masa_like.evaluation._beneath import counting, instability_of
 from masa_like.evaluation._episodes import StackRunner
+from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._runner import Chunk, Place, Replayed, Video, row_of, seeded_generators
+from masa_like.evaluation.probes import random_steps, sampler
 from masa_like.policies.base import Spaces
 from masa_like.policies.forms import PolicyLike, policy_for
 from masa_like.policies.functions import DIVERGED
 from masa_like.reports.sample import Sample
+from masa_like.stack.base import Effect, effect_of
 from masa_like.stack.scan import Stack
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.vector.choice import autoreset_of
@@ -59,6 +67,40 @@ class VectorEpisodes(StackRunner):
             for at in range(envs.num_envs):
                 own = where._replace(masks=masks and partial(masks, at))
                 self._each.append(policy_for(deepcopy(given), own, self._horizon, deterministic))
+        self._first, self._chunks = FirstEpisodes(self._each[:1]), dict[int, Chunk]()
+        self._labeller, self._hidden = stack.spec.labeller, Counter[str]()
+
+    def doubts(self, sample: Sample) -> Iterable[Doubt]:
+        yield from super().doubts(sample)
+        yield from self._first.doubts(lambda number: self._play(self._chunks[number], 0, None))
+        for layer in layers(getattr(self._envs.unwrapped, "source", None)):
+            is_alike = isinstance(layer, VectorObservationWrapper) and (
+                layer.single_observation_space.shape == layer.env.single_observation_space.shape
+            )
+            if is_alike and self._stack.labelled._reads_obs:
+                message = f"{type(layer).__name__} changes observations before the rules read them."
+                yield Doubt("under_labels", message, "Put it around make_vec_env's result.")
+
+    @contextmanager
+    def _watched(self, chunk: Chunk) -> Iterator[list[Env]]:
+        """Count what happens under the labels, and yield what they are put on in this process."""
+        own: Any = self._envs.unwrapped
+        is_ours = not hasattr(own, "source")
+        inner = own if is_ours else own.source.unwrapped
+        copies = inner.envs if isinstance(inner, SyncVectorEnv) else []
+        here = [Stack(each).labelled.env if is_ours else each for each in copies]
+        self._hidden.clear()
+        with ExitStack() as watches:
+            for each in here:
+                watches.enter_context(counting(each, {None: self._labeller}, self._hidden))
+            # Other processes cannot be watched, so one more copy plays here, at random.
+            if not (here or chunk.number) and hasattr(inner, "env_fns"):
+                env = self._stack.labelled.env if is_ours else inner.env_fns[0]()
+                if any(effect_of(x) is not Effect.NEUTRAL for x in list(layers(env))[:-1]):
+                    draw = sampler(env.action_space, rng := np.random.default_rng(0), wild=False)
+                    with counting(env, {None: self._labeller}, self._hidden):
+                        list(islice(random_steps(env, draw, rng), 1000))
+            yield here
 
     def chunk_size(self, episodes: int) -> int:
         return self._envs.num_envs
@@ -79,8 +121,18 @@ class VectorEpisodes(StackRunner):
         labels, most_costly, lasts = set[str](), np.zeros(len(names)), dict[int, InfoDict]()
         nan, cut = np.zeros((2, len(live)), np.bool_)
         replaced = np.zeros(len(live), np.intp)
-        with _frozen(self._envs), closing(self._moves(chunk)) as moves:
+        unstable = set[int]()
+        with (
+            _frozen(self._envs),
+            self._watched(chunk) as here,
+            closing(self._moves(chunk)) as moves,
+        ):
             for seen, actions, infos, terminated, truncated in moves:
+                if actions is None:
+                    checks = [instability_of(each.unwrapped) for each in here]
+                unstable.update(
+                    at for at, check in enumerate(checks) if check and live[at] and check()
+                )
                 if (ended := terminated | truncated).any() or actions is None:
                     layout.finished(infos)  # It refuses infos that lack a verdict or a return.
                 if ended.any():
@@ -100,6 +152,7 @@ class VectorEpisodes(StackRunner):
                     lasts[at], live[at], cut[at] = info_of(infos, at), False, not terminated[at]
                 if not live.any():
                     break
+        self._first.playing, self._hidden["diverged"] = False, len(unstable)
         ends_of = [lasts[at] for at in range(chunk.size)]
         totals = _columns([last["metrics"]["episode"] for last in ends_of])
         if not np.isfinite(totals["ep_reward"]).all():
@@ -114,7 +167,13 @@ class VectorEpisodes(StackRunner):
             replaced[: chunk.size] if "shield" in ends_of[0] else None,
         )
         cut_short = cut[: chunk.size] & (totals["ep_length"] < self._horizon)
-        return Sample.of(record, self._constraints, nan=nan[: chunk.size], cut_short=cut_short)
+        return Sample.of(
+            record,
+            self._constraints,
+            nan=nan[: chunk.size],
+            cut_short=cut_short,
+            hidden=+self._hidden,
+        )
 
     def _moves(self, chunk: Chunk) -> Generator[_Move, None, None]:
         """Yield the reset, and then each step. An episode's end shows its last state."""
@@ -125,9 +184,13 @@ class VectorEpisodes(StackRunner):
             for policy in policies:
                 policy.seed(rng)
                 policy.begin()
+            acts: list[Act] = [each.act for each in self._each]
+            if acts:
+                acts[0] = self._first.watch(acts[0], chunk.number)
+                self._chunks.setdefault(chunk.number, chunk)
             yield list(iterate(envs.observation_space, obs)), None, infos, nobody, nobody
             for step in range(self._horizon):
-                actions = self._act(obs, step)
+                actions = self._act(acts, obs, step)
                 obs, _, terminated, truncated, infos = envs.step(deepcopy(actions))
                 seen, ended = list(iterate(envs.observation_space, obs)), terminated | truncated
                 if "final_info" in infos:
@@ -138,14 +201,14 @@ class VectorEpisodes(StackRunner):
                     obs, _ = envs.reset(options={"reset_mask": ended})
         raise InvalidValueError("A copy's episode outlasted the horizon, and has no verdict.")
 
-    def _act(self, obs: Observation, step: int) -> Action:
+    def _act(self, acts: list[Act], obs: Observation, step: int) -> Action:
         envs = self._envs
-        if not self._each:
+        if not acts:
             batch: Any = SimpleNamespace(num_envs=envs.num_envs, observations=lambda: obs)
             return self._policy.act_in_batch(batch, step)
-        each = zip(self._each, iterate(envs.observation_space, obs), strict=True)
-        blank = create_empty_array(envs.single_action_space, envs.num_envs)
-        return concatenate(envs.single_action_space, [own.act(x, step) for own, x in each], blank)
+        each = zip(acts, iterate(envs.observation_space, obs), strict=True)
+        blank: Action = create_empty_array(envs.single_action_space, envs.num_envs)
+        return concatenate(envs.single_action_space, [act(x, step) for act, x in each], blank)
 
     def _parts(self, infos: InfoDict) -> list[InfoDict]:
         if not self._constraints.named:

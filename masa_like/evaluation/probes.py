@@ -1,7 +1,7 @@
 """Asking `label_fn` which labels it can give, as a safe policy never shows the hazards."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from itertools import cycle, islice
@@ -74,7 +74,7 @@ def letters_in(env: Env, label_fn: LabelFn) -> Iterator[Labels]:
                 yield asker.labels(step._replace(obs=observe(), info=varied(step.info, rng)), copy)
 
 
-def letters_in_game(game: Any, label_fns: Mapping[str, LabelFn]) -> Iterator[Labels]:
+def letters_in_game(game: Any, label_fns: Mapping[Hashable, LabelFn]) -> Iterator[Labels]:
     """Do as `letters_in` does for a `ParallelEnv`, whose agents have these functions."""
     rng = np.random.default_rng(0)
     askers = {
@@ -86,10 +86,10 @@ def letters_in_game(game: Any, label_fns: Mapping[str, LabelFn]) -> Iterator[Lab
         if not asker.reads_more:
             yield asker.labels(Step(observe()), None, agent)
     if askers and (copy := copy_of(game)) is not None:
-        draw = sampler(spaces.Dict({a: game.action_space(a) for a in label_fns}), rng, wild=False)
-        for step in random_steps(_Present(copy), draw, rng):
+        draw = sampler(spaces.Tuple(map(game.action_space, game.possible_agents)), rng, wild=False)
+        for step in random_steps(played := _Present(copy), draw, rng):
             for agent in filter(step.obs.__contains__, askers):
-                action, info = (step.action or {}).get(agent), step.info.get(agent, {})
+                action, info = step.action and played.last.get(agent), step.info.get(agent, {})
                 yield askers[agent][0].labels(Step(step.obs[agent], action, info=info), copy, agent)
 
 
@@ -97,7 +97,9 @@ class _Present(AllAgents):
     """Takes an action for every agent, and passes on those of the agents that are present."""
 
     def step(self, action: Action) -> StepResult:
-        return super().step({agent: action[agent] for agent in self.game.agents})
+        each = dict(zip(self.game.possible_agents, action, strict=True))
+        self.last = {agent: each[agent] for agent in self.game.agents}
+        return super().step(self.last)
 
 
 def _may_give_more(label_fn: LabelFn) -> bool:
@@ -119,7 +121,7 @@ class Asker:
         self._labeller = Labeller(label_fn, offered=(*CONTEXT, "agent"))
         self.reads_more = bool(set(self._labeller.context) - {"agent"})
 
-    def labels(self, step: Step, env: object = None, agent: str | None = None) -> Labels:
+    def labels(self, step: Step, env: Env | None = None, agent: Hashable = None) -> Labels:
         with suppress(*REFUSALS):
             return self._labeller.labels(step.obs, step.action, step.info, env, agent)
         return frozenset()

@@ -44,7 +44,7 @@ _HIDDEN = (
 )
 
 
-def team_runner(env: Env, policy: object, deterministic: bool) -> "TeamEpisodes":
+def team_runner(env: Env, policy: object, deterministic: bool | None) -> "TeamEpisodes":
     """`policy` is one for all agents, or a dict by agent."""
     from pettingzoo import ParallelEnv
 
@@ -56,7 +56,7 @@ def team_runner(env: Env, policy: object, deterministic: bool) -> "TeamEpisodes"
 class TeamEpisodes(SeededRunner):
     """Steps a game. Results come from its referee, so no outer wrapper can hide or alter one."""
 
-    def __init__(self, env: Any, given: Any, deterministic: bool) -> None:
+    def __init__(self, env: Any, given: Any, deterministic: bool | None) -> None:
         self._env, self._game = env, game_in(env)
         self._referee = referee = self._game.referee
         agents, horizon = env.possible_agents, self._game.horizon
@@ -102,7 +102,7 @@ class TeamEpisodes(SeededRunner):
     def doubts(self, sample: Sample) -> Iterable[Doubt]:
         for policy in self._by_agent.values():
             yield from policy.doubts
-        yield from self._first.doubts(self)
+        yield from self._first.doubts(self.again)
         if not self._has_asked:
             self._has_asked = True
             label_fns = {agent: each.label_fn for agent, each in self._labellers.items()}
@@ -139,7 +139,7 @@ class TeamEpisodes(SeededRunner):
                 name = f"the group {members}{', ...' if group.members[5:] else ''}"
                 witnesses.append((name, witness := Witness()))
                 watches.enter_context(observed(group.judge, witness.see))
-            return self.again(place), witnesses
+            return self.again(place.seed or 0), witnesses
 
     def _with_qualified(self, labels: Labels) -> Labels:
         """Add the forms of these labels that name an agent."""

@@ -46,7 +46,7 @@ class Blame:
     def __init__(self, root: Formula, states: Sequence[Labels], sequel: Sequel) -> None:
         windows = (x.last or x.first for x in walk(root) if isinstance(x, Until | Since))
         repeats = min(sum(windows), _MOST_REPEATS) if sequel == "same" else 0
-        self._states, self._sequel = [*states, *states[-1:] * repeats], sequel
+        self._states, self._sequel = [*states, *[states[-1]] * repeats], sequel
         self._end = len(self._states)
         self._known: dict[tuple[Formula, bool], Flags] = {}
 

@@ -62,7 +62,7 @@ def as_svg(why: Explanation) -> str:
     def x(step: int) -> float:
         return round(_LEFT + (step - first) / span * (_WIDTH - _LEFT - _RIGHT), 1)
 
-    shapes, top = [], 44
+    shapes, top = list[str](), 44
     for chart in why.charts:
         height = 26 if chart.is_flag else 110
         shapes += _svg_chart(chart, [x(step) for step in why.steps], top, height)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.formula import FormulaMonitor
-from masa_like.constraints.monitor import NO_INFO, Monitor
+from masa_like.constraints.monitor import NO_INFO, AnyMonitor
 from masa_like.constraints.pctl import PathFormula
 from masa_like.core.doubts import REFUSALS
 from masa_like.labels import Labels, visible
@@ -19,7 +19,7 @@ Names = tuple[str, ...]
 _MOST_MOVES = 50_000
 
 
-def idle_conditions(monitor: Monitor[Any], letters: Sequence[Labels]) -> Iterator[Names]:
+def idle_conditions(monitor: AnyMonitor, letters: Sequence[Labels]) -> Iterator[Names]:
     """Yield the labels of each condition that has its harmless value in all these letters."""
     if isinstance(monitor.cost_fn, CostWhen):
         yield from _idle_in(monitor.cost_fn._tree, True, letters)
@@ -56,12 +56,12 @@ def _idle_in(formula: "Formula", harmful: bool, letters: Sequence[Labels]) -> It
             queue += [(child, value) for value in values]
 
 
-def can_fail(monitor: Monitor[Any], letters: Sequence[Labels], horizon: int | None) -> bool:
+def can_fail(monitor: AnyMonitor, letters: Sequence[Labels], horizon: int | None) -> bool:
     """Return whether states with these labels, in some order, could have a cost or fail."""
     if monitor.reads_info:
         return True
     read = letters if monitor._reads_end else list(map(visible, letters))
-    layer, met, steps = {monitor.initial()}, set(), 0
+    layer, met, steps = {monitor.initial()}, set[object](), 0
     while layer and (horizon is None or steps <= horizon):
         if len(met) * len(read) > _MOST_MOVES:
             return True  # A doubt needs evidence, and this much is not searched for it.

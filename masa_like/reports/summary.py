@@ -141,7 +141,7 @@ def _of_one_run(
     doubts += run_doubts(sample, spec, has_model=False)
 
     def only(column: str) -> Estimate:
-        return Estimate(*[float(table[column][0])] * 3)
+        return Estimate(value := float(table[column][0]), value, value)
 
     def margin(suffix: str) -> dict[str, Any]:
         name = f"margin{suffix}"

@@ -122,7 +122,7 @@ class Witness:
             repeats = self._end[2] and getattr(part.monitor, "on_termination", None) == "repeat"
             ending = "terminated, and its last state lasts for ever" if repeats else "ended"
             sequels["same" if repeats else "none"] = f"At step {step} the episode {ending}."
-        for sequel, ending in sequels.items():
+        for sequel, note in sequels.items():
             blame = Blame(tree, states[start : step + 1], sequel)
             for rule in (each for each in rules_of(tree) if blame.is_sure(each, 0, False)):
                 facts = [
@@ -131,7 +131,7 @@ class Witness:
                 ]
                 found = _finding(rule, facts, step, sequel)
                 return found._replace(
-                    reasons=[*found.reasons, *filter(None, [ending])],
+                    reasons=[*found.reasons, *filter(None, [note])],
                     part=text_of(rule) if len(list(rules_of(tree))) > 1 else None,
                 )
         reason = f"From step {step} on, nothing that follows could satisfy the rule."

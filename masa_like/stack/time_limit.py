@@ -34,7 +34,7 @@ _OLD_RESET = (
 class StackSpec(EnvSpec):
     """The spec of one of our ids, whose entry point makes the whole stack with its time limit."""
 
-    def make(self, **kwargs: object) -> Env:
+    def make(self, **kwargs: Any) -> Env:
         # Gymnasium would put a second limit outside, where it ends episodes without a verdict.
         unlimited: dict[str, Any] = {"max_episode_steps": -1, "spec_horizon": None}
         return gym.make(self, **unlimited | kwargs)

@@ -9,10 +9,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.wrappers.vector import TransformObservation
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
-from masa_like import evaluate, make_constraint, make_env, make_marl_env, verify
+from masa_like import evaluate, make_constraint, make_env, make_marl_env, make_vec_env, verify
 
 STAY, UP = 0, 1
 
@@ -232,6 +234,30 @@ def test_an_unstable_mujoco_simulation_is_never_safe():
         assert outcome(report(1)) == ("holds",)
     finally:
         mujoco.set_mju_user_warning(None)
+
+
+@pytest.mark.parametrize(
+    ("make", "policy", "doubts"),
+    [
+        (lambda: Lift, Counting(), ()),
+        (lambda: Lift, Eager(), ("policy_memory",)),
+        (lambda: lambda: Skip(Lift()), Counting(), ("under_labels",)),
+        (lambda: SyncVectorEnv([Lift] * 4), Counting(), ()),
+        (lambda: SyncVectorEnv([lambda: Skip(Lift())] * 4), Counting(), ("under_labels",)),
+        (lambda: AsyncVectorEnv([lambda: Skip(Lift())]), Counting(), ("under_labels",)),
+        (
+            lambda: TransformObservation(SyncVectorEnv([Lift]), np.tanh),
+            Counting(),
+            ("under_labels",),
+        ),
+    ],
+)
+def test_vectors_get_the_same_checks(make, policy, doubts):
+    rule = {"formula": "G !high", "alpha": 0.9, "label_fn": high}
+    size = {"num_envs": 4} if callable(base := make()) else {}
+    envs = make_vec_env(base, "ltl_safety", 8, **rule, **size)
+    assert evaluate(envs, policy, episodes=20).doubts == doubts
+    envs.close()
 
 
 class Lifts(ParallelEnv):
