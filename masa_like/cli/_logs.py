@@ -1,14 +1,18 @@
 """The commands `evaluate-log` and `monitor`."""
 
+import json
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 from masa_like._checks import keywords
 from masa_like.cli._flags import TaskFlags, pairs, takes_task
 from masa_like.cli._judge import Accept, Confidence, SaveTo, Strict, conclude
-from masa_like.cli._output import AsJson
+from masa_like.cli._output import AsJson, Exit, show
+from masa_like.core.doubts import Scrutiny
 from masa_like.errors import InvalidTypeError
+from masa_like.reports.text import printable
 
 Columns = Annotated[
     list[str] | None,
@@ -33,12 +37,49 @@ def evaluate_log(
 ) -> None:
     """Judge recorded episodes, or one run. NAME is a CSV, TSV, JSON Lines, Parquet or NPZ file."""
     from masa_like.evaluation.traces import evaluate_traces
+    from masa_like.reports.why import drawing
 
     rules = _rules(flags, columns)
     report = evaluate_traces(
         flags.name, **rules, confidence=confidence, strict=strict, accept=accept or ()
     )
-    conclude(report, save, as_json)
+    try:
+        conclude(report, save, as_json)
+    finally:  # It prints the report, and exits.
+        if report.explanations and not as_json:
+            show(f"\n{drawing(report.explanations[0])}")
+
+
+@takes_task
+def monitor(
+    flags: TaskFlags,
+    columns: Columns = None,
+    strict: Strict = True,
+    accept: Accept = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for each incident.")] = False,
+) -> None:
+    """Judge a run as it arrives, and print each incident. NAME is CSV or JSON Lines, or -."""
+    from masa_like.evaluation.incidents import LiveLog, LogRules
+
+    rules, scrutiny = LogRules(**_rules(flags, columns)), Scrutiny.of(strict, accept or ())
+    log, count = LiveLog(str(flags.name), rules), 0
+    for incident in log.incidents():
+        count += 1
+        fields = {key: x for key, x in _plain(incident._asdict()).items() if x is not None}
+        if as_json:
+            show(json.dumps(fields))
+            continue
+        name, values = fields.pop("constraint"), fields.pop("values")
+        where = ", ".join(f"{key} {value}" for key, value in fields.items())
+        what = ", ".join(f"{key} = {value}" for key, value in values.items())
+        show(printable(f"{where}: {name} violated{': ' * bool(what)}{what}"))
+    report = log.report(scrutiny)
+    for warning in report.warnings:
+        show(f"Warning: {warning}", err=True)
+    verdict = "violated" if count else report.verdict
+    show(f"{verdict} ({log.rows:,} rows, {count:,} incident{'s' * (count != 1)})", err=as_json)
+    codes = {"violated": Exit.VIOLATED, "inconclusive": Exit.INCONCLUSIVE}
+    raise typer.Exit(codes.get(verdict, Exit.HOLDS))
 
 
 def _rules(flags: TaskFlags, columns: list[str] | None) -> dict[str, Any]:
@@ -57,3 +98,13 @@ def _rules(flags: TaskFlags, columns: list[str] | None) -> dict[str, Any]:
     if ids := named.get("episode"):
         named["episode"] = str(ids).split(",")
     return rules | {"columns": named}
+
+
+def _plain(value: object) -> Any:
+    """Return data for JSON, which has no infinity."""
+    if isinstance(value, dict):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(map(_plain, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return str(value) if isinstance(value, float) and not np.isfinite(value) else value

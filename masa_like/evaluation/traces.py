@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from masa_like.factory.as_data import Description
 from masa_like.labels import LabelFn
 from masa_like.plugins.entries import ConstraintChoice
 from masa_like.reports.report import Report
+from masa_like.reports.why import worst_failures
 
 
 def evaluate_traces(
@@ -70,11 +72,13 @@ def evaluate_traces(
     episodes = episodes_in(traces, rules, doubts)
     if (first := next(episodes, None)) is None:
         raise InvalidValueError("The log has no episodes.")
-    log, judged = LogJudge(rules, first.layout.table), []
+    log, judged, failed = LogJudge(rules, first.layout.table), [], {}
     for episode in chain([first], episodes):
         stretch = log.stretch(episode.layout, episode.rows)
         deque(log.play(stretch), maxlen=0)
         judged.append(log.finish(episode.id, stretch, episode.total_reward()))
+        if (step := judged[-1].record.first_failure) is not None:
+            failed[judged[-1].id] = stretch, step
     log.doubts |= doubts
     is_file = isinstance(traces, str | os.PathLike)
     name = Path(str(traces)).name if is_file else getattr(traces, "id", None)
@@ -88,6 +92,8 @@ def evaluate_traces(
     }
     no_reward = "The log has no column 'reward', so every return counts as 0."
     notes = [] if "reward" in first.layout.names or first.id is None else [no_reward]
-    return report_of(
+    report = report_of(
         log, judged, about, scrutiny, one_run=first.id is None, confidence=confidence, notes=notes
     )
+    found = (log.explained(each, *failed[str(each)]) for each in worst_failures(report))
+    return replace(report, explanations=tuple(chain.from_iterable(found)))

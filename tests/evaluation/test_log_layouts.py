@@ -251,3 +251,52 @@ def test_quoted_and_bare_labels_mix(cell):
 def test_a_stray_quote_does_not_change_a_label(cell):
     with pytest.raises(MasaLikeError, match=r"row 1: .*quote"):
         judged({"episode": [0, 0], "labels": ["", cell]}, "G !lava")
+
+
+@pytest.mark.parametrize(
+    ("ending", "horizon", "violations", "doubts"),
+    [
+        ({"terminated": [0, 0, 1]}, None, 100, ()),
+        ({"done": [0, 0, 1], "truncated": [0, 0, 0]}, None, 100, ()),
+        ({"truncated": [0, 0, 1]}, None, 0, ()),
+        ({"terminated": [0, 0, 0]}, None, 0, ()),
+        ({"done": [0, 0, 1]}, None, 0, ("log_endings",)),
+        ({}, None, 0, ("log_endings",)),
+        ({"done": [0, 0, 1]}, 2, 0, ()),
+        ({}, 2, 0, ()),
+    ],
+)
+def test_a_deadline_that_is_running_in_the_last_row(ending, horizon, violations, doubts):
+    log = episodes(alarm=[0, 0, 1], brake=[0, 0, 0], **ending)
+    report = judged(log, "G(alarm -> F[0:2] brake)", horizon=horizon)
+    assert (report.violations, report.doubts) == (violations, doubts)
+
+
+def test_a_deadline_that_no_episode_lasts_to_is_a_doubt():
+    assert judged(episodes(goal=[0, 0], truncated=[0, 1]), "F[0:10] goal").doubts == ("unjudged",)
+    assert judged(episodes(goal=[0, 1], truncated=[0, 1]), "F[0:10] goal").verdict == "holds"
+
+
+def test_history_starts_afresh_in_each_episode():
+    log = {"episode": [0, 0, 1, 1, 1], "speed": [1, 2, 30, 31, 39]}
+    assert failures(log, "G(speed - prev(speed) < 5)") == [-1, 2]
+    assert failures(log, "G(sum(speed, 2) > 9)") == [1, -1]
+
+
+def test_nothing_is_invented_for_a_reset():
+    rows = [{"episode": 0, "obs": 1}, {"episode": 0, "obs": 1, "action": 1, "gap": 9}]
+    assert failures(rows, "G(action > 0 & gap > 5 & info.gap > 5)") == [-1]
+
+
+def test_columns_that_are_never_1_are_known_labels():
+    log = episodes(400, hit=[0, 0])
+    report = evaluate_traces(log, "cmdp", budget=1, cost_fn=lambda labels: float("hit" in labels))
+    assert report.verdict == "holds"
+
+
+def test_a_label_fn_is_asked_for_the_hazard_that_a_safe_log_lacks():
+    def fast(row):
+        return {"fast"} if row["speed"] > 28 else set()
+
+    assert judged(episodes(speed=[1, 2]), "G !fast", label_fn=fast).verdict == "holds"
+    assert judged(episodes(speed=[1, 2]), "G !lava", label_fn=fast).doubts == ("unseen_label",)

@@ -1,5 +1,6 @@
 """Feeding the states of a log to a `Judge`, and what its episodes add up to."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -16,6 +17,10 @@ from masa_like.evaluation._logs.rules import LogRules
 from masa_like.evaluation._logs.table import LogTable
 from masa_like.evaluation._logs.timeline import Timeline, as_states
 from masa_like.labels import TERMINATED, Labels
+from masa_like.reports.results import Explanation
+from masa_like.reports.why import Witness
+
+_SEQUEL = 1000  # So many steps after a rule's failure are enough to draw it.
 
 
 class Stretch(NamedTuple):
@@ -126,6 +131,27 @@ class LogJudge:
         at_stake &= record.satisfied and record.length != self.rules.horizon
         at_stake &= name is not None or last.ending.ended
         return Logged(name or "0", record, last.ending, self._nan, at_stake)
+
+    def explained(self, name: int | str, whole: Stretch, failure: int) -> Iterator[Explanation]:
+        """Play a failed episode again, and say why it failed."""
+        judge, reader, rows = self.judge, self.reader, whole.rows.tolist()
+        conditions, monitors = judge.labeller.conditions, judge.constraints.monitor.monitors
+        reach, labelled = max(conditions.starts.values()) if conditions else 0, len(rows)
+        if len(monitors) == 1 and monitors[0].labels and failure + _SEQUEL < len(rows):
+            running = LogEnding(False, False, False)
+            whole = whole._replace(rows=whole.rows[: failure + _SEQUEL], ending=running)
+        judge.observer = (witness := Witness()).see
+        deque(self.play(whole), maxlen=0)
+
+        def values(step: int) -> dict[str, float]:
+            nonlocal labelled  # What prev, mean and sum remember is built up again.
+            goes_on = step - reach <= labelled < step
+            start = labelled + 1 if goes_on else max(step - reach, 0)
+            for labelled in range(start, step + 1):
+                reader.labels(rows[labelled], labelled == start and not goes_on)
+            return reader.values()
+
+        yield from witness.explain(name, values)
 
     def _entered(self, table: LogTable) -> LogTable:
         self._table, row = table, self.reader.row

@@ -16,8 +16,9 @@ from masa_like._gym import Observation
 from masa_like.constraints.monitor import reads_any_label
 from masa_like.constraints.spelling import labels_read
 from masa_like.core.labeller import Labeller
+from masa_like.core.records import Step
 from masa_like.core.spec import SafetySpec
-from masa_like.errors import InvalidValueError, MasaLikeError
+from masa_like.errors import InvalidValueError, MasaLikeError, UnknownNameError
 from masa_like.evaluation._logs.cells import ABSENT, EMPTY, BadCell, is_missing
 from masa_like.evaluation._logs.layout import SPELLINGS
 from masa_like.evaluation._logs.rules import BOOKKEEPING, QUOTED, LogRules
@@ -93,7 +94,11 @@ class LogReader:
         labeller = Labeller(
             self._listed if self._takes_listed else label_fn, {**signals, **rules.signals}
         )
-        labeller.check_names(rules.constraints, columns=self._columns)
+        try:
+            labeller.check_names(rules.constraints, columns=self._columns)
+        except UnknownNameError as error:
+            text = str(error).replace("The environment has no label", "The log has no column")
+            raise UnknownNameError(text) from None
         self.spec = SafetySpec(labeller, rules.constraints, rules.horizon)
         self._computed = set(labeller.conditions.labels if labeller.conditions else ())
         monitors = rules.constraints.monitor.monitors
@@ -112,6 +117,7 @@ class LogReader:
                 "episode a column 'labels', which may be empty."
             )
         self._flags = self._flag_columns(table) if self._cost_fns else {}
+        self.spec.labeller.known |= frozenset(self._flags)
         both = (self._computed - self._rules.signals.keys()) | self._flags.keys()
         self._twice = {name: cells for name in both if self._lists and (cells := table.cells(name))}
         self._ever_listed = set[str]()
@@ -147,6 +153,20 @@ class LogReader:
         if not self._reads_action or (row.is_first and name not in row):
             return None
         return row.column(name)
+
+    def values(self) -> dict[str, float]:
+        """Return the numbers that the rules compare in the current row."""
+        return self.spec.labeller.values(self.obs(), self.action(), self.row, None)
+
+    def some_steps(self) -> Iterator[Step]:
+        """Yield a few states of the table as plain data, on which to try a `label_fn`."""
+        row, self.row.is_first = self.row, True
+        for at in range(0, row.table.size, 1 + row.table.size // 50):
+            row.at, info = at, {}
+            for name in row:
+                with suppress(MasaLikeError):
+                    info[name] = row[name]
+            yield Step(info if (obs := self.obs()) is row else obs, self.action(), info=info)
 
     def _at_once(self, table: LogTable) -> tuple[list[Labels] | None, Floats | None]:
         conditions = self.spec.labeller.conditions

@@ -12,6 +12,7 @@ from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.core.records import EpisodeRecord, Outcome
 from masa_like.evaluation._logs.judging import Logged, LogJudge
 from masa_like.evaluation._logs.layout import naming
+from masa_like.evaluation.probes import learn_labels, letters_near
 from masa_like.reports.report import Report
 from masa_like.reports.results import EpisodeTable
 from masa_like.reports.sample import Sample
@@ -34,9 +35,14 @@ def report_of(
     """Return the report. An open end is a doubt only if it could change the verdict."""
     spec, sample = log.judge.spec, _sample(log, episodes)
     doubts, notes = [*log.doubts.values(), *log.timeline.doubts()], list(notes)
-    if not log.has_begun:
-        message = "Every episode ends before a rule has the earlier steps that it reads."
-        doubts.append(Doubt("idle_rule", message, "Log more steps, or shorten its window."))
+    if log.rules.label_fn is not None:  # A safe log does not show that it can give the hazards.
+        near = letters_near(list(log.reader.some_steps()), spec.labeller.label_fn)
+        learn_labels(spec, sample, near)
+    longest = sample.table["ep_length"].max()
+    pairs = zip(spec.constraints.monitor.monitors, sample.left_open, strict=True)
+    if not log.has_begun or any(x._deadline > longest and left for x, left in pairs if not one_run):
+        message = "Every episode ends before a rule's window does, so that part cannot fail."
+        doubts.append(Doubt("unjudged", message, "Log more steps, or shorten the window."))
 
     def summed(sample: Sample, scrutiny: Scrutiny) -> Report:
         return summarise(
@@ -46,6 +52,7 @@ def report_of(
             confidence=confidence,
             scrutiny=scrutiny,
             doubts=doubts,
+            one_run=one_run,
             notes=notes if one_run else [*notes, _INDEPENDENT],
         )
 

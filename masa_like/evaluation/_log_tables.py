@@ -1,3 +1,0 @@
-"""The key under which a replayed step lists its states as the rules saw them."""
-
-JUDGED = "judged"
