@@ -158,7 +158,7 @@ class _Accumulated(BatchedMonitor):
 def _reported(monitor: TotalReportedCost, infos: Batch, count: int, first: bool) -> Floats:
     costs = np.asarray(infos.get(monitor._key, np.zeros(count)), np.float64).reshape(count, -1)
     for at in costs[:, 0].argmin(), costs[:, 0].argmax():  # It refuses what is no cost.
-        (monitor.start if first else partial(monitor.step, 0.0))(frozenset(), row(infos, at))
+        (monitor.start if first else partial(monitor.step, 0.0))(frozenset(), row(infos, int(at)))
     return costs[:, 0]
 
 
@@ -235,7 +235,7 @@ class _Tabulated(BatchedMonitor):
         return forked
 
     def load(self, memory: object) -> None:
-        self._at[:] = self._table.number([memory])
+        self._at.fill(self._table.number([memory]))
 
     def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
         cells = letters if first else self._at[copies] * self._n_letters + letters

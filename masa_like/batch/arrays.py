@@ -85,11 +85,15 @@ class ArrayDynamics(BatchDynamics):
         states, rewards, terminated = next_states(self.env, before, actions, count, rng)
         return self._enter(copies, count, states, actions), rewards, terminated
 
+    def enter(self, states: Batch, actions: Array, terminated: Flags) -> Indices:
+        return self._enter(EVERY, self.num_envs, states, actions)
+
     def observe(self, copies: Copies) -> Batch:
         return observations_of(self.env, rows(self.states, copies), self._size(copies))
 
     def infos(self, copies: Copies) -> dict[str, Batch]:
-        return mapped(np.copy, infos_of(self.env, rows(self.states, copies), self._size(copies)))
+        infos = infos_of(self.env, rows(self.states, copies), self._size(copies))
+        return {key: mapped(np.copy, value) for key, value in infos.items()}
 
     def _size(self, copies: Copies) -> int:
         return self.num_envs if isinstance(copies, slice) else len(copies)

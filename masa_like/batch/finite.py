@@ -1,6 +1,7 @@
 """Many copies of a finite model."""
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class FiniteDynamics(BatchDynamics):
         model: TabularMDP,
         num_envs: int,
         chosen_start: Callable[[dict[str, Any]], int],
-        gaps: Mapping[str, Floats],
+        gaps: Mapping[str, Floats] = MappingProxyType({}),
     ) -> None:
         self.measured, self._gaps = list(gaps), np.array(list(gaps.values())).T
         self.letters, self._letter_of = model._labelling.letters, model._labelling.letter_of
@@ -86,7 +87,8 @@ class FiniteDynamics(BatchDynamics):
         self.states[copies] = states
         if self.measured:
             self.gaps = self._gaps[self._observations.take(states)]
-        return self._letter_of.take(states)
+        letters: Indices = self._letter_of.take(states)
+        return letters
 
     def observe(self, copies: Copies) -> Array:
         return self._observations.take(self.states[copies])

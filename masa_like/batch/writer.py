@@ -18,7 +18,7 @@ class Rows:
 
     def __init__(self, mask: Flags) -> None:
         self.mask = mask
-        self.count = np.count_nonzero(mask)
+        self.count = int(np.count_nonzero(mask))
         self.copies: Copies = EVERY if self.count == len(mask) else mask.nonzero()[0]
 
     def spread(self, values: Array) -> Array:

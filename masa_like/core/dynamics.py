@@ -69,6 +69,10 @@ class BatchDynamics(ABC):
         context = {name: actions if name == "action" else self.infos(copies) for name in wanted}
         return fn(self.observe(copies), **context)
 
+    def enter(self, states: Batch, actions: Array, terminated: Flags) -> Indices:
+        """Put every copy in these states, to which the actions led, and return their letters."""
+        raise NotImplementedError
+
     @abstractmethod
     def checked(self, actions: ArrayLike, running: Flags) -> Array:
         """Return an action for every copy. Those of running copies must be valid."""

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import Array, Batch, Copies, Flags, Floats, Indices
+from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices
 from masa_like._gym import ResetOptions
 from masa_like.core.dynamics import BatchDynamics, as_bits
 from masa_like.core.signals import Conditions
@@ -87,13 +87,17 @@ class SignalDynamics(BatchDynamics):
         letters, rewards, terminated = self.inner.step(copies, actions, rng)
         return self._joined(letters, copies, actions, terminated), rewards, terminated
 
+    def enter(self, states: Batch, actions: Array, terminated: Flags) -> Indices:
+        letters = self.inner.enter(states, actions, terminated)
+        return self._joined(letters, EVERY, actions, terminated)
+
     def observe(self, copies: Copies) -> Batch:
         return self.inner.observe(copies)
 
     def _joined(
         self, letters: Indices, copies: Copies, actions: Array | None, terminated: Flags | bool
     ) -> Indices:
-        inputs = {"action": actions}
+        inputs: dict[str, Batch] = {"action": actions}
         if "obs" in self._inputs:
             inputs["obs"] = self.inner.observe(copies)
         if "info" in self._inputs:

@@ -159,7 +159,10 @@ class Stack:
 
     def require_fixed(self) -> None:
         if not self.is_fixed:
-            raise NoModelError("A table would not follow changes in the user's own functions.")
+            raise NoModelError(
+                "A table would not follow changes in your own functions. If their answers never "
+                "change, pass mode='batched'."
+            )
 
     def engine(self, num_envs: int, rng: np.random.Generator, margins: bool = False) -> Engine:
         """Return copies of an `ArrayEnv` with the labels and constraints, and no outer layer.

@@ -85,7 +85,8 @@ class JudgedVectorEnv(SyncEnv):
         rest = dict(options or {})
         mask = rest.pop("reset_mask", np.ones(self.num_envs, np.bool_))
         self._restart(mask, seed, rest)
-        return super().reset(options=None if mask.all() else {"reset_mask": mask})
+        result: ResetResult = super().reset(options=None if mask.all() else {"reset_mask": mask})
+        return result
 
     def step(self, actions: Action) -> VectorStep:
         if self._obs is None:
