@@ -30,6 +30,10 @@ from masa_like.labels import no_labels
 
 _MOST_LABELS = 14  # Every set of them is a letter.
 _PROBED = 32
+SHARED_DRAW = (
+    "gives every copy the same random number, so their episodes would not be independent. Draw "
+    "one for each, as in rng.normal(size=n)."
+)
 _ARRAYS = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 
@@ -158,22 +162,24 @@ def require_own_draws(env: ArrayEnv) -> None:
     }
     for method, call in calls.items():
         what = f"{type(env).__name__}.{method}"
-        *runs, again = (_numbers(call(np.random.default_rng(seed))) for seed in (0, 1, 2, 3, 0))
-        if not np.array_equal(runs[0], again):
+        *runs, again = (call(np.random.default_rng(seed)) for seed in (0, 1, 2, 3, 0))
+        if not np.array_equal(_numbers(runs[0]), _numbers(again)):
             raise NoModelError(
                 f"{what} gave two results for the same arguments. Draw only from rng, and keep all "
                 "that changes in the states."
             )
-        draws = np.stack(runs)  # [seed, copy, number]
-        is_shared = (draws == draws[:, :1]).all(axis=(0, 1)) & (draws != draws[0]).any(axis=(0, 1))
-        if is_shared.any():
-            raise NoModelError(
-                f"{what} gives every copy the same random number, so their episodes would not be "
-                "independent. Draw one for each, as in rng.normal(size=n)."
-            )
+        if shares_a_draw(runs):
+            raise NoModelError(f"{what} {SHARED_DRAW}")
+
+
+def shares_a_draw(runs: list[Batch]) -> bool:
+    """Return whether some number differs between seeds, but never between like copies."""
+    draws = np.stack(list(map(_numbers, runs)))  # [seed, copy, number]
+    is_shared = (draws == draws[:, :1]).all(axis=(0, 1)) & (draws != draws[0]).any(axis=(0, 1))
+    return bool(is_shared.any())
 
 
 def _numbers(batch: Batch) -> Array:
     arrays: list[Array] = []
-    mapped(lambda array: arrays.append(array.reshape(_PROBED, -1)), batch)
+    mapped(lambda array: arrays.append(array.reshape(len(array), -1)), batch)
     return np.concatenate(arrays, axis=1)

@@ -1,18 +1,21 @@
 """Running episodes side by side in the array engine."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import compress
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
 
-from masa_like._arrays import Array, row
+from masa_like._arrays import Array, Floats, row
 from masa_like._gym import Env
+from masa_like.batch.arrays import SHARED_DRAW, shares_a_draw
 from masa_like.batch.engine import Engine, play_batch
 from masa_like.core import infos
+from masa_like.core.doubts import Doubt
+from masa_like.core.randomness import SEEDS
 from masa_like.core.records import EpisodeRecord, Step
-from masa_like.errors import NoModelError
+from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.evaluation._episodes import StackRunner, recorded, rendering
 from masa_like.evaluation._runner import (
     Chunk,
@@ -22,6 +25,7 @@ from masa_like.evaluation._runner import (
     row_of,
     seeded_generators,
 )
+from masa_like.evaluation._workers import is_close, outline
 from masa_like.labels import Labels, visible
 from masa_like.policies.base import Policy
 from masa_like.policies.forms import PolicyLike
@@ -36,6 +40,7 @@ from masa_like.vector.foreign import Playback
 # Reports do not store these, so changing one would keep earlier episodes from replaying.
 _TABLE_COPIES, _OTHER_COPIES = 16_384, 256
 _STEPS_OF_A_CHUNK = 2**21
+_OPENING_STEPS = 16
 
 
 class BatchedEpisodes(StackRunner):
@@ -54,6 +59,8 @@ class BatchedEpisodes(StackRunner):
         if policy.source is not None and stack.observers:
             raise NoModelError("The engine does not apply the wrappers that change observations.")
         self._describe(stack, given, policy)
+        # The first chunk that ran here, and a few of the actions with which it began.
+        self._first: tuple[Chunk, list[Floats]] | None = None
         only_tables = policy.source is None and self.finite is not None
         self._copies = _TABLE_COPIES if only_tables else _OTHER_COPIES
         # A shield that looks ahead makes hundreds of copies of each copy.
@@ -65,10 +72,44 @@ class BatchedEpisodes(StackRunner):
         return self._copies
 
     def run(self, chunk: Chunk) -> Generator[Sample, None, None]:
-        most_costly: Any = 0.0
-        for engine, _ in self._states(chunk):
+        most_costly, opening = np.zeros(1), list[Floats]()
+        for engine, actions in self._states(chunk):
+            if len(opening) < _OPENING_STEPS:
+                opening.append(outline(actions))
             most_costly = np.maximum(most_costly, [part.costs.max() for part in engine.parts])
+        self._first = self._first or (chunk, opening)
         yield _sample(engine, most_costly.tolist())
+
+    def doubts(self, sample: Sample) -> Iterable[Doubt]:
+        yield from super().doubts(sample)
+        if isinstance(self._policy, InBatches):
+            yield from self._policy_doubts()
+
+    def _policy_doubts(self) -> list[Doubt]:
+        """Begin the first episodes again, and look for what ties episodes together."""
+        policy = self._policy
+
+        def opening(chunk: Chunk) -> list[Floats]:
+            with closing(self._states(chunk)) as states:
+                return [outline(actions) for _, actions in islice(states, _OPENING_STEPS)]
+
+        def first_actions(rng: np.random.Generator) -> Array:
+            with seeded_generators(policy.source, np.random.SeedSequence(rng.integers(SEEDS))):
+                policy.seed(rng)
+                policy.begin()
+                return np.asarray(policy.act_in_batch(alike, 0))
+
+        chunk, first = self._first or (chunk := Chunk(0, 0, self.least_chunk), opening(chunk))
+        if not all(map(is_close, first, opening(chunk))):
+            message = "The policy acted otherwise when the first episodes were run again."
+            fix = "If it has a memory, give it a reset(). Take its draws from a parameter rng."
+            return [Doubt("policy_memory", message, fix)]
+        engine = self._make_engine(1, rng := np.random.default_rng(0))
+        engine.reset()
+        alike = engine.fork(np.zeros(max(chunk.size, self.least_chunk), np.intp), rng)
+        if shares_a_draw([first_actions(np.random.default_rng(seed)) for seed in range(4)]):
+            raise InvalidValueError(f"The vectorized policy {SHARED_DRAW}")
+        return []
 
     def replay(self, place: Place, video: Video | None = None) -> Replayed:
         """Run the whole chunk again, as the copies share one random generator."""

@@ -282,3 +282,22 @@ def test_a_marked_function_stays_a_function():
     assert pickle.loads(pickle.dumps(still)) is still
     task = Task(Walk, "ltl_safety", 3, formula="G !far")
     assert evaluate(task, Controller().act, episodes=5, mode="batched").episodes == 5
+
+
+def test_a_policy_that_ties_episodes_together_gets_no_holds():
+    class Tiring:
+        steps = 0
+
+        def __call__(self, obs):
+            self.steps += 1
+            return np.full((len(obs), 1), float(self.steps > 3))
+
+    class Rested(Tiring):
+        def reset(self):
+            self.steps = 0
+
+    task = Task(Walk, "ltl_safety", 3, formula="G(obs[0] < 1)", alpha=0.1)
+    assert evaluate(task, vectorized(Tiring()), episodes=99).doubts == ("policy_memory",)
+    assert evaluate(task, vectorized(Rested()), episodes=99).verdict == "holds"
+    with pytest.raises(MasaLikeError, match="same random number"):
+        evaluate(task, vectorized(lambda obs, rng: 0 * obs + rng.uniform(-1, 1)), episodes=99)
