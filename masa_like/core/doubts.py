@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from masa_like._checks import flag, one_of
 from masa_like.errors import InvalidTypeError
@@ -37,6 +37,12 @@ class Doubt(NamedTuple):
         return " ".join(filter(None, [f"{self.name}:", self.message, self.fix, accept]))
 
 
+class Fields(TypedDict):
+    strict: bool
+    doubts: tuple[str, ...]
+    accepted: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Scrutiny:
     """Which doubts rule out "holds": under `strict`, all but those that the user accepts.
@@ -58,7 +64,7 @@ class Scrutiny:
         counted = {doubt.name for doubt in doubts}.difference(self.accept)
         return bool(counted if self.strict else counted & {"nan", "diverged"})
 
-    def fields(self, doubts: Iterable[Doubt]) -> dict[str, Any]:
+    def fields(self, doubts: Iterable[Doubt]) -> Fields:
         """Return what a report records of these doubts."""
         names = tuple(dict.fromkeys(doubt.name for doubt in doubts))
         accepted = tuple(name for name in names if name in self.accept)

@@ -32,8 +32,10 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
             that would have other labels without the wrappers.
     """
     is_game = None not in labellers
-    # A turn-based game under its conversion takes a step for each agent.
-    *wrappers, base = (each for each in layers(env) if not hasattr(each, "agent_iter"))
+    # What a base environment holds is its own affair, as are the turns of a turn-based game.
+    found = [each for each in layers(env) if not hasattr(each, "agent_iter")]
+    depth = next((at for at, x in enumerate(found) if x is env.unwrapped), len(found) - 1)
+    wrappers, base = found[:depth], found[depth]
     if not wrappers or (not is_game and all(effect_of(x) is Effect.NEUTRAL for x in wrappers)):
         yield
         return
@@ -45,7 +47,7 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
     # The innermost layer whose observations the rules could be meant for.
     source = next(x for x in (base, *wrappers[::-1]) if forms(x) == forms(env))
     twins = {agent: _Twins(each, base, agent) for agent, each in labellers.items()}
-    calls, last = Counter[str](), list[Any]()
+    calls, last = Counter[str](), list[Observation]()
 
     # Functions, as a shield that looks ahead would copy an object along with the layers.
     def on_base(kind: str, call: _Call, *args: object, **named: object) -> object:
@@ -58,7 +60,8 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
 
     def on_source(call: _Call, *args: object, **named: object) -> object:
         result = call(*args, **named)
-        last[:] = snapshot(result[0]), snapshot(result[-1])
+        if isinstance(result, tuple) and isinstance(result[-1], dict):  # Not the old Gym's reset.
+            last[:] = snapshot(result[0]), snapshot(result[-1])
         return result
 
     def on_env(kind: str, call: _Call, *args: object, **named: object) -> object:
@@ -69,7 +72,12 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
         counts["steps"] += max(calls["steps"] - (kind == "steps"), 0)
         counts["resets"] += calls["resets"] if kind == "steps" else 0
         for agent, twin in twins.items() if last else ():
-            values = [action or {} if is_game else action, result[0], result[-1], *last]
+            values: list[Action] = [
+                action or {} if is_game else action,
+                result[0],
+                result[-1],
+                *last,
+            ]
             if not is_game:
                 counts["states"] += twin.differ(*values)
             elif agent in result[0] and agent in last[0]:

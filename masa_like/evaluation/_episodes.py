@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Any
 
 import gymnasium as gym
 
@@ -56,7 +55,7 @@ class StackRunner(Runner):
         """Leave out what only the report needs."""
         return {k: v for k, v in vars(self).items() if k not in ("_stack", "spec", "finite")}
 
-    def about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, object]:
         return self._about
 
     def doubts(self, sample: Sample) -> Iterable[Doubt]:
@@ -127,13 +126,13 @@ class SteppedEpisodes(SeededRunner, StackRunner):
             return self.again(place.seed or 0), [("", witness)]
 
     def functions(self) -> Mapping[str, object]:
-        found = {"label_fn": self._labeller.label_fn}
+        found: dict[str, object] = {"label_fn": self._labeller.label_fn}
         for name, signal in self._labeller.signals.items():
             found[f"The signal {name!r}"] = signal
         for name, part in self._judge.constraints.items():
             found[f"The cost_fn of {name!r}"] = part.cost_fn
         if not isinstance(self._policy, Network):
-            found["The policy"] = self._policy.source  # type: ignore[assignment]
+            found["The policy"] = self._policy.source
         return {name: each for name, each in found.items() if each is not None}
 
     @contextmanager
@@ -147,7 +146,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
                 self._hidden["diverged"] = 1
 
         unstable: list[Callable[[], bool] | None] = [None]
-        with _frozen(self._env), ExitStack() as watches:
+        with frozen(self._env), ExitStack() as watches:
             watches.enter_context(
                 counting(self._labelled.env, {None: self._labeller}, self._hidden)
             )
@@ -326,12 +325,13 @@ def observed(judge: Judge, observer: Callable[[Judge, Labels], None]) -> Iterato
 
 
 @contextmanager
-def _frozen(env: Env) -> Iterator[None]:
+def frozen(*envs: object) -> Iterator[None]:
     """Stop normalisers and multipliers from learning, so that episodes are independent."""
     with ExitStack() as restore:
-        for layer in layers(env):
+        for layer in (each for env in envs for each in layers(env)):
             for flag in ("training", "update_running_mean"):
-                if isinstance(layer, gym.Wrapper) and getattr(layer, flag, None) is True:
+                is_wrapper = getattr(layer, "unwrapped", layer) is not layer
+                if is_wrapper and getattr(layer, flag, None) is True:
                     setattr(layer, flag, False)
                     restore.callback(setattr, layer, flag, True)
         yield

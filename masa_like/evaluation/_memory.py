@@ -8,6 +8,7 @@ from masa_like._arrays import Floats
 from masa_like._gym import Action, Observation
 from masa_like.core.doubts import Doubt
 from masa_like.core.episode import Act
+from masa_like.core.randomness import KINDS
 from masa_like.core.snapshots import snapshot
 from masa_like.evaluation._workers import digests, is_close, outline
 from masa_like.policies.base import Policy
@@ -43,7 +44,9 @@ class FirstEpisodes:
 
     def __init__(self, policies: Iterable[Policy], filter_: object = None) -> None:
         # A network's only memory is the state that it returns.
-        own = [x for x in policies if isinstance(x, Function) and not isinstance(x, Network)]
+        self._own = own = [
+            x for x in policies if isinstance(x, Function) and not isinstance(x, Network)
+        ]
         self._actors: dict[str, object] = {str(at): each.source for at, each in enumerate(own)}
         self._actors |= {} if filter_ is None else {"filter": filter_}
         self._who = "The policy" if filter_ is None else "The policy or the shield's filter"
@@ -110,11 +113,16 @@ class FirstEpisodes:
 
     def _has_a_state(self, run: _Run, seed: int, differs: bool) -> bool:
         """Tell a memory from draws that no seed reaches, which leave no trace and never settle."""
-        before, again = digests(self._actors), self._rerun(run, seed)
-        if before != digests(self._actors):
+        before, again = self._fresh_state(), self._rerun(run, seed)
+        if before != self._fresh_state():
             return True
         tries = range(min(_TRIES, 5 * _STEPS // len(self._first[seed].seen)))
         return differs and not any(_differ(again, self._rerun(run, seed)) for _ in tries)
+
+    def _fresh_state(self) -> dict[str, bytes]:
+        for policy in self._own:
+            policy.begin()
+        return digests(self._actors, ignored=KINDS)
 
     def _rerun(self, run: _Run, seed: int) -> list[Floats]:
         self._again = again = _Episode(self._first[seed].seen, [])

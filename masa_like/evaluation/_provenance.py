@@ -54,7 +54,7 @@ def setup_of(task: Task) -> dict[str, object]:
     return recorded((task.replace(record_video=False) if task.video else task).describe())
 
 
-def recorded(description: Description) -> dict[str, Any]:
+def recorded(description: Description) -> dict[str, object]:
     return {"task": description.data, "not_data": description.not_data, "code": description.code()}
 
 

@@ -23,7 +23,7 @@ from masa_like.core.randomness import SEEDS
 from masa_like.core.records import EpisodeRecord, Outcome, Step
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
 from masa_like.evaluation._beneath import counting, instability_of
-from masa_like.evaluation._episodes import StackRunner
+from masa_like.evaluation._episodes import StackRunner, frozen
 from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._runner import Chunk, Place, Replayed, Video, row_of, seeded_generators
 from masa_like.evaluation.probes import random_steps, sampler
@@ -123,7 +123,7 @@ class VectorEpisodes(StackRunner):
         replaced = np.zeros(len(live), np.intp)
         unstable = set[int]()
         with (
-            _frozen(self._envs),
+            frozen(self._envs, *getattr(self._envs.unwrapped, "envs", ())),
             self._watched(chunk) as here,
             closing(self._moves(chunk)) as moves,
         ):
@@ -226,7 +226,7 @@ class VectorEpisodes(StackRunner):
         action = None if actions is None else list(iterate(self._envs.action_space, actions))[at]
         executed = action if action is None else info.get("shield", {}).get("executed", action)
         reward = float(info.get("metrics", {}).get("step", {}).get("reward", 0.0))
-        cost, obs = float(info.get("raw_cost", info["cost"])), deepcopy(seen[at])
+        cost, obs = float(info["raw_cost" if "raw_cost" in info else "cost"]), deepcopy(seen[at])
         state = Step(obs, executed, executed, reward, info["labels"], cost, *ends, info)
         return state._replace(action=action, judged=[state])
 
@@ -249,16 +249,3 @@ def _columns(episodes: list[InfoDict]) -> InfoDict:
 def _outcome(reports: Any) -> Outcome:
     metrics = _columns([each["episode"] for each in reports])
     return Outcome(metrics.pop("cum_cost"), metrics.pop("satisfied") == 1, metrics)
-
-
-@contextmanager
-def _frozen(envs: VectorEnv) -> Iterator[None]:
-    """Stop normalisers and multipliers from learning, so that episodes are independent."""
-    singles = [each for env in getattr(envs.unwrapped, "envs", ()) for each in layers(env)]
-    with ExitStack() as restore:
-        for layer in (*layers(envs), *singles):
-            for flag in ("training", "update_running_mean"):
-                if layer is not layer.unwrapped and getattr(layer, flag, None) is True:
-                    setattr(layer, flag, False)
-                    restore.callback(setattr, layer, flag, True)
-        yield

@@ -8,9 +8,10 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, suppress
 from hashlib import sha256
+from io import BytesIO
 from itertools import islice
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -120,10 +121,9 @@ def _trial_of_copy(payload: bytes, seed: int, episodes: int) -> _Trial:
 
 def _functions(runner: Runner) -> dict[str, object]:
     """Bind each callable object's method now. Loading a copy in a thread replaces its class's."""
-    found: Mapping[str, Any] = runner.functions()
     return {
-        what: each.__call__ if inspect.isfunction(type(each).__call__) else each
-        for what, each in found.items()
+        what: each.__call__ if callable(each) and inspect.isfunction(type(each).__call__) else each
+        for what, each in runner.functions().items()
     }
 
 
@@ -146,9 +146,13 @@ def _trial(runner: Runner, functions: dict[str, object], seed: int, episodes: in
     return _Trial(played, moving, hashes[-1])
 
 
-def digests(functions: Mapping[str, object]) -> dict[str, bytes]:
+def digests(functions: Mapping[str, object], ignored: tuple[type, ...] = ()) -> dict[str, bytes]:
     """Hash the user's functions as pickles. A rare label can be stale and not show in a trial."""
     import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> str | None:
+            return "ignored" if isinstance(value, ignored) else None
 
     found = {}
     for what, function in functions.items():
@@ -162,7 +166,8 @@ def digests(functions: Mapping[str, object]) -> dict[str, bytes]:
                 # Or the pickle of a module's function would be its name, without its globals.
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-            found[what] = sha256(cloudpickle.dumps(function)).digest()
+            Pickler(data := BytesIO()).dump(function)
+            found[what] = sha256(data.getbuffer()).digest()
     return found
 
 

@@ -20,7 +20,7 @@ from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.evaluation._beneath import counting, instability_of
-from masa_like.evaluation._episodes import observed, rendering
+from masa_like.evaluation._episodes import frozen, observed, rendering
 from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._provenance import policy_text, setup_of, versions
 from masa_like.evaluation._runner import Place, SeededRunner, Witnessed
@@ -36,7 +36,6 @@ from masa_like.policies.functions import DIVERGED, Function
 from masa_like.policies.networks import Network
 from masa_like.reports.sample import Sample
 from masa_like.reports.why import Witness
-from masa_like.wrappers.multipliers import Penaliser
 
 _HIDDEN = (
     "A wrapper outside the constraints ended a game before it got a verdict, or hid its end. "
@@ -160,12 +159,8 @@ class TeamEpisodes(SeededRunner):
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
-        """Stop multipliers from learning, so that games are independent."""
         with ExitStack() as restore:
-            for layer in layers(self._env):
-                if isinstance(layer, Penaliser) and layer.training:
-                    layer.training = False
-                    restore.callback(setattr, layer, "training", True)
+            restore.enter_context(frozen(self._env))
             # The report counts the games that were cut short or held NaN.
             restore.callback(setattr, self._game, "warns", self._game.warns)
             self._game.warns = False

@@ -39,7 +39,7 @@ NEEDS_A_TABLE = (
 class Predictor(Protocol):
     """A model as Stable-Baselines3 has them."""
 
-    predict: Callable[..., Any]
+    predict: Callable[..., object]
 
 
 class Function(Policy):
@@ -58,7 +58,7 @@ class Function(Policy):
 
     def __init__(
         self,
-        source: Predictor | Callable[..., Any],
+        source: Predictor | Callable[..., object],
         where: Spaces,
         deterministic: bool,
         bound: Mapping[str, object],
@@ -98,9 +98,9 @@ class Function(Policy):
         takes_more = self._predicts or self._takes_rng or self._takes_start
         self._is_plain = not takes_more and self.deterministic is None
         self._is_discrete = isinstance(self._actions, spaces.Discrete)
-        self._state: Any = None
+        self._state: object = None
         self._starting = False
-        self.answers: dict[int, tuple[Any, Floats]] = {}
+        self.answers: dict[int, tuple[Observation, Floats]] = {}
 
     @property
     def keeps_a_memory(self) -> bool:
@@ -172,9 +172,9 @@ class Function(Policy):
             )
         return action_probabilities(answer, spaces.flatdim(self._actions), observation)
 
-    def _ask(self, observation: Observation, copies: int = 1) -> Any:
+    def _ask(self, observation: Observation, copies: int = 1) -> Action:
         """Return an action, or a probability for each discrete action."""
-        extra: dict[str, Any] = {}
+        extra: dict[str, object] = {}
         if self.deterministic is not None:
             extra["deterministic"] = self.deterministic
         if self._takes_rng:

@@ -1,6 +1,6 @@
 """A report as a figure."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from masa_like.reports.results import Estimate, ReportFields
 from masa_like.reports.text import printable
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _BLUE = "#0072b2"
@@ -55,7 +56,7 @@ def _bins(values: Floats) -> int | Floats:
     return np.arange(values.min() - width, values.max() + 2 * width + 1, width) - 0.5
 
 
-def _intervals(axis: Any, label: str, estimates: list[tuple[str, Estimate | None]]) -> None:
+def _intervals(axis: "Axes", label: str, estimates: list[tuple[str, Estimate | None]]) -> None:
     for row, (_, estimate) in enumerate(estimates):
         if estimate is not None:
             errors = [[estimate.value - estimate.low], [estimate.high - estimate.value]]

@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
@@ -27,6 +26,7 @@ from masa_like.reports.text import printable
 
 _KIND, _VERSION, _CSV_VERSION = "report", 3, 1
 _TEXTS = ("warnings", "doubts", "accepted")
+_Stored = dict[str, Any]
 _ID = "episode"
 _BY_LEVEL = ("cost_quantiles", "cost_cvar", "margin_quantiles")
 
@@ -56,19 +56,19 @@ def _for_json(number: float) -> float | str:
     return number if math.isfinite(number) else str(number)
 
 
-def _column(name: str, stored: list[Any]) -> Array:
+def _column(name: str, stored: list[float | str]) -> Array:
     column = np.array(stored)
     return np.array([*map(float, stored)]) if column.dtype.kind == "U" and name != _ID else column
 
 
-def _from_version_1(stored: dict[str, Any]) -> None:
+def _from_version_1(stored: _Stored) -> None:
     for figures in (stored, *stored["constraints"].values()):
         figures |= {"margin_quantiles": {}, "more_episodes": None}
     stored |= {"deterministic": None, "strict": False, "until": None, "agent_returns": {}}
     stored["episodes_asked"] = None if stored["partial"] else stored["episodes"]
 
 
-def read_json(path: StrPath) -> dict[str, Any]:
+def read_json(path: StrPath) -> _Stored:
     with read_versioned(path, _KIND, _VERSION) as stored:
         if stored["version"] == 1:
             _from_version_1(stored)
@@ -84,7 +84,7 @@ def read_json(path: StrPath) -> dict[str, Any]:
             name: ConstraintReport(**_figures(each)) for name, each in stored["constraints"].items()
         }
         plain = {each.name: stored[each.name] for each in fields(ReportFields)[:-1]}
-        read: dict[str, Any] = {
+        read: _Stored = {
             "expected_return": _estimate(stored["expected_return"]),
             "constraints": named,
             "agent_returns": {k: _estimate(v) for k, v in stored["agent_returns"].items()},
@@ -96,7 +96,7 @@ def read_json(path: StrPath) -> dict[str, Any]:
         return plain | _figures(stored) | read
 
 
-def _figures(stored: Mapping[str, Any]) -> dict[str, Any]:
+def _figures(stored: _Stored) -> _Stored:
     risk = stored["violation_probability"]
     return {each.name: stored[each.name] for each in fields(ConstraintReport)} | {
         "verdict": one_of("verdict", stored["verdict"], get_args(Verdict)),
@@ -106,7 +106,7 @@ def _figures(stored: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _explanation(stored: Mapping[str, Any]) -> Explanation:
+def _explanation(stored: _Stored) -> Explanation:
     """Numbers go into a page unescaped, so each is checked to be one."""
     steps, (opens, closes) = tuple(map(int, stored["steps"])), map(int, stored["window"])
     step, started = int(stored["step"]), stored["started"] and int(stored["started"])
@@ -116,7 +116,7 @@ def _explanation(stored: Mapping[str, Any]) -> Explanation:
     def number(value: float | None) -> float | None:
         return float(value) if value is not None and math.isfinite(value) else None
 
-    def chart(of: Mapping[str, Any]) -> Chart:
+    def chart(of: _Stored) -> Chart:
         lines = {
             name: tuple(number(x) for x, _ in zip(line, steps, strict=True))
             for name, line in of["lines"].items()
@@ -141,7 +141,7 @@ def _explanation(stored: Mapping[str, Any]) -> Explanation:
     )
 
 
-def _estimate(stored: Mapping[str, Any]) -> Estimate:
+def _estimate(stored: _Stored) -> Estimate:
     value, low, high = (float(stored[name]) for name in ("value", "low", "high"))
     return Estimate(value, low, high, bool(stored["approximate"]))
 

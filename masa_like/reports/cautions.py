@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations, islice
-from typing import Any
 
 from masa_like._checks import did_you_mean, near_matches
 from masa_like.constraints import Constraint, CostBound
@@ -89,7 +88,7 @@ def dearer_labels(part: Constraint, known: Labels) -> list[str]:
     return [text for text in sorted(texts) if greatest_charge(part, known | {text}) > most]
 
 
-def left_open(satisfied: object, metrics: Mapping[str, Any]) -> Any:
+def left_open(satisfied: bool, metrics: Mapping[str, float]) -> float:
     """Return 1 for an episode that is satisfied but pending, and else 0. It takes arrays too."""
     return satisfied * metrics.get("pending", 0.0)
 

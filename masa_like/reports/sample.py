@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Sample:
         hidden: Mapping[str, int] | None = None,
     ) -> Self:
         """Return the sample of one episode's record, or of a batch's, with any more `columns`."""
-        own: dict[str, Any] = dict(infos.episode_totals(record.total_reward, record.length))
+        own: dict[str, object] = dict(infos.episode_totals(record.total_reward, record.length))
         for suffix, outcome in zip(
             ["", *suffixes(constraints)], [record.whole, *record.parts], strict=True
         ):

@@ -143,7 +143,7 @@ def _of_one_run(
     def only(column: str) -> Estimate:
         return Estimate(value := float(table[column][0]), value, value)
 
-    def margin(suffix: str) -> dict[str, Any]:
+    def margin(suffix: str) -> dict[str, object]:
         name = f"margin{suffix}"
         return {"margin_quantiles": {0.0: only(name).value} if name in table else {}}
 

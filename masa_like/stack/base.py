@@ -88,7 +88,7 @@ def normalisers_in(env: Env) -> list[str]:
     ]
 
 
-class ConstraintPersistentWrapper(gym.Wrapper[Any, Any, Any, Any]):
+class ConstraintPersistentWrapper(gym.Wrapper[Observation, Action, Observation, Action]):
     """A wrapper that keeps `_constraint`, `cost_fn` and `label_fn` in reach.
 
     `_constraint` and `label_fn` come from the nearest inner layer that has them, ours or not, the
@@ -165,6 +165,6 @@ class ConstraintPersistentObsWrapper(ConstraintPersistentWrapper):
 class RecordedWrapper(ConstraintPersistentWrapper, gym.utils.RecordConstructorArgs):
     """A wrapper that Gymnasium can remake from `env.spec`, with the arguments uncopied."""
 
-    def __init__(self, env: Env, **arguments: Any) -> None:
+    def __init__(self, env: Env, **arguments: object) -> None:
         record_arguments(self, **arguments)
         ConstraintPersistentWrapper.__init__(self, env)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping
 from enum import Enum, auto
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
 from masa_like._gym import Action
+from masa_like.constraints.accumulators import TotalCost
 from masa_like.constraints.constraint import Constraint, CostBound
 from masa_like.constraints.named import UNNAMED
 from masa_like.video._encoder import Image
@@ -82,10 +83,12 @@ def _status(note: Note) -> Line:
     return Line(event, "UNSATISFIED", Tone.BAD)
 
 
-def _cost(name: str, constraint: Constraint, part: Mapping[str, Any]) -> Line:
+def _cost(name: str, constraint: Constraint, part: Note) -> Line:
     title = constraint.type if name == UNNAMED else name
     bound, spent = constraint.bound, part["cum_cost"]
     failed, filled = part["satisfied"] is False, None
+    if isinstance(constraint.monitor, TotalCost):  # With an alpha, it has a budget too.
+        bound = CostBound(constraint.monitor.budget)
     if isinstance(bound, CostBound):
         over = not bound.admits(spent)
         figures = f"cost {spent:.5g} {'OVER' if over else 'of'} budget {bound.budget:.5g}"
@@ -248,5 +251,5 @@ def _word(word: str, size: int) -> Image:
 
 
 @lru_cache(maxsize=4)
-def _font(size: int) -> Any:
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)  # Built into Pillow.

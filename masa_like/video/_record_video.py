@@ -172,7 +172,7 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
         """Finish the current video. Without one, as after an episode's end, it does nothing."""
         self._stop(self._watcher.running)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         own = {"_recording": None, "_on_probation": [], "video_paths": list(self.video_paths)}
         return self.__dict__ | own
 
@@ -225,8 +225,8 @@ class RecordVideo(RecordedWrapper, gym.wrappers.RecordVideo):
         if recording is not None and recording.states > self.video_length:
             self._stop(watcher.running)
 
-    def _frame(self) -> Any:
-        frame: Any = self.env.render()
+    def _frame(self) -> object:
+        frame: object = self.env.render()
         if not (isinstance(frame, list) and str(self.render_mode).endswith("_list") and frame):
             return frame
         self.render_history += frame

@@ -1,7 +1,7 @@
 """Following the episodes of a stack from outside it."""
 
 import math
-from typing import Any, SupportsFloat
+from typing import SupportsFloat
 
 import gymnasium as gym
 
@@ -104,7 +104,7 @@ class Watcher:
             note["shield"] = shield_of(shield, self._interventions)
         return note
 
-    def _parts(self) -> dict[str, dict[str, Any]]:
+    def _parts(self) -> dict[str, Note]:
         if (judge := self._judge) is None:
             return {}
         costs = judge.costs

@@ -1,19 +1,18 @@
 """The parts of what a sidecar says of one frame."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from masa_like._gym import Action
 from masa_like.constraints.accumulators import UnsafeFraction
-from masa_like.constraints.monitor import Automaton, Monitor, verdict_of
+from masa_like.constraints.monitor import AnyMonitor, Automaton, verdict_of
 
 Note = dict[str, Any]
 """What is known of one frame: an item of the sidecar's `frames`."""
 
 
-def part_of(monitor: Monitor[Any], memory: Any, cost: float, total: float, judged: bool) -> Note:
+def part_of(monitor: AnyMonitor, memory: Any, cost: float, total: float, judged: bool) -> Note:
     """Describe one constraint. `judged` says that the episode has ended with a verdict."""
     part: Note = {
         "cost": cost,
@@ -27,7 +26,7 @@ def part_of(monitor: Monitor[Any], memory: Any, cost: float, total: float, judge
     return part
 
 
-def shield_of(shield: Mapping[str, Any], interventions: int) -> Note:
+def shield_of(shield: Note, interventions: int) -> Note:
     """Describe a step's `info["shield"]`, with the episode's count of interventions."""
     return {
         "proposed": _plain(shield["proposed"]),
@@ -49,7 +48,7 @@ def held(note: Note) -> Note:
     return later
 
 
-def _plain(action: Action) -> Any:
+def _plain(action: Action) -> object:
     """Return an action of any space as JSON can hold it."""
     if isinstance(action, np.ndarray | np.generic):
         return action.tolist()

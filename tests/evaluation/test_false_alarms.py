@@ -156,6 +156,15 @@ class Eager(Counting):
         return int(self.calls < 5)
 
 
+class Dicing:
+    def reset(self):
+        self.rng, self.last = np.random.default_rng(), None
+
+    def __call__(self, obs):
+        self.last = self.rng.random()
+        return int(obs[0] < 2 and self.last < 0.5)
+
+
 class Unseeded(Lift):
     def _obs(self):
         return np.float32([self.floor, np.random.default_rng().random()])
@@ -166,6 +175,7 @@ def test_only_a_memory_that_changes_actions_is_a_doubt(base):
     rng = np.random.default_rng()
     for harmless in (
         Counting(),
+        Dicing(),
         lambda obs: int(obs[0] < 2 and rng.random() < 0.5),
         lambda obs: int(obs[0] < 2 and random.SystemRandom().random() < 0.5),
         lambda obs: int(obs[0] < 2 and obs[1] < 0.5),

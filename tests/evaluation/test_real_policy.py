@@ -1,7 +1,6 @@
 """What is judged is the policy, and the environment, that will really run."""
 
 import itertools
-import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,9 +19,9 @@ from masa_like import (
     model_check,
     verify,
 )
+from masa_like.adapters.sb3 import load
 from masa_like.evaluation import replay
 from masa_like.evaluation.sampled import Evaluation
-from masa_like.policies.networks import WithNormaliser
 from masa_like.wrappers import NormWrapper
 
 RIGHT, DOWN, STAY = 1, 2, 4
@@ -241,7 +240,8 @@ def test_a_model_gets_the_normaliser_that_it_was_trained_under(tmp_path):
     truth = judge(lambda obs: model.predict(venv.normalize_obs(obs), deterministic=True)[0])
     model.save(tmp_path / "model")
     loaded = PPO.load(tmp_path / "model", device="cpu")
-    paired = WithNormaliser(loaded, pickle.loads(pickle.dumps(venv)))
+    venv.save(tmp_path / "vecnormalize.pkl")
+    paired = load(tmp_path / "model", boiler())[1]
     with ThreadPoolExecutor(1) as pool:
         reports = judge(model), judge(model.predict), judge(paired, executor=pool)
     reports += (judge(partial(model.predict, deterministic=True)),)
