@@ -91,7 +91,6 @@ class Constraint:
     type: str = "custom"
     _known_labels: Labels | None = field(default=None, repr=False, kw_only=True)
     _agents: tuple[str, ...] | None = field(default=None, repr=False, kw_only=True)
-    _doubts: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     _origin: Origin | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:

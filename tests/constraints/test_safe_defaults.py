@@ -28,7 +28,7 @@ from masa_like.constraints.windows import WindowMonitor
 from masa_like.factory.stored import stored_task
 from masa_like.labels import TERMINATED
 from tests.logic.semantics import LETTERS, holds, safety, text
-from tests.support import Scripted, rollout
+from tests.support import Opaque, Scripted, rollout
 
 INFOS = [{"wet": 1}, *[{"wet": 0, "gap": 10.0}] * 3]
 
@@ -124,7 +124,11 @@ def test_a_terminal_state_also_lasts_under_an_automaton_built_by_hand():
         assert judge.finish(terminated).satisfied != terminated
 
 
-MEDIC = {"formula": "G(bomb -> F[0:2] medic)", "env_kwargs": {"layout": "SXL"}, "known_labels": ["medic"]}
+MEDIC = {
+    "formula": "G(bomb -> F[0:2] medic)",
+    "env_kwargs": {"layout": "SXL"},
+    "known_labels": ["medic"],
+}
 
 
 def test_no_solver_or_shield_dies_to_meet_a_deadline():
@@ -221,3 +225,18 @@ def test_a_task_that_the_first_release_stored_keeps_its_meaning(formula, satisfi
 def test_a_task_that_this_release_stores_keeps_its_meaning():
     task = Task("CartPole-v1", "ltl_safety", 50, formula="G(action > 0)")
     assert stored_task(task.to_dict()) == task
+
+
+def test_a_solved_policy_that_needs_the_automaton_is_an_array_all_the_same():
+    task = Task("grid_world", "ltl_safety", 8, formula="G(goal -> once bomb)",
+                env_kwargs={"layout": "XS.T", "slip_prob": 0.1})  # fmt: skip
+    best = solve(task.replace(alpha=0.002))
+    array = best.policy.to_array()
+    assert array.shape == (8, 4 * 3, 5)
+    for obs_type in ("none", "discrete"):
+        each = task.replace(alpha=0.002, obs_type=obs_type)
+        assert verify(each, array).expected_return.value == pytest.approx(best.value)
+        for wrappers in ([], [Opaque]):
+            report = evaluate(each.replace(wrappers=wrappers), array, episodes=150, seed=0)
+            assert report.violations < 4
+            assert report.expected_return.value == pytest.approx(best.value, abs=0.15)
