@@ -24,7 +24,7 @@ def object_array(values: Sequence[object]) -> NDArray[np.object_]:
     return np.fromiter(values, object, len(values))
 
 
-def has_nan(obs: Any) -> bool:
+def has_nan(obs: Batch) -> bool:
     """Return whether an observation of any space holds NaN."""
     if isinstance(obs, np.ndarray) and obs.dtype.kind != "O":
         return obs.dtype.kind in "fc" and bool(np.count_nonzero(np.isnan(obs)))
@@ -37,7 +37,7 @@ def has_nan(obs: Any) -> bool:
     return hasattr(obs, "__array__") and bool((obs != obs).any())  # Tensors, mainly.
 
 
-def mapped(change: Callable[..., Any], batch: Batch, *others: Batch) -> Batch:
+def mapped(change: Callable[..., object], batch: Batch, *others: Batch) -> Batch:
     """Apply `change` to each array of a batch, with the matching arrays of any others."""
     if type(batch) is np.ndarray:
         return change(batch, *others)

@@ -8,6 +8,7 @@ from typing import Any, SupportsFloat, TypeAlias, TypeVar
 
 import gymnasium as gym
 
+from masa_like._arrays import Array
 from masa_like.errors import InvalidTypeError
 
 Env = gym.Env[Any, Any]
@@ -16,10 +17,12 @@ Space = gym.spaces.Space[Any]
 # A space may hold anything: numbers, arrays, text, graphs, and dicts and tuples of those.
 Observation: TypeAlias = Any
 Action: TypeAlias = Any
-StepResult = tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]
-VectorStep = tuple[Observation, Any, Any, Any, dict[str, Any]]
+InfoDict = dict[str, Any]
+StepResult = tuple[Observation, SupportsFloat, bool, bool, InfoDict]
+VectorStep = tuple[Observation, Array, Array, Array, InfoDict]
+Seeds = int | list[int | None] | None
 ResetOptions = dict[str, Any] | None
-ResetResult = tuple[Observation, dict[str, Any]]
+ResetResult = tuple[Observation, InfoDict]
 _Layer = TypeVar("_Layer")
 
 
@@ -40,7 +43,7 @@ def layers(env: Any) -> Iterator[Any]:
 
 
 def get_wrapped(
-    env: Any, cls: type[_Layer] | None = None, *, wrapper_class: type[_Layer] | None = None
+    env: object, cls: type[_Layer] | None = None, *, wrapper_class: type[_Layer] | None = None
 ) -> _Layer | None:
     """Return the outermost layer of `env` that is a `cls`, or None.
 
@@ -58,7 +61,7 @@ def get_wrapped(
     return next((layer for layer in layers(env) if isinstance(layer, wanted)), None)
 
 
-def is_wrapped(env: Any, cls: type | None = None, *, wrapper_class: type | None = None) -> bool:
+def is_wrapped(env: object, cls: type | None = None, *, wrapper_class: type | None = None) -> bool:
     """Return whether any layer of `env` is a `cls`."""
     return get_wrapped(env, cls, wrapper_class=wrapper_class) is not None
 

@@ -9,15 +9,33 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import partial
 from types import NoneType
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from masa_like._arrays import EVERY, Batch, Copies, Flags, Floats, Indices, object_array, row
-from masa_like.constraints import Constraint, Monitor
+from masa_like._arrays import (
+    EVERY,
+    Batch,
+    Copies,
+    Flags,
+    Floats,
+    Indices,
+    mapped,
+    object_array,
+    row,
+    rows,
+)
+from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalReportedCost
 from masa_like.constraints.cost_when import CostWhen
-from masa_like.constraints.monitor import NO_INFO, Accumulator, Automaton, moved, verdict_of
+from masa_like.constraints.monitor import (
+    NO_INFO,
+    Accumulator,
+    AnyMonitor,
+    Automaton,
+    moved,
+    verdict_of,
+)
 from masa_like.constraints.table import MonitorTable
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.errors import LimitError, NoModelError
@@ -65,7 +83,7 @@ class BatchedMonitor(ABC):
     def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats: ...
 
     @abstractmethod
-    def memory(self, copies: Copies = EVERY) -> Any:
+    def memory(self, copies: Copies = EVERY) -> Batch:
         """Return the monitor's memory, with an array in place of each number."""
 
     @abstractmethod
@@ -103,32 +121,26 @@ class _Accumulated(BatchedMonitor):
     """
 
     def __init__(
-        self, monitor: Accumulator[Any], letters: Sequence[Labels], num_envs: int, live: bool
+        self, monitor: Accumulator[Batch], letters: Sequence[Labels], num_envs: int, live: bool
     ) -> None:
         super().__init__(num_envs)
         self._monitor, self._letters, self._live = monitor, letters, live
         self._cost_of = np.zeros(len(letters))
         if not (live or monitor.reads_info):
             self._ask(range(len(letters)))
-        initial = monitor.initial()
-        self._is_tuple = isinstance(initial, tuple)
-        self._columns = [np.full(num_envs, number) for number in self._numbers(initial)]
+        self._memory = mapped(partial(np.full, num_envs), monitor.initial())
 
     def fork(self, copies: Indices) -> Self:
         forked = super().fork(copies)
-        forked._columns = [column[copies] for column in self._columns]
+        forked._memory = self.memory(copies)
         return forked
 
     def load(self, memory: object) -> None:
-        for column, number in zip(self._columns, self._numbers(memory), strict=True):
-            column[:] = number
+        mapped(np.ndarray.fill, self._memory, memory)
 
     def _ask(self, letters: Iterable[int]) -> None:
         for at in letters:
             self._cost_of[at] = as_cost(self._monitor.start(self._letters[at], NO_INFO)[1])
-
-    def _numbers(self, memory: object) -> Any:
-        return memory if self._is_tuple else (memory,)
 
     def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
         if isinstance(self._monitor, TotalReportedCost):
@@ -138,14 +150,11 @@ class _Accumulated(BatchedMonitor):
                 self._ask(np.bincount(letters).nonzero()[0].tolist())
             costs = self._cost_of.take(letters)
         after = self._monitor.add(self._monitor.initial() if first else self.memory(copies), costs)
-        for column, values in zip(self._columns, self._numbers(after), strict=True):
-            column[copies] = values
+        mapped(lambda column, values: column.__setitem__(copies, values), self._memory, after)
         return costs
 
-    def memory(self, copies: Copies = EVERY) -> Any:
-        if self._is_tuple:
-            return tuple(column[copies] for column in self._columns)
-        return self._columns[0][copies]
+    def memory(self, copies: Copies = EVERY) -> Batch:
+        return rows(self._memory, copies)
 
     def satisfied(self, copies: Copies = EVERY) -> Flags:
         return np.asarray(self._monitor.satisfied(self.memory(copies)))
@@ -165,7 +174,7 @@ def _reported(monitor: TotalReportedCost, infos: Batch, count: int, first: bool)
 class _OneByOne(BatchedMonitor):
     """A monitor that is called for each copy, as no table can stand for it."""
 
-    def __init__(self, monitor: Monitor[Any], letters: Sequence[Labels], num_envs: int) -> None:
+    def __init__(self, monitor: AnyMonitor, letters: Sequence[Labels], num_envs: int) -> None:
         super().__init__(num_envs)
         self._monitor, self._letters = monitor, letters
         self._memories = object_array([monitor.initial()] * num_envs)
@@ -186,7 +195,7 @@ class _OneByOne(BatchedMonitor):
         self._memories[copies] = object_array(after)
         return np.array([as_cost(cost, "The monitor's cost") for cost in costs])
 
-    def memory(self, copies: Copies = EVERY) -> Any:
+    def memory(self, copies: Copies = EVERY) -> Batch:
         memories = self._memories[copies]
         return memories.astype(np.int64) if isinstance(self._monitor, Automaton) else memories
 
@@ -197,7 +206,7 @@ class _OneByOne(BatchedMonitor):
         return _metrics_of(self._monitor, self._memories[copies])
 
 
-def _metrics_of(monitor: Monitor[Any], memories: Iterable[object]) -> dict[str, Floats]:
+def _metrics_of(monitor: AnyMonitor, memories: Iterable[object]) -> dict[str, Floats]:
     each = [monitor.metrics(memory) for memory in memories]
     if any(own.keys() != each[0].keys() for own in each):
         raise NoModelError(f"The names in {type(monitor).__name__}.metrics vary.")
@@ -208,7 +217,7 @@ class _Tabulated(BatchedMonitor):
     """Any other monitor, as tables over the memories that it can reach within the horizon."""
 
     def __init__(
-        self, monitor: Monitor[Any], letters: Sequence[Labels], horizon: int, num_envs: int
+        self, monitor: AnyMonitor, letters: Sequence[Labels], horizon: int, num_envs: int
     ) -> None:
         super().__init__(num_envs)
         numbered = isinstance(monitor, Automaton)
@@ -242,7 +251,7 @@ class _Tabulated(BatchedMonitor):
         self._at[copies] = self._next.take(cells)
         return self._cost_of.take(cells)
 
-    def memory(self, copies: Copies = EVERY) -> Any:
+    def memory(self, copies: Copies = EVERY) -> Batch:
         return self._memories.take(self._at[copies])
 
     def satisfied(self, copies: Copies = EVERY) -> Flags:

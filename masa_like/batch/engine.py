@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from functools import reduce
 from operator import or_
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -171,7 +171,7 @@ class Engine:
             return self.rewards.copy()
         return self.rewards - self.shield.penalty * self.intervened
 
-    def observations(self, copies: Copies = EVERY) -> Any:
+    def observations(self, copies: Copies = EVERY) -> Batch:
         """Return what the agents see, in new arrays."""
         shown = self.dynamics.observe(copies)
         if self._automata.kind == "none":

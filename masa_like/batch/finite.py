@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -32,7 +31,7 @@ class FiniteDynamics(BatchDynamics):
         self,
         model: TabularMDP,
         num_envs: int,
-        chosen_start: Callable[[dict[str, Any]], int],
+        chosen_start: Callable[[dict[str, object]], int],
         gaps: Mapping[str, Floats] = MappingProxyType({}),
     ) -> None:
         self.measured, self._gaps = list(gaps), np.array(list(gaps.values())).T

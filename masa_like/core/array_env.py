@@ -1,9 +1,9 @@
 """`ArrayEnv`: a user's own simulator, written for many copies at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -31,6 +31,8 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
 
     Attributes:
         states: The present state of the single environment, as a batch of one.
+        backup: On the class, as for `register_env`. A subclass inherits it.
+        shield_rule: Likewise.
 
     Examples:
         >>> class Walk(ArrayEnv):
@@ -48,6 +50,8 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
     """
 
     states: Batch = None
+    backup: ClassVar[Callable[..., Action] | str | None] = None
+    shield_rule: ClassVar[Callable[..., object] | str | None] = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -86,7 +90,7 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
         """Return an array of bools for each label. The names must be the same on every call."""
         return {}
 
-    def render_state(self, state: Batch) -> Any:
+    def render_state(self, state: Batch) -> Array:
         """Return a [height, width, 3] array of uint8. `state` is one copy's, with no first axis."""
         raise InvalidTypeError(
             f"{type(self).__name__} cannot be drawn. Give it a method render_state(self, state)."

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import update_wrapper
-from typing import Any
 
 import numpy as np
 
@@ -17,12 +16,12 @@ _SHORT = 10_000
 class Vectorized:
     """A function with the mark of `vectorized`. It is called, and read, as the function is."""
 
-    __wrapped__: Callable[..., Any]
+    __wrapped__: Callable[..., Batch]
 
     def __init__(self, marked: object) -> None:
         update_wrapper(self, marked, updated=())  # type: ignore[arg-type]
 
-    def __call__(self, *args: object, **kwargs: object) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Batch:
         return self.__wrapped__(*args, **kwargs)
 
     def __get__(self, owner: object, cls: type | None = None) -> "Vectorized":
@@ -37,7 +36,7 @@ class Vectorized:
         return f"vectorized({self.__wrapped__!r})"
 
 
-def vectorized(fn: Any) -> Vectorized:
+def vectorized(fn: object) -> Vectorized:
     """Mark a policy, a backup, a `label_fn` or a signal as taking many copies at once.
 
     Its arguments and its result have the copies on their first axis, also where there is only one.
@@ -69,14 +68,14 @@ class OneAtATime:
         self.many = self.__wrapped__ = many
         self._gives_labels = gives_labels
 
-    def __call__(self, obs: object, **context: object) -> Any:
+    def __call__(self, obs: object, **context: object) -> Batch:
         answer = self.many(batch_of_one(obs), **batch_of_one(context))
         if self._gives_labels:
             return {name for name, has in label_arrays("label_fn", answer, 1).items() if has[0]}
         return row(per_copy(f"The signal {self.many!r}", answer, 1), 0)
 
 
-def singly(fn: Callable[..., Any], gives_labels: bool = False) -> Callable[..., Any]:
+def singly(fn: Callable[..., Batch], gives_labels: bool = False) -> Callable[..., Batch]:
     """Return a `label_fn` or a signal as a function of one observation, whichever it took."""
     return OneAtATime(fn, gives_labels) if isinstance(fn, Vectorized) else fn
 
@@ -114,7 +113,7 @@ def bools(what: str, value: object, count: int) -> Flags:
     return array
 
 
-def label_arrays(what: str, value: Any, count: int) -> dict[str, Flags]:
+def label_arrays(what: str, value: object, count: int) -> dict[str, Flags]:
     if type(value) is dict:
         for has in value.values():
             if type(has) is not np.ndarray or has.dtype.kind != "b" or has.shape != (count,):

@@ -129,7 +129,7 @@ class BatchedEpisodes(StackRunner):
             steps = [step._replace(obs=observe(step.obs)) for step in steps]
         return steps
 
-    def _states(self, chunk: Chunk) -> Generator[tuple[Engine, Any], None, None]:
+    def _states(self, chunk: Chunk) -> Generator[tuple[Engine, Array | None], None, None]:
         """Yield the engine after its reset and each step, with the actions that led there."""
         seeds, policy = chunk.seeds(), self._policy
         engine = self._make_engine(chunk.size, np.random.default_rng(seeds))

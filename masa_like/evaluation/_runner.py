@@ -133,7 +133,7 @@ class SeededRunner(Runner):
         """Return the context in which episodes run."""
         return nullcontext()
 
-    def recording(self, folder: StrPath, name: str) -> AbstractContextManager[Any]:
+    def recording(self, folder: StrPath, name: str) -> AbstractContextManager[object]:
         """Return a context in which an episode is recorded."""
         raise VideoError("This kind of environment cannot be recorded.")
 

@@ -12,6 +12,7 @@ from masa_like._checks import keywords, known_keywords, takes_keyword
 from masa_like._gym import Env, VectorEnv, is_multiagent, is_wrapped
 from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.named import ConstraintSet
+from masa_like.core.array_env import ArrayEnv
 from masa_like.core.labeller import Signals, needs_label_fn
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory.base_env import make_base, own_label_fn, with_time_limit
@@ -131,7 +132,9 @@ def _single(task: Parts, base: Env, label_fn: LabelFn | None) -> Env:
     from masa_like.shields import Shield
 
     known_keywords("shield_kwargs", Shield, task.shield_kwargs)
-    supplied = {"default_backup": task.entry.backup, "rule": task.entry.shield_rule}
+    own = type(base.unwrapped) if isinstance(base.unwrapped, ArrayEnv) else ArrayEnv
+    backup, rule = task.entry.backup or own.backup, task.entry.shield_rule or own.shield_rule
+    supplied = {"default_backup": backup, "rule": rule}
     return Shield(env, task.shield, **{**supplied, **task.shield_kwargs})
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -49,7 +49,7 @@ def entry_for(choice: EnvChoice) -> EnvEntry:
             return _unregistered_entry(choice)
         return replace(entry, constraint=read_constraint(entry.constraint))
     if isinstance(choice, gym.Env) or is_multiagent(choice):
-        made: Any = choice
+        made = cast(Env, choice)
         return EnvEntry(
             "caller", type(made.unwrapped).__name__, Instance(made), multiagent=is_multiagent(made)
         )

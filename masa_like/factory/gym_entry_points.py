@@ -1,7 +1,6 @@
 """The entry points behind `gym.make` and `gym.make_vec`."""
 
 import warnings
-from typing import Any
 
 import gymnasium as gym
 
@@ -10,6 +9,7 @@ from masa_like._gym import Env, VectorEnv, layers
 from masa_like.errors import MasaLikeWarning
 from masa_like.factory.base_env import entry_for
 from masa_like.factory.makers import make_env, make_vec_env
+from masa_like.factory.task import Keywords
 from masa_like.plugins.entries import resolve
 from masa_like.stack.base import ConstraintPersistentWrapper
 from masa_like.stack.time_limit import horizon_of
@@ -46,7 +46,7 @@ def make_vec(
     return make_vec_env(name, **_with_render_mode(render_mode, keywords, name))
 
 
-def _with_render_mode(mode: str | None, keywords: dict[str, Any], name: str) -> dict[str, Any]:
+def _with_render_mode(mode: str | None, keywords: Keywords, name: str) -> Keywords:
     """Move `render_mode` to `env_kwargs`, with the wrapper that `gym.make` would add."""
     if mode is None:
         return keywords

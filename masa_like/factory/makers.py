@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from masa_like._files import StrPath
 from masa_like._gym import Env, VectorEnv
 from masa_like._imports import require
-from masa_like.factory.assembly import Wrapper, assemble
+from masa_like.factory.assembly import assemble
 from masa_like.factory.base_env import EnvChoice, entry_for, require_agents
 from masa_like.factory.task import ShieldChoice, Task
 from masa_like.labels import CostFn, LabelFn
@@ -147,45 +147,23 @@ def make_marl_env(
     name: Any,
     constraint: ConstraintChoice | None = None,
     horizon: int | None = None,
-    *,
-    label_fn: LabelFn | str | Mapping[object, LabelFn | str] | None = None,
-    cost_fn: CostFn | str | list[str] | Mapping[Any, object] | None = None,
-    signals: Mapping[str, Callable[..., object] | str] | None = None,
-    env_kwargs: Mapping[str, object] | None = None,
-    constraint_kwargs: Mapping[str, object] | None = None,
-    shield: ShieldChoice = None,
-    shield_kwargs: Mapping[str, object] | None = None,
-    wrappers: Iterable[Wrapper | str] = (),
-    record_video: bool = False,
-    record_video_episode_trigger: Callable[[int], bool] | None = None,
-    video_folder: StrPath = "videos",
-    video_kwargs: Mapping[str, object] | None = None,
-    **constraint_options: object,
+    **make_env_keywords: Any,
 ) -> Any:
     """Make a PettingZoo `ParallelEnv` that reports each agent's costs and verdicts.
 
     A constraint without `agents=` applies to each agent on its own. With it, a `cmdp` sums its
     members' costs, and the other kinds see the union of their labels, each also as
-    "agent.label". The arguments are those of `make_env`, with these differences.
+    "agent.label".
 
     Args:
         name: A registry name, a PettingZoo environment, or a function that makes one. A
             turn-based environment is converted, if it declares `is_parallelizable`.
         constraint: As for `make_env`. Any constraint may have `agents=`.
         horizon: The step limit of a game. It ends every agent's episode.
-        label_fn: One function, or a dict by agent. It may also have a parameter `agent`.
-        cost_fn: One function, or a dict by agent.
-        signals: They are read from each agent's own observation, action and info.
-        env_kwargs: Keywords for the environment.
-        constraint_kwargs: Options of the constraint, as a dict.
-        shield: There are no shields for several agents yet, so this raises `NoModelError`.
-        shield_kwargs: Likewise.
-        wrappers: Functions from a `ParallelEnv` to a `ParallelEnv`, applied in order.
-        record_video: Whether to record. The other video arguments apply only then.
-        record_video_episode_trigger: From a game's number to whether it is recorded.
-        video_folder: Where videos go.
-        video_kwargs: More keywords for `RecordVideo`.
-        **constraint_options: Options of the constraint, such as `budget` and `agents`.
+        **make_env_keywords: The other keywords of `make_env`, but there are no shields for several
+            agents yet. `label_fn` and `cost_fn` may be dicts by agent, and a `label_fn` may have a
+            parameter `agent`. Signals are read from each agent's own observation, action and
+            info. `wrappers` go from a `ParallelEnv` to a `ParallelEnv`.
 
     Examples:
         >>> env = make_marl_env("chicken", "cmdp", 1, budget=1, agents=["player_0", "player_1"])
@@ -196,25 +174,7 @@ def make_marl_env(
     """
     require("pettingzoo", "multiagent")
     _check_agents(name, several=True)
-    task = Task(
-        name,
-        constraint,
-        horizon,
-        label_fn=label_fn,
-        cost_fn=cost_fn,
-        signals=signals,
-        env_kwargs=env_kwargs,
-        constraint_kwargs=constraint_kwargs,
-        shield=shield,
-        shield_kwargs=shield_kwargs,
-        wrappers=wrappers,
-        record_video=record_video,
-        record_video_episode_trigger=record_video_episode_trigger,
-        video_folder=video_folder,
-        video_kwargs=video_kwargs,
-        **constraint_options,
-    )
-    return assemble(task, several=True)
+    return assemble(Task(name, constraint, horizon, **make_env_keywords), several=True)
 
 
 def _check_agents(name: EnvChoice | Task, several: bool) -> None:

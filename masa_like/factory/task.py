@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from masa_like.shields import ActionFilter
 
 ShieldChoice: TypeAlias = "float | bool | str | ActionFilter | None"
+Keywords = dict[str, Any]
 _OF_A_VECTOR = ("num_envs", "mode", "autoreset_mode", "context")
 
 
@@ -58,7 +59,7 @@ class Task(Parts):
     """
 
     name: EnvChoice = field(kw_only=True)
-    _given: Mapping[str, object] = field(kw_only=True)
+    _given: Keywords = field(kw_only=True)
 
     def __init__(
         self,
@@ -101,8 +102,8 @@ class Task(Parts):
         )
         # The constraint's options stay apart, as they belong to its kind.
         given["constraint_kwargs"] = options
-        is_copy = isinstance(name, Task)
-        vars(self).update(_resolved(_changed(name, given) if is_copy else given | {"name": name}))
+        given = _changed(name, given) if isinstance(name, Task) else given | {"name": name}
+        vars(self).update(_resolved(given))
 
     @property
     def constraint(self) -> Constraint | Mapping[str, Constraint]:
@@ -142,7 +143,7 @@ class Task(Parts):
                 label_fn = env.get_wrapper_attr("label_fn")
         return Judge(self.constraint, self.horizon, label_fn=label_fn, signals=self.signals)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """Return the task with other values for some of `make_env`'s keywords.
 
         An option such as `budget` goes to the one constraint that has it. A new `constraint` does
@@ -155,7 +156,7 @@ class Task(Parts):
         )
         return type(self)(**_if_given(**_changed(self, own)))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Keywords:
         """Return the keywords of `make_env` as plain data, with each function as "module:name".
 
         Raises:
@@ -253,13 +254,13 @@ def made(env: Any) -> Iterator[Any]:
             yield new
 
 
-def _if_given(**values: object) -> dict[str, Any]:
+def _if_given(**values: object) -> Keywords:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _changed(task: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+def _changed(task: Task, changes: Keywords) -> Keywords:
     """Return the arguments that made a task, with these in place of some."""
-    given: dict[str, Any] = {**task._given, **changes}
+    given: Keywords = {**task._given, **changes}
     if "constraint" not in changes:
         given["constraint"], given["constraint_kwargs"] = with_options(
             task._given.get("constraint"),
@@ -272,7 +273,7 @@ def _changed(task: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
     return _if_given(**given)
 
 
-def _resolved(given: dict[str, Any]) -> dict[str, object]:
+def _resolved(given: Keywords) -> dict[str, object]:
     """Return the fields of a task, from the arguments that were not left out."""
     load_plugins()
     entry, options = entry_for(given["name"]), given["constraint_kwargs"]
@@ -306,7 +307,7 @@ def _resolved(given: dict[str, Any]) -> dict[str, object]:
     }
 
 
-def _video_keywords(given: Mapping[str, Any]) -> Mapping[str, object]:
+def _video_keywords(given: Keywords) -> Mapping[str, object]:
     trigger = given.get("record_video_episode_trigger")
     direct = _if_given(episode_trigger=trigger, video_folder=given.get("video_folder"))
     settings = {"video_folder": "videos"} | merged(
@@ -321,7 +322,7 @@ def _video_keywords(given: Mapping[str, Any]) -> Mapping[str, object]:
 class _FrozenDict(Mapping[str, Any]):
     """A dict that cannot change. Python's own view of one does not pickle."""
 
-    def __init__(self, items: dict[str, Any]) -> None:
+    def __init__(self, items: Keywords) -> None:
         self._items = items
 
     def __getitem__(self, key: str) -> Any:

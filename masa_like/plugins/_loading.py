@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -16,6 +16,9 @@ from masa_like.plugins import _built_ins, _games, _hooks, _navigation
 from masa_like.plugins.entries import Entry, EnvEntry, Lazy
 from masa_like.plugins.gym_ids import register_gym_id
 from masa_like.plugins.registry import BUILT_IN, CONSTRAINTS, ENVIRONMENTS, Registry
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 # Constraints come first, as an environment's entry may use any plugin's.
 _HOOKS: dict[str, tuple[type[Entry], Registry[Any]]] = {
@@ -40,7 +43,7 @@ class Loader:
         self._manager = pluggy.PluginManager(_hooks.PROJECT)
         self._manager.add_hookspecs(_hooks)
         self._lock = RLock()
-        self._waiting: list[Any] | None = None
+        self._waiting: list[EntryPoint] | None = None
         self._loading = False
         built_ins = _built_ins, _navigation, _games
         for plugin in built_ins:

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
-from masa_like._arrays import Array, Floats, Indices
+from masa_like._arrays import Array, Flags, Floats, Indices
 from masa_like._checks import checked_index
 from masa_like._gym import Action, Env, Observation, Space
 from masa_like.batch.engine import Engine
@@ -46,7 +47,7 @@ class Spaces(NamedTuple):
 
     observations: Space
     actions: Space
-    masks: Callable[[], Any] | None = None
+    masks: Callable[[], Flags] | None = None
     shows_automata: bool = False
 
     @classmethod
@@ -155,7 +156,7 @@ class Uniform(Policy):
 class ArrayPolicy(Policy):
     """An array over discrete observations, held as [step, observation, action] probabilities."""
 
-    def __init__(self, array: Any, where: Spaces, horizon: int | None) -> None:
+    def __init__(self, array: ArrayLike, where: Spaces, horizon: int | None) -> None:
         super().__init__(where)
         observations, actions = where.observations, where.actions
         if not isinstance(observations, spaces.Discrete) or not isinstance(
@@ -197,7 +198,7 @@ class ArrayPolicy(Policy):
         return self._at(choices.step)[choices.keys()]
 
 
-def is_distribution(answer: Any) -> bool:
+def is_distribution(answer: Action) -> bool:
     """Return whether a function's answer, for Discrete actions, is a row of probabilities."""
     if type(answer) is int or np.ndim(answer) == 0:
         return False
@@ -245,7 +246,7 @@ def _numbers(array: object) -> Floats:
         raise InvalidValueError(f"The policy is not an array of numbers: {error}") from error
 
 
-def _one_hot(chosen: Floats, space: spaces.Discrete[Any]) -> Floats:
+def _one_hot(chosen: Floats, space: spaces.Discrete[np.int64]) -> Floats:
     if (bad := np.flatnonzero(~np.isin(chosen, np.arange(space.n)))).size:
         raise InvalidValueError(
             f"Entry {bad[0]} of the policy is {chosen[bad[0]] + space.start:g}, which is not an "

@@ -9,6 +9,7 @@ import numpy as np
 
 from masa_like._arrays import Array
 from masa_like._checks import flag, one_of
+from masa_like._gym import Action
 from masa_like._imports import load_reference
 from masa_like.core.vectorized import Vectorized
 from masa_like.errors import InvalidTypeError
@@ -18,7 +19,7 @@ from masa_like.policies.in_batches import InBatches
 from masa_like.policies.networks import Network, is_network
 from masa_like.policies.planned import ArrayWithAutomata, Planned, PlannedPolicy
 
-PolicyLike = str | Callable[..., Any] | Predictor | PlannedPolicy | Array | Sequence[Any]
+PolicyLike = str | Callable[..., Action] | Predictor | PlannedPolicy | Array | Sequence[Action]
 """What `evaluate` and `verify` take."""
 
 

@@ -1,7 +1,6 @@
 """A policy that its user has marked as `vectorized`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -19,7 +18,7 @@ class InBatches(Function):
 
     def __init__(
         self,
-        source: Predictor | Callable[..., Any],
+        source: Predictor | Callable[..., Batch],
         where: Spaces,
         deterministic: bool,
         bound: Mapping[str, object],

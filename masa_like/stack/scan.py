@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like._arrays import rows
-from masa_like._gym import Env, get_wrapped, is_wrapped, layers
+from masa_like._gym import Env, Observation, get_wrapped, is_wrapped, layers
 from masa_like.batch.arrays import ArrayDynamics, require_own_draws
 from masa_like.batch.engine import Engine, is_data
 from masa_like.batch.finite import FiniteDynamics
@@ -101,7 +101,7 @@ class Stack:
         return FiniteView(self.finite, self.env.observation_space, self.automata, self.observers)
 
     @cached_property
-    def observers(self) -> tuple[Callable[[Any], object], ...]:
+    def observers(self) -> tuple[Callable[[Observation], object], ...]:
         """The maps from the constraint's observation to the policy's, if no layer does more."""
         observers = []
         returns_counted = shielded = False

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from scipy.special import rel_entr
 
-from masa_like._arrays import Batch, Indices, batch_of_one, mapped, row, rows
+from masa_like._arrays import Batch, Floats, Indices, batch_of_one, mapped, row, rows
 from masa_like._gym import Env, Observation
 from masa_like.batch.arrays import require_own_draws
 from masa_like.core.array_env import infos_of, next_states, observations_of
@@ -72,7 +72,7 @@ def arrays(subject: Subject) -> str:
     return f"each of {_COPIES} copies is independent of the others"
 
 
-def _outcome(observation: Observation, reward: Any, terminated: object) -> _Outcome:
+def _outcome(observation: Observation, reward: float, terminated: object) -> _Outcome:
     return int(observation), round(float(np.float32(reward)), 6), bool(terminated)
 
 
@@ -95,7 +95,7 @@ def _compare(tallies: _Tallies, mdp: TabularMDP) -> None:
     shown = mdp._observations
     # What is counted, the trials, the count, and the count that the model expects.
     tests: list[tuple[object, ...]] = []
-    pools: dict[float, np.ndarray[Any, Any]] = defaultdict(lambda: np.zeros(3))
+    pools: dict[float, Floats] = defaultdict(lambda: np.zeros(3))
     for origin, counts in tallies.items():
         if origin == _RESET:
             where = "reset"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 from masa_like._checks import merged, whole_number
 from masa_like.core.array_env import ArrayEnv
@@ -34,7 +33,7 @@ _GAME_CHECKS = tuple(
 
 
 def check_environment(
-    name: EnvChoice | Any,
+    name: EnvChoice | Task,
     *,
     env_kwargs: Mapping[str, object] | None = None,
     label_fn: LabelFn | None = None,

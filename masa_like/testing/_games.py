@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from copy import deepcopy
 from typing import Any
 
-from masa_like._gym import Env, Observation, is_multiagent
+from masa_like._gym import Action, Env, InfoDict, Observation, Space, is_multiagent
 from masa_like._imports import require
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.records import Step
@@ -47,9 +47,9 @@ class GameSubject(Subject):
         spaces = {agent: deepcopy(env.action_space(agent)) for agent in env.possible_agents}
         for number, space in enumerate(spaces.values(), self.seed + 1):
             space.seed(number)
-        game, infos = AllAgents(env), dict[Any, Any]()
+        game, infos = AllAgents(env), dict[str, InfoDict]()
 
-        def act(observations: Any, _: int) -> dict[Any, object]:
+        def act(observations: Observation, _: int) -> dict[str, object]:
             return {a: _sample(spaces[a], observations[a], infos[a]) for a in env.agents}
 
         for step in self._episodes(game, act, steps):
@@ -78,7 +78,7 @@ class GameSubject(Subject):
                 )
 
 
-def _sample(space: Any, observation: Observation, info: object) -> Any:
+def _sample(space: Space, observation: Observation, info: object) -> Action:
     """Draw an action, within the mask that PettingZoo keeps in either of two places."""
     for source in (observation, info):
         if isinstance(source, dict) and "action_mask" in source:

@@ -41,7 +41,7 @@ def costs(subject: Subject) -> str:
     return "; ".join(f"{a}: {_charges(f, seen, complete, declared)}" for a, f in cost_fn.items())
 
 
-def _charges(cost_fn: CostFn, seen: set[Labels], complete: bool, declared: Any) -> str:
+def _charges(cost_fn: CostFn, seen: set[Labels], complete: bool, declared: Labels | None) -> str:
     if isinstance(declared, frozenset) or complete:
         known = frozenset[str]().union(*seen, declared or ())
         check_labels(cost_fn.labels if isinstance(cost_fn, LabelCost) else (), known)

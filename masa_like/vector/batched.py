@@ -1,7 +1,6 @@
 """The vector environment over the array engine."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -67,7 +66,7 @@ class BatchedVectorEnv(VectorEnv):
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: ResetOptions = None
-    ) -> tuple[Any, InfoDict]:
+    ) -> tuple[Observation, InfoDict]:
         options = dict(options or {})
         mask = self._checked_mask(options.pop("reset_mask", self._everyone))
         self._seed(seed)
@@ -76,7 +75,7 @@ class BatchedVectorEnv(VectorEnv):
         self._was_reset = True
         return self._engine.observations(), self._writer.infos(mask)
 
-    def step(self, actions: ArrayLike) -> tuple[Any, Floats, Flags, Flags, InfoDict]:
+    def step(self, actions: ArrayLike) -> tuple[Observation, Floats, Flags, Flags, InfoDict]:
         engine = self._engine
         if not self._was_reset:
             raise ResetNeededError

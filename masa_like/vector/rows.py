@@ -18,7 +18,7 @@ def info_of(infos: InfoDict, copy: int) -> InfoDict:
     return {key: own for key in infos if (own := entry_of(infos, key, copy)) is not ABSENT}
 
 
-def entry_of(infos: InfoDict, key: Any, copy: int) -> object:
+def entry_of(infos: InfoDict, key: str, copy: int) -> object:
     """Return one copy's value for a key of `infos`, or `ABSENT`."""
     if type(key) is str and key[:1] == "_":
         return ABSENT

@@ -4,6 +4,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from traceback import format_exc
 from typing import Any
 
@@ -14,7 +15,7 @@ from gymnasium.vector.utils import iterate
 from gymnasium.wrappers import Autoreset
 
 from masa_like._arrays import Flags, object_array
-from masa_like._gym import Action, Env, ResetOptions, Space
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, Seeds, Space, VectorStep
 from masa_like._gym_private import WORKER_CALL, AsyncBase, SyncBase, VectorHooks, async_worker
 from masa_like.core.infos import UNJUDGED, InfoDict, judged, of_ended_episode
 from masa_like.errors import InvalidValueError, ResetNeededError, WorkerError
@@ -79,10 +80,10 @@ class SyncEnv(_Guards, SyncBase):
 
     call = SyncVectorEnv.call
 
-    def reset(self, *, seed: Any = None, options: ResetOptions = None) -> Any:
+    def reset(self, *, seed: Seeds = None, options: ResetOptions = None) -> ResetResult:
         return super().reset(seed=seeds_for(seed, self.num_envs), options=options)
 
-    def step(self, actions: Action) -> Any:
+    def step(self, actions: Action) -> VectorStep:
         self._check_step(actions := without_tensors(actions), self._ended)
         # Only for this call, as users expect their own stacks in `envs`.
         stacks: Any = self.envs
@@ -122,24 +123,24 @@ class AsyncEnv(_Guards, AsyncBase):
         with self._watching():
             super().step_async(actions)
 
-    def step_wait(self, timeout: float | None = None) -> Any:
+    def step_wait(self, timeout: float | None = None) -> VectorStep:
         with self._watching():
             result = super().step_wait(timeout)
         self._ended = result[2] | result[3]
         return _noting_unjudged(result)
 
-    def reset_async(self, seed: Any = None, options: ResetOptions = None) -> None:
+    def reset_async(self, seed: Seeds = None, options: ResetOptions = None) -> None:
         mask = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes it out.
         seeds = seeds_for(seed, self.num_envs)
         with self._watching():
             super().reset_async(seeds, options)
         self._ended[mask] = False
 
-    def reset_wait(self, timeout: float | None = None) -> Any:
+    def reset_wait(self, timeout: float | None = None) -> ResetResult:
         with self._watching():
             return super().reset_wait(timeout)
 
-    def call_wait(self, timeout: float | None = None) -> Any:
+    def call_wait(self, timeout: float | None = None) -> tuple[object, ...]:
         with self._watching():
             return super().call_wait(timeout)
 
@@ -184,7 +185,7 @@ def _is_arrays(space: Space) -> bool:
     return isinstance(space, _ARRAY_SPACES) and space.dtype != np.float16
 
 
-def _noting_unjudged(result: Any) -> object:
+def _noting_unjudged(result: VectorStep) -> VectorStep:
     """Mark the episodes that an outer wrapper ended, which `finished_episodes` must not skip."""
     _, _, terminated, truncated, infos = result
     if "constraint" not in of_ended_episode(infos):
@@ -197,8 +198,8 @@ def _noting_unjudged(result: Any) -> object:
 def _worker(
     index: int,
     env_fn: Callable[[], Env],
-    pipe: Any,
-    parent_pipe: Any,
+    pipe: Connection,
+    parent_pipe: Connection,
     shared_memory: Any,
     error_queue: object,
     mode: AutoresetMode,
@@ -224,14 +225,14 @@ def _worker(
 class _Pipe:
     """Sends the answer to a `call` by value: a lambda in it would otherwise kill the worker."""
 
-    def __init__(self, pipe: Any) -> None:
+    def __init__(self, pipe: Connection) -> None:
         self._pipe, self._command = pipe, ""
 
     def recv(self) -> object:
         self._command, data = self._pipe.recv()
         return self._command, data
 
-    def send(self, answer: Any) -> None:
+    def send(self, answer: object) -> None:
         import cloudpickle
 
         if self._command == WORKER_CALL:

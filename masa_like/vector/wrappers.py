@@ -15,6 +15,7 @@ from gymnasium.vector.utils import batch_space
 
 from masa_like._arrays import Flags, Floats, object_array
 from masa_like._gym import (
+    Action,
     Env,
     Observation,
     ResetOptions,
@@ -86,7 +87,7 @@ class Outermost(CopiesWrapper):
         self._shown = snapshot(obs)
         return obs, infos
 
-    def step(self, actions: Any) -> VectorStep:
+    def step(self, actions: Action) -> VectorStep:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         self._shown = snapshot(obs)
         ended = terminated | truncated
@@ -119,7 +120,7 @@ class _VectorForm(CopiesWrapper):
     def has_attr(self, name: str) -> bool:
         return name in vars(self.single) or super().has_attr(name)
 
-    def get_attr(self, name: str) -> tuple[Any, ...]:
+    def get_attr(self, name: str) -> tuple[object, ...]:
         is_setting = name in vars(self.single) and name != "env" and not name.startswith("_")
         if is_setting and name not in self.settable:
             return (getattr(self.single, name),) * self.num_envs
@@ -131,7 +132,7 @@ class _VectorForm(CopiesWrapper):
         obs, _ = self._apply(obs, np.zeros(self.num_envs), _Event(infos, mask, mask, ~self.every))
         return obs, infos
 
-    def step(self, actions: Any) -> VectorStep:
+    def step(self, actions: Action) -> VectorStep:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         event = _Event(infos, self.every, self.note_step(terminated | truncated), terminated)
         return *self._apply(obs, rewards, event), terminated, truncated, infos
@@ -196,7 +197,7 @@ class VectorNormalising(_VectorForm):
         self.training = single.training
         self._all = SeparateNormalisers(single, env.num_envs)
 
-    def get_attr(self, name: str) -> tuple[Any, ...]:
+    def get_attr(self, name: str) -> tuple[object, ...]:
         return self._all.of_each(name) if name in self._all.rows else super().get_attr(name)
 
     def set_attr(self, name: str, values: Any) -> None:
