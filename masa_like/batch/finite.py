@@ -90,7 +90,8 @@ class FiniteDynamics(BatchDynamics):
         return letters
 
     def observe(self, copies: Copies) -> Array:
-        return self._observations.take(self.states[copies])
+        observations: Array = self._observations.take(self.states[copies])
+        return observations
 
     def checked(self, actions: ArrayLike, running: Flags) -> Indices:
         given = as_array(actions)
