@@ -1,14 +1,10 @@
 """The commands together, and what becomes of an error."""
 
 import os
-import re
 import signal
 import sys
-import threading
 import traceback
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Annotated, Any, NoReturn
 
@@ -18,20 +14,12 @@ from typer.core import TyperCommand, TyperGroup
 
 from masa_like.cli import _compare, _inspect, _judge, _logs, _run, _train
 from masa_like.cli._guard import check_outputs
-from masa_like.cli._output import Exit, show
+from masa_like.cli._output import Exit, show, with_flags
 from masa_like.errors import InvalidTypeError, MasaLikeError
 from masa_like.reports.text import redacted_text
 
 # Typer does not export it, and takes it from Click or from its own copy, by version.
 _UsageError: type[typer.BadParameter] = typer.BadParameter.__mro__[1]
-_FLAGS = {
-    "same_task=True": "--same-task",
-    "across='tasks'": "--across tasks",
-    "across='budgets'": "--across budgets",
-    "normaliser=PATH": "--normaliser PATH",
-    "normaliser=False": "--normaliser none",
-    "resume=True": "--resume",
-}
 
 
 class GuardedCommand(TyperCommand):
@@ -61,7 +49,7 @@ class GuardedGroup(TyperGroup):
         except _UsageError as error:
             _fail(Exit.USAGE, f"Error: {error.format_message()} (-h shows the options.)")
         except (MasaLikeError, gym.error.Error, OSError) as error:
-            _fail(Exit.USAGE, f"Error: {_with_flags(str(error))}")
+            _fail(Exit.USAGE, f"Error: {with_flags(str(error))}")
         except SystemExit:
             _fail(
                 Exit.USAGE,
@@ -83,9 +71,9 @@ app = typer.Typer(
     name="masa-like",
     cls=GuardedGroup,
     help="Train, run and judge policies under safety constraints.",
-    epilog="A command that judges exits with 0 if the bound holds, 1 if it is violated, and 3 if "
-    "that is inconclusive. Each command's help says whether it judges. Any command exits with 2 "
-    "for a usage error, 4 for a crash, and 130 if it is interrupted.",
+    epilog="Exit codes: 0 the bound holds; 1 it is violated, or a check, a gate or a search found "
+    "a failure; 2 usage error; 3 inconclusive; 4 crash; 130 interrupted. run, replay and compare "
+    "without --gate judge nothing, and exit with 0 whatever the episodes did.",
     context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     add_completion=False,
@@ -129,35 +117,20 @@ def main(arguments: list[str] | None = None) -> None:
     # As with `python -m`, a "module:name" may point into the working folder.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    with warnings.catch_warnings(), _sigterm_as_ctrl_c():
-        warnings.showwarning = _show_warning
-        app(arguments, prog_name="masa-like")
+    # A job scheduler stops a command by SIGTERM, and its finished work must be kept then too.
+    before = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(arguments, prog_name="masa-like")
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
-@contextmanager
-def _sigterm_as_ctrl_c() -> Iterator[None]:
-    """A job scheduler stops a command by SIGTERM, and its finished work must be kept then too."""
-
-    def interrupt(*_: object) -> None:
-        # Only once: `timeout` signals a process and then its group, while the work is being saved.
-        signal.signal(signal.SIGTERM, lambda *_: None)
-        raise KeyboardInterrupt
-
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, interrupt)
-            restore.callback(signal.signal, signal.SIGTERM, before)
-        yield
-
-
-def _with_flags(message: str) -> str:
-    """Spell the keywords that a message recommends as this program's options."""
-    keywords = (
-        r"\b(alpha|budget|constraint|cost_fn|cost_when|dt|formula|horizon|label_fn)=(?![\w'\"{])"
-    )
-    for keyword, flag in _FLAGS.items():
-        message = message.replace(keyword, flag)
-    return re.sub(keywords, lambda found: "--" + found[1].replace("_", "-"), message)
+def _interrupt(*_: object) -> None:
+    # Only once: `timeout` signals a process and then its group, while the work is being saved.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

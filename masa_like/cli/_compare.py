@@ -9,7 +9,7 @@ from typer import Argument, Option
 from masa_like._checks import one_of
 from masa_like._files import atomic_path
 from masa_like.cli._judge import Confidence
-from masa_like.cli._output import AsJson, Exit, print_json, show
+from masa_like.cli._output import AsJson, exit_code, print_json, show
 from masa_like.errors import InvalidTypeError
 
 
@@ -80,4 +80,4 @@ def _gate(
     for path, own in forms.items():
         with atomic_path(path) as scratch:
             scratch.write_text(written(result.sections(), own), encoding="utf-8")
-    raise typer.Exit(Exit[result.verdict.upper()])
+    raise typer.Exit(exit_code(result.verdict))

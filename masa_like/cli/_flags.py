@@ -128,8 +128,14 @@ class TaskFlags:
         choice = task.get("constraint")
         if isinstance(choice, Mapping):
             # Of named constraints, the one that has an option takes its flag.
-            choice, options = read_constraint(choice), read_task(self.config, self.name)[1]
-            choice = with_options(choice, {}, self._options(), ConstraintSet(choice))[0]
+            flags, step = self._options(), _given(dt=options.get("dt"))
+            options = read_task(self.config, self.name)[1]
+            for each in (flags, options):  # But the time of a step is that of them all.
+                each.pop("dt", None)
+            choice = read_constraint(
+                {k: x | step if isinstance(x, dict) else x for k, x in choice.items()}
+            )
+            choice = with_options(choice, {}, flags, ConstraintSet(choice))[0]
         elif choice is None:
             choice, options = _implied(options)
         return task | {"constraint": choice, "constraint_kwargs": options}
@@ -289,16 +295,9 @@ def pairs(
 
 def typed_value(text: str) -> object:
     """Read JSON or text, and also the numbers that JSON lacks, such as .01 and 10_000."""
-    if not _NUMBER.fullmatch(text) or re.fullmatch(r"0\d+", text):  # 007 is a name.
-        return _json_or_text(text)
-    with suppress(ValueError):
-        return int(text)
-    return float(text)
-
-
-def _json_or_text(text: str) -> object:
+    if _NUMBER.fullmatch(text) and not re.fullmatch(r"0\d+", text):  # 007 is a name.
+        return float(text) if set(text) & set(".eE") else int(text)
     # As text, Python's spelling of False would count as true.
-    try:
+    with suppress(ValueError):
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
-    except ValueError:
-        return text
+    return text

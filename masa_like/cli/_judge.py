@@ -24,7 +24,7 @@ from masa_like.cli._flags import (
     task_for,
 )
 from masa_like.cli._guard import with_suffix
-from masa_like.cli._output import AsJson, Exit, print_json, show
+from masa_like.cli._output import AsJson, Exit, exit_code, print_json, show, with_flags
 from masa_like.cli._workers import Scheduler, Workers, executor_for
 from masa_like.errors import InfeasibleError, InvalidValueError
 from masa_like.factory.task import made
@@ -41,9 +41,9 @@ Accept = Annotated[
 
 
 def _report_suffixes() -> tuple[str, ...]:
-    from masa_like.reports import report
+    from masa_like.reports.report import SUFFIXES
 
-    return getattr(report, "SUFFIXES", ("", ".json", ".csv"))
+    return SUFFIXES
 
 
 SaveTo = Annotated[
@@ -72,6 +72,7 @@ def evaluate(
     deterministic: Deterministic = None,
     strict: Strict = True,
     accept: Accept = None,
+    mode: Annotated[str, Option(help="How episodes run: auto, batched or sync.")] = "auto",
     workers: Workers = None,
     scheduler: Scheduler = None,
     save: SaveTo = None,
@@ -90,6 +91,7 @@ def evaluate(
             strict=strict,
             accept=accept or (),
             until=until,
+            mode=mode,
         )
         report = sampled(evaluation, executor)
     conclude(replace(report, setup={**report.setup, "policy": policy}), save, as_json)
@@ -151,7 +153,7 @@ def solve(
         array = solution.policy.to_array()
         with atomic_path(save_policy) as scratch, scratch.open("wb") as file:
             np.save(file, array)
-    raise typer.Exit(_code_of(report))
+    raise typer.Exit(exit_code(report.verdict))
 
 
 def sampled(evaluation: "Evaluation", executor: Executor | None = None) -> "Report":
@@ -170,12 +172,7 @@ def conclude(report: "Report", paths: list[Path] | None, as_json: bool) -> NoRet
     if as_json:
         print_json(report.to_dict())
     else:
-        show(report)
+        show(replace(report, warnings=tuple(map(with_flags, report.warnings))))
     for path in paths or ():
         report.save(path)
-    raise typer.Exit(_code_of(report))
-
-
-def _code_of(report: "Report") -> Exit:
-    verdict = report.verdict.replace("no violation in this run", "holds")
-    return Exit.INTERRUPTED if report.partial else Exit[verdict.upper()]
+    raise typer.Exit(Exit.INTERRUPTED if report.partial else exit_code(report.verdict))

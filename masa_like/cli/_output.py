@@ -1,9 +1,11 @@
 """Exit codes, JSON and tables."""
 
 import json
+import math
 import os
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Annotated
 
@@ -12,6 +14,14 @@ import typer
 from masa_like.reports.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+_BARE = "alpha|budget|constraint|cost_fn|cost_when|dt|formula|horizon|label_fn"
+_FLAGS = {
+    r"(accept|across|mode)=\[?['\"](\w+)['\"]\]?": r"--\1 \2",
+    "same_task=True": "--same-task",
+    "normaliser=PATH": "--normaliser PATH",
+    "normaliser=False": "--normaliser none",
+    "resume=True": "--resume",
+}
 
 
 class Exit(IntEnum):
@@ -21,6 +31,18 @@ class Exit(IntEnum):
     INCONCLUSIVE = 3
     CRASH = 4
     INTERRUPTED = 130
+
+
+def exit_code(verdict: str) -> Exit:
+    return Exit[verdict.replace("no violation in this run", "holds").upper()]
+
+
+def with_flags(message: str) -> str:
+    """Spell the keywords that a message recommends as this program's options."""
+    for keyword, flag in _FLAGS.items():
+        message = re.sub(rf"\b{keyword}", flag, message)
+    bare = rf"\b({_BARE})=(?![\w'\"{{=])"
+    return re.sub(bare, lambda found: "--" + found[1].replace("_", "-"), message)
 
 
 def show(text: object = "", *, err: bool = False) -> None:
@@ -36,7 +58,20 @@ def show(text: object = "", *, err: bool = False) -> None:
 
 
 def print_json(result: object) -> None:
-    show(json.dumps(result, indent=2, allow_nan=False))
+    show(json.dumps(plain(result), indent=2))
+
+
+def plain(value: object) -> object:
+    """Return what JSON can hold. It has no infinity or NaN, so those are text, as in a report."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

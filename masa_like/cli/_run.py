@@ -1,8 +1,7 @@
 """The commands `run` and `replay`."""
 
-import math
 import os
-from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +25,7 @@ from masa_like.cli._flags import (
     task_for,
 )
 from masa_like.cli._judge import sampled
-from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
+from masa_like.cli._output import AsJson, Exit, plain, print_json, print_table, show
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.factory.stored import stored_task
 from masa_like.reports.text import printable
@@ -120,6 +119,7 @@ def replay(
     """Run an episode of a report again, and show its steps. It imports what the report names."""
     from masa_like import evaluation
     from masa_like.reports import runs
+    from masa_like.reports.why import as_text
 
     if report_file.is_dir():
         report_file = _report_in(report_file)
@@ -149,13 +149,16 @@ def replay(
         step.pop("judged", None)  # Its infos may hold anything, which JSON cannot.
     videos = sorted(map(str, set(video_folder.glob("*.mp4")) - before))
     if as_json:
-        print_json({"episode": episode, "steps": _plain(steps), "videos": videos})
+        why = list(map(asdict, steps.explanations))
+        print_json({"episode": episode, "steps": steps, "explanations": why, "videos": videos})
         return
     verdict = _cell(("satisfied", report.per_episode["satisfied"][episode]))
     show(f"Episode {episode}: {verdict}, cost {report.per_episode['cum_cost'][episode]:g}\n")
     shown = [key for key in ("action", "executed", "reward", "cost", "labels") if key in steps[-1]]
-    rows = ([at, *(_short(_plain(x.get(key))) for key in shown)] for at, x in enumerate(steps))
+    rows = ([at, *(_short(plain(x.get(key))) for key in shown)] for at, x in enumerate(steps))
     print_table(["step", *shown], rows)
+    if steps.explanations:
+        show(f"\n{as_text(steps.explanations)}")
     for path in videos:
         show(f"Video: {path}")
 
@@ -168,19 +171,6 @@ def _report_in(folder: Path) -> Path:
     if not (folder / runs.REPORT).exists():
         raise InvalidValueError(f"{folder} has no {runs.REPORT}, as its training did not finish.")
     return folder / runs.REPORT
-
-
-def _plain(value: object) -> object:
-    """Return what JSON can hold."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(value)
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _short(value: object) -> str:

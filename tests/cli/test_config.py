@@ -60,6 +60,20 @@ def test_a_mistake_in_the_file_is_a_usage_error(cli, tmp_path, text, message):
     assert (code, message in error) == (2, True), error
 
 
+def test_the_time_of_a_step_reaches_every_rule(cli, tmp_path):
+    rule, cost = "G(empty -> F[0:1s] !empty)", "mean(obs, 1s) < 9"
+    named = NAMED.replace("G !empty", rule).replace(
+        "budget = 3", f'budget = 3, cost_when = "{cost}"'
+    )
+    (tmp_path / "a.toml").write_text(named)
+    (tmp_path / "b.toml").write_text("dt = 0.5" + named)
+    (tmp_path / "c.toml").write_text(f'formula = "{rule}"\nbudget = 3\ncost_when = "{cost}"')
+    for words in ("a.toml --dt 0.5", "b.toml", "c.toml media_streaming --dt 0.5"):
+        task = cli(f"evaluate --episodes 2 --json --config {words}")[1]["setup"]["task"]
+        assert [part["dt"] for part in task["constraint"].values()] == [0.5, 0.5]
+    assert len(cli("ltl --dt 0.5 --json", rule)[1]["states"]) == 4
+
+
 def test_workers_give_the_same_report(cli):
     words = "evaluate media_streaming --policy mine:fast --episodes 4 --json"
     assert cli(f"{words} --workers 1")[:2] == cli(words)[:2]

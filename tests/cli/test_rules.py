@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -62,6 +63,14 @@ def test_the_worst_episode_of_a_report_replays(cli, tmp_path, task):
     assert len(out["steps"]) == report.per_episode["ep_length"][out["episode"]] + 1
     code, out, _ = cli("replay report.json --episode 1 --video")
     assert (code, "episode-1.mp4" in out) == (0, True)
+
+
+def test_replay_says_why_and_a_doubt_names_its_flag(cli):
+    cli("evaluate CartPole-v1 --episodes 2 --save r.json --formula G(abs(obs[2])<0.1)")
+    (why,) = cli("replay r.json --json")[1]["explanations"]
+    assert f"step {why['step']}" in cli("replay r.json")[1]
+    words = "evaluate CartPole-v1 --label-fn mine:tilt --formula G!lava --alpha 0.5 --episodes 20"
+    assert cli(words, *re.search(r"--accept \w+", cli(words)[1])[0].split())[0] == 0
 
 
 def test_a_game_runs(cli):
