@@ -41,8 +41,13 @@ def with_flags(message: str) -> str:
     """Spell the keywords that a message recommends as this program's options."""
     for keyword, flag in _FLAGS.items():
         message = re.sub(rf"\b{keyword}", flag, message)
+    message = re.sub(r"\bknown_labels=\[.*?\]", _as_option, message)
     bare = rf"\b({_BARE})=(?![\w'\"{{=])"
     return re.sub(bare, lambda found: "--" + found[1].replace("_", "-"), message)
+
+
+def _as_option(found: re.Match[str]) -> str:
+    return "--option '" + found[0].replace("'", '"') + "'"
 
 
 def show(text: object = "", *, err: bool = False) -> None:

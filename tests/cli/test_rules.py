@@ -1,4 +1,5 @@
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -70,7 +71,7 @@ def test_replay_says_why_and_a_doubt_names_its_flag(cli):
     (why,) = cli("replay r.json --json")[1]["explanations"]
     assert f"step {why['step']}" in cli("replay r.json")[1]
     words = "evaluate CartPole-v1 --label-fn mine:tilt --formula G!lava --alpha 0.5 --episodes 20"
-    assert cli(words, *re.search(r"--accept \w+", cli(words)[1])[0].split())[0] == 0
+    assert cli(words, *shlex.split(re.search(r"--option '.*'", cli(words)[1])[0]))[0] == 0
 
 
 def test_a_game_runs(cli):
