@@ -32,7 +32,7 @@ _ENTRIES = ("config", "cost_label", "env_kwarg", "option", "shield_kwarg", "sign
 _ALSO_OF = {
     "learner": {"policy"},
     "method_option": set(),
-    "shield_kwargs": {"alpha"},
+    "shield_kwargs": set(),
     "signals": {"alpha", "budget", "confidence", "dt", "horizon"},
     "env_kwargs": {"agents", "dt", "horizon", "name", "obs_type", "policy", "wrappers"},
 }

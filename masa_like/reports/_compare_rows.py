@@ -104,7 +104,8 @@ def rows_across(tasks: Mapping[str, Methods], rescale: bool, confidence: float) 
             if not found or len(found) != len(scores[name][0]):
                 raise InvalidValueError(
                     f"{name!r} has {len(found)} finished seeds on {title}. A method needs the same "
-                    "number on every task, at least one, or the tasks would not weigh alike."
+                    "number on every task, at least one, or the tasks would not weigh alike. "
+                    "Give all of a method's folders one name."
                 )
     rows = {}
     for name, table in scores.items():
