@@ -143,14 +143,18 @@ class _Accumulated(BatchedMonitor):
             self._cost_of[at] = as_cost(self._monitor.start(self._letters[at], NO_INFO)[1])
 
     def _advance(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
-        if isinstance(self._monitor, TotalReportedCost):
+        if infos is not None and isinstance(self._monitor, TotalReportedCost):
             costs = _reported(self._monitor, infos, len(letters), first)
         else:
             if self._live:
                 self._ask(np.bincount(letters).nonzero()[0].tolist())
             costs = self._cost_of.take(letters)
         after = self._monitor.add(self._monitor.initial() if first else self.memory(copies), costs)
-        mapped(lambda column, values: column.__setitem__(copies, values), self._memory, after)
+        if isinstance(after, tuple):
+            for column, values in zip(self._memory, after, strict=True):
+                column[copies] = values
+        else:
+            self._memory[copies] = after
         return costs
 
     def memory(self, copies: Copies = EVERY) -> Batch:

@@ -225,9 +225,7 @@ class Engine:
 
     def _note_letters(self, copies: Copies) -> None:
         if np.count_nonzero(self.letters_seen) < len(self.letters_seen):
-            letters = self.letters[copies]
-            # In a safe run most copies have one letter, and to compare is quicker than to index.
-            self.letters_seen[letters[letters != letters[0]]] = self.letters_seen[letters[0]] = True
+            self.letters_seen[self.letters[copies]] = True
 
 
 def play_batch(engine: Engine, act: Callable[[Engine, int], Array]) -> Iterator[Array | None]:

@@ -41,7 +41,7 @@ class Rows:
     def group(self, columns: Mapping[str, Batch]) -> InfoDict:
         infos = {}
         for key, values in columns.items():
-            full = self.group(values) if isinstance(values, dict) else self.spread(values)
+            full = self.group(values) if type(values) is dict else self.spread(values)
             infos[key], infos[f"_{key}"] = full, self.mask.copy()
         return infos
 
