@@ -59,6 +59,8 @@ def test_the_suffix_gives_the_format(suffix, packed, tmp_path):
         ("log.csv", b"", "no episodes"),
         ("log.csv", "episode,speed\n0,1\n".encode("utf-16"), "UTF-8"),
         ("log.csv", b"episode,speed,gap\n0,20,9\n0,3", "row 3: There are 2 cells"),
+        ("log.csv", b"speed,gap\n1,1\n,\n1,1\n", "row 3 is empty"),
+        ("log.csv", b'speed\n1\n""\n1\n', "row 3 is empty"),
         ("log.csv", b"0,31\nepisode,speed\n0,20\n", "row 1: .*above the header"),
         ("log.csv", b'episode,speed,note\n0,1,"wet\n0,31,\n0,1,2"\n', "row 2: A quote mark"),
         ("log.csv", b'episode,note,speed\n0,"wet,31\n0,2",1\n', "row 2: A quote mark"),

@@ -250,7 +250,7 @@ class Twice(gym.Wrapper):
 )
 def test_a_replayed_episode_is_judged_as_the_live_one_was(name, rule, options):
     env = make_env(name, "ltl_safety", 14, **rule, **options)
-    live = evaluate(env, episodes=12)
+    live = evaluate(env, episodes=12, seed=1)
     assert 0 < live.violations < 12
     episodes = [replay(env, "uniform", live, n) for n in range(12)]
     rows = [step | {"episode": n} for n, steps in enumerate(episodes) for step in steps]

@@ -17,6 +17,7 @@ import numpy as np
 from masa_like._imports import require
 from masa_like.errors import FileFormatError, MasaLikeError
 from masa_like.evaluation._logs.cells import NUMBER
+from masa_like.evaluation._logs.layout import SPELLINGS
 from masa_like.evaluation._logs.table import TEXTS, LogTable, clean, columns_of, joined
 
 TEXT = (".csv", ".tsv", ".jsonl", ".ndjson")
@@ -151,6 +152,8 @@ def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
     while names and not names[-1]:
         names.pop()
     width, marks = len(names), dict[str, set[str]]()
+    keys = chain(*(SPELLINGS[role] for role in ("episode", "step", "time")))
+    is_bare = set(keys).isdisjoint(map(str.lower, names))
     rest = chain(top[above:], lines)
     reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
 
@@ -161,11 +164,17 @@ def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
                 raise csv.Error(f"There is a row of numbers above the header in row {above}.")
             yield number, None
         yield (last := above), None
+        blank = 0
         for cells in reader:
-            before, last = last, above + reader.line_num
-            if len(cells) != width or last - before > 1:
+            before, last, is_full = last, above + reader.line_num, len(cells) == width
+            if not is_full or last - before > 1:
                 cells = _fitted(cells, width, separator)
-            yield last, cells if any(cells) else None
+            if not any(cells):
+                # A spreadsheet pads with such rows, but among bare signals one is a lost sample.
+                blank, cells = last if is_full and is_bare else blank, []
+            elif blank:
+                raise csv.Error(f"Every cell of row {blank} is empty. Fill it in, or remove it.")
+            yield last, cells or None
 
     def table(rows: list[Any], numbers: list[int]) -> LogTable:
         columns = list(zip(names, np.array(rows, TEXTS).T, strict=True))
@@ -196,7 +205,7 @@ def _header(lines: Iterator[str], known: Collection[str]) -> tuple[list[str], in
     top, best, found = list[str](), (0, 0, 0), (0, ",", list[str]())
     for line in islice(lines, _MOST_TITLE_LINES):
         top.append(line)
-        if best[0] and NUMBER.match(line):
+        if best[0] and (NUMBER.match(line) or line.lower().startswith(("true", "false"))):
             break
         for separator in ",;\t|":
             *_, cells = csv.reader(top, delimiter=separator, skipinitialspace=True)

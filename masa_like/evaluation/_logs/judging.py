@@ -21,6 +21,12 @@ from masa_like.reports.results import Explanation
 from masa_like.reports.why import Witness
 
 _SEQUEL = 1000  # So many steps after a rule's failure are enough to draw it.
+_MAY_HOLD_AN_AUTOMATON = Doubt(
+    "log_observations",
+    "The log has an 'automaton_state', so its observations may include that state, and the rules "
+    "then read other numbers than in a live run.",
+    "Record with obs_type='none'.",
+)
 
 
 class Stretch(NamedTuple):
@@ -50,11 +56,7 @@ class LogJudge:
         self.rules, self.reader = rules, LogReader(rules, first)
         self.judge, self.timeline = Judge.of(self.reader.spec), Timeline(rules.dt)
         self.doubts: dict[str, Doubt] = {}
-        self._table: LogTable | None = None
         self.marks_ends = self.has_begun = self._nan = False
-
-    def doubt(self, name: str, message: str, fix: str) -> None:
-        self.doubts.setdefault(name, Doubt(name, message, fix))
 
     def stretch(self, layout: Layout, rows: Indices, begins: bool = True) -> Stretch:
         """Check the next rows of an episode, and return their states."""
@@ -63,7 +65,7 @@ class LogJudge:
         self.marks_ends |= "done" in names or names.keys() >= {"terminated", "truncated"}
         for name, flags in layout.unclear.items():
             if (flags[rows[:-1]] == 1).any():
-                self.doubt(
+                self.doubts["unclear"] = Doubt(
                     "log_endings",
                     f"The column {name!r} is true before the last row of an episode. The rule "
                     "reads it, so it was not taken for an ending.",
@@ -85,8 +87,10 @@ class LogJudge:
     def play(self, stretch: Stretch) -> Iterator[tuple[Memories | None, Labels]]:
         """Judge the states. At each with a cost, yield the memories before it, and its labels."""
         judge, reader, row, table = self.judge, self.reader, self.reader.row, stretch.table
-        if table is not self._table:
-            reader.enter(self._entered(table), stretch.names)
+        if table is not row.table:
+            reader.enter(table, stretch.names)
+            if reader.reads_obs and "obs" in table and "automaton_state" in row:
+                self.doubts["automaton"] = _MAY_HOLD_AN_AUTOMATON
         rows, letters, horizon = stretch.rows.tolist(), reader.letters, self.rules.horizon
         room = len(rows) if horizon is None else horizon + (1 if stretch.begins else -judge.steps)
         first = rows[0] if stretch.begins else None
@@ -124,11 +128,12 @@ class LogJudge:
                 )
             before, labels = self._last
             ended = monitor.step_each(before, labels | {TERMINATED}, self.reader.row)[0]
-            at_stake = not monitor.satisfied(ended)
+            each = zip(monitor.monitors, self.judge.memories, ended, strict=True)
+            at_stake = any(x.satisfied(now) and not x.satisfied(then) for x, now, then in each)
         gaps: Floats | None = None if self.reader.gaps is None else self.reader.gaps[last.rows]
         record = self.judge.conclude(total_reward, gaps)
         # An episode at its horizon was truncated, and a run with no ending has merely stopped.
-        at_stake &= record.satisfied and record.length != self.rules.horizon
+        at_stake &= record.length != self.rules.horizon
         at_stake &= name is not None or last.ending.ended
         return Logged(name or "0", record, last.ending, self._nan, at_stake)
 
@@ -152,18 +157,6 @@ class LogJudge:
             return reader.values()
 
         yield from witness.explain(name, values)
-
-    def _entered(self, table: LogTable) -> LogTable:
-        self._table, row = table, self.reader.row
-        row.table, row.at = table, 0
-        if self.reader.reads_obs and "obs" in table and "automaton_state" in row:
-            self.doubt(
-                "log_observations",
-                "The log has an 'automaton_state', so its observations may include that state, "
-                "and the rules then read other numbers than in a live run.",
-                "Record with obs_type='none'.",
-            )
-        return table
 
     def _has_nan(self, stretch: Stretch) -> bool:
         if (name := stretch.names.get("obs")) is None:

@@ -35,7 +35,7 @@ class _NoCellError(InvalidValueError, LookupError):
 class LogRow(Mapping[str, Any]):
     """The current state of a log, as its `info` and, without a column `obs`, its observation."""
 
-    table: LogTable
+    table = LogTable([], (), "")
     at, is_first = 0, False
 
     def column(self, name: str) -> Any:
@@ -89,13 +89,13 @@ class LogReader:
         self._rules, self.row, label_fn = rules, LogRow(), rules.label_fn
         self._takes_listed = label_fn is None and bool(_listed_in(table))
         names = {*table.names, *filter(table.__contains__, rules.words)} - rules.signals.keys()
-        self._columns = {name for name in names if name.lower() not in _NO_SIGNALS}
-        signals = {name: partial(self.row.signal, name) for name in self._columns}
+        columns = {name for name in names if name.lower() not in _NO_SIGNALS}
+        signals = {name: partial(self.row.signal, name) for name in columns}
         labeller = Labeller(
             self._listed if self._takes_listed else label_fn, {**signals, **rules.signals}
         )
         try:
-            labeller.check_names(rules.constraints, columns=self._columns)
+            labeller.check_names(rules.constraints, columns=columns)
         except UnknownNameError as error:
             text = str(error).replace("The environment has no label", "The log has no column")
             raise UnknownNameError(text) from None
@@ -109,7 +109,7 @@ class LogReader:
 
     def enter(self, table: LogTable, names: Mapping[str, str]) -> None:
         """Go on to another table. `names` has the column of each role."""
-        self.row.table, self._names = table, names
+        self.row.table, self.row.at, self._names = table, 0, names
         self._lists = _listed_in(table)
         if self._lists and not self._takes_listed and self._rules.label_fn is None:
             raise InvalidValueError(

@@ -44,6 +44,7 @@ class LogTable:
 
     def __post_init__(self) -> None:
         self.size, self._read = len(self.numbers), dict[str, list[Any] | None]()
+        self._floats: dict[str, Floats | None] = {}
         self._alike = defaultdict[str, list[tuple[str, Cells]]](list)
         # The columns obs[0], obs_0 and obs.x are parts of obs.
         self.parts = defaultdict[str, dict[int | str, str]](dict)
@@ -76,22 +77,24 @@ class LogTable:
 
     def floats(self, name: str) -> Floats | None:
         """Return a column as an array, if it has nothing but numbers."""
-        if (numbers := self._at_once(name)) is not None:
-            return numbers
-        cells = self.cells(name) or [None]
-        return np.array(cells, float) if set(map(type, cells)) <= {float, int, bool} else None
+        if name not in self._floats:
+            kinds = "biufT" if self.decimal == "." else "biuf"  # T is text.
+            if isinstance(raw := self.raw(name), np.ndarray) and raw.dtype.kind in kinds:
+                with suppress(ValueError):
+                    if not np.isnan(numbers := raw.astype(np.float64)).any():
+                        self._floats[name] = numbers
+                        return numbers
+            cells = self._values(name) or [None]
+            is_plain = set(map(type, cells)) <= {float, int, bool}
+            self._floats[name] = np.array(cells, float) if is_plain else None
+        return self._floats[name]
 
     def cells(self, name: str) -> list[Any] | None:
         """Return a column's values, with a `BadCell` for each that is missing or unreadable."""
-        if name not in self._read:
-            if (raw := self.raw(name)) is None:
-                self._read[name] = self._assembled(self.parts.get(name.lower()))
-            elif getattr(raw, "dtype", None) == TEXTS and (x := self._at_once(name)) is not None:
-                self._read[name] = x.tolist()
-            else:
-                marks = self.marks.setdefault(name, set())
-                self._read[name] = read(listed(raw), self.decimal, marks)
-        return self._read[name]
+        is_text = name not in self._read and getattr(self.raw(name), "dtype", None) == TEXTS
+        if is_text and (numbers := self.floats(name)) is not None:
+            self._read.setdefault(name, numbers.tolist())
+        return self._values(name)
 
     def taken(self, rows: list[int]) -> "LogTable":
         """Return a table of these rows."""
@@ -102,13 +105,14 @@ class LogTable:
         place = self.place if isinstance(self.place, str) else [self.place[at] for at in rows]
         return LogTable(columns, [self.numbers[at] for at in rows], place, self.decimal, self.marks)
 
-    def _at_once(self, name: str) -> Floats | None:
-        kinds = "biufT" if self.decimal == "." else "biuf"  # T is text.
-        if isinstance(cells := self.raw(name), np.ndarray) and cells.dtype.kind in kinds:
-            with suppress(ValueError):
-                if not np.isnan(numbers := cells.astype(np.float64)).any():
-                    return numbers
-        return None
+    def _values(self, name: str) -> list[Any] | None:
+        if name not in self._read:
+            if (raw := self.raw(name)) is None:
+                self._read[name] = self._assembled(self.parts.get(name.lower()))
+            else:
+                marks = self.marks.setdefault(name, set())
+                self._read[name] = read(listed(raw), self.decimal, marks)
+        return self._read[name]
 
     def _assembled(self, parts: Mapping[int | str, str] | None) -> list[object] | None:
         """Join columns such as obs[0] and obs[1] into arrays, or obs.x and obs.y into dicts."""

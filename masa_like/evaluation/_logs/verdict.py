@@ -63,7 +63,10 @@ def report_of(
             for name, column in sample.table.items()
         )
         lenient = Scrutiny.of(False, ())
-        best, worst = (summed(x, lenient).verdict for x in (sample, replace(sample, table=table)))
+        best, worst = (
+            [each.verdict for each in (report, *report.constraints.values())]
+            for report in (summed(sample, lenient), summed(replace(sample, table=table), lenient))
+        )
         has_budget = any(isinstance(part.bound, CostBound) for part in spec.constraints.parts)
         for flags, doubt in unsure:
             message = f"{flags.sum():,} of {len(flags):,} episodes {doubt.message}"
