@@ -302,3 +302,33 @@ def test_a_label_fn_is_asked_for_the_hazard_that_a_safe_log_lacks():
 
     assert judged(episodes(speed=[1, 2]), "G !fast", label_fn=fast).verdict == "holds"
     assert judged(episodes(speed=[1, 2]), "G !lava", label_fn=fast).doubts == ("unseen_label",)
+
+
+@pytest.mark.parametrize(
+    "ends", [{"done": ["no", "Yes"] * 2}, {"done": [0, 1, 0, 1], "is_last": [0, 0, 0, 1]}]
+)
+def test_every_column_of_endings_counts(ends):
+    assert judged(episodes(goal=[0, 0, 0, 1], **ends), "F goal", "ltlf").violations == 100
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        ({"speed": np.ones(2), "dones": np.eye(2)}, "must be 0 or 1"),
+        ({"speed": [1, 2], "trial": [0, 1]}, "'trial'"),
+    ],
+)
+def test_several_runs_are_not_taken_for_one(log, message):
+    with pytest.raises(MasaLikeError, match=message):
+        judged(log)
+
+
+def test_an_index_of_times_is_the_time():
+    frame = pd.DataFrame({"speed": [1, 2, 3]}, pd.to_datetime([0, 1, 9], unit="s"))
+    assert judged(frame).doubts == ("log_gaps",)
+
+
+def test_the_reset_before_the_first_move_has_no_labels_yet():
+    log = episodes(obs=[0, 1], next_obs=[1, 2], labels=["safe", "safe"])
+    report = judged(log, "G(safe & obs < 5)")
+    assert (report.verdict, report.doubts) == ("holds", ())

@@ -1,6 +1,7 @@
 """Finding the episodes of a whole log, and what is in doubt about them."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -19,6 +20,7 @@ from masa_like.evaluation._logs.layout import SPELLINGS, Layout, naming
 from masa_like.evaluation._logs.rules import LogRules
 from masa_like.evaluation._logs.table import LogTable, joined
 
+_LIKE_AN_ID = re.compile(r"(?i)episod|^(ep|run|trial|traj(ectory)?|rollout)(_?id)?$")
 _OWN_IDS = f"give each episode its own id, or name all the columns of one: {naming('episode')}."
 
 
@@ -101,7 +103,10 @@ def _split(name: str | None, layout: Layout, doubts: dict[str, Doubt]) -> Iterat
             doubts |= layout.doubt_of_split()
         if key is None and len(pieces) == 1 and "episode" not in layout.named:
             for column in set(layout.table.names) - set(layout.names.values()):
-                if "episod" in column.lower():
+                if (
+                    _LIKE_AN_ID.search(column)
+                    and len({*map(str, layout.table.cells(column) or ())}) > 1
+                ):
                     raise InvalidValueError(
                         f"There is no column 'episode'. Pass {naming('episode', column)} if that "
                         f"has the ids, or {naming('episode', None)} if the log is one run."

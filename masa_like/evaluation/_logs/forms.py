@@ -49,6 +49,8 @@ def _table(source: Any, place: str, first: int = 0) -> LogTable:
     if hasattr(source, "to_pydict"):  # Arrow's.
         given = zip(source.column_names, (x.to_pylist() for x in source.columns), strict=True)
     elif hasattr(source, "index") and hasattr(source, "columns"):
+        if source.index.names == [None] and source.index.dtype.kind in "mM":
+            source = source.rename_axis("time")
         named = [x for x in source.index.names if x is not None and x not in source.columns]
         source = source.reset_index(named) if named else source
         given, numbers = source.items(), None if first else source.index.to_numpy()

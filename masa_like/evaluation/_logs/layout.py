@@ -25,7 +25,7 @@ SPELLINGS = {
     "truncated": ("truncated", "truncations", "timeout", "timeouts"),
     "done": ("is_last", "episode_end", "done", "dones"),
     "obs": ("obs", "observation", "observations"),
-    "next_obs": ("next_obs", "next_observation", "next_observations"),
+    "next_obs": ("next_obs", "next_observation", "next_observations", "obs_next", "new_obs"),
     "action": ("action", "actions"),
     "reward": ("reward", "rewards"),
 }
@@ -80,16 +80,19 @@ class Layout:
     def __init__(
         self, table: LogTable, named: Mapping[str, list[str]], read: set[str], timed: bool
     ) -> None:
-        self.table, self.named, self.read, self.names = table, named, read, dict[str, str]()
+        self.table, self.named, self.read = table, named, read
         for name in (name for names in named.values() for name in names if name not in table):
             raise InvalidValueError(
                 f"There is no column {name!r} in {table.where(0)}.{did_you_mean(name, table.names)}"
             )
         taken = {name.lower() for names in named.values() for name in names}
-        for role, usual in SPELLINGS.items():
-            for name in named.get(role, [x for x in usual if x not in taken]):
-                if name in table and (role in _SPREAD or table.raw(name) is not None):
-                    self.names.setdefault(role, name)
+        found = [
+            (role, name)
+            for role, usual in SPELLINGS.items()
+            for name in named.get(role, [x for x in usual if x not in taken])
+            if name in table and (role in _SPREAD or table.raw(name) is not None)
+        ]
+        self.names = {role: name for role, name in reversed(found) if role not in _ENDINGS}
         self.ids: Sequence[str | None] = (
             self._ids() if "episode" in self.names else [None] * table.size
         )
@@ -99,14 +102,15 @@ class Layout:
         self.clocks = {role: self._clock(role) for role in ("step", "time") if role in self.names}
         self.ends, self.unclear = np.zeros(table.size, bool), dict[str, Floats]()
         self._flags: dict[str, Floats] = {}
-        for role, name in [(role, self.names[role]) for role in _ENDINGS if role in self.names]:
+        for role, name in found:
             is_sure = role in named or name in _PLAIN_ENDINGS
-            if (flags := self._ending(name, is_sure)) is None:
-                del self.names[role]
-            elif name in read and not is_sure:
-                self.unclear[self.names.pop(role)] = flags
+            if role not in _ENDINGS or (flags := self._ending(name, is_sure)) is None:
+                continue
+            if name in read and not is_sure:
+                self.unclear[name] = flags
             else:
-                self._flags[role] = flags
+                self.names[role] = name
+                self._flags[role] = np.fmax(flags, self._flags.get(role, flags))
                 self.ends |= flags == 1
 
     def ending(self, at: int) -> LogEnding:
@@ -193,15 +197,22 @@ class Layout:
 
     def _ending(self, name: str, is_sure: bool) -> Floats | None:
         """Return 0, 1, or NaN where a cell is empty; None if the column is something else."""
-        if (flags := self.table.floats(name)) is None:
-            cells = self.table.cells(name) or []
-            blank = (np.nan if x is EMPTY else 0 if x is ABSENT else x for x in cells)
-            flags = np.array([x if isinstance(x, Real) else 2 for x in map(scalar, blank)], float)
-        flags = flags.reshape(self.table.size, -1).max(axis=1)
+        if (flags := self.table.floats(name)) is None or flags.ndim > 1:
+            flags = np.array([*map(_as_flag, self.table.cells(name) or ())], float)
         wrong = np.flatnonzero((flags != 0) & (flags != 1) & ~np.isnan(flags))
-        if wrong.size and (is_sure or wrong.size < np.count_nonzero(flags == 1)):
+        if wrong.size and (is_sure or np.isinf(flags).any() or wrong.size < np.sum(flags == 1)):
             raise self.table.error(wrong[0], f"The column {name!r} must be 0 or 1, true or false.")
         return None if wrong.size else flags
+
+
+def _as_flag(cell: object) -> float:
+    """Return 2 for what is no flag, and infinity for the flags of several copies at once."""
+    if isinstance(cell := scalar(cell), np.ndarray):
+        return np.inf
+    known = {"yes": 1, "no": 0, ABSENT: 0, EMPTY: np.nan}
+    if isinstance(cell, str | BadCell):
+        return known.get(cell.lower() if isinstance(cell, str) else cell, 2)
+    return float(cell) if isinstance(cell, Real) else 2
 
 
 def _same_id(run: list[str]) -> list[str]:

@@ -23,7 +23,7 @@ from masa_like.evaluation._logs.cells import ABSENT, EMPTY, BadCell, is_missing
 from masa_like.evaluation._logs.layout import SPELLINGS
 from masa_like.evaluation._logs.rules import BOOKKEEPING, QUOTED, LogRules
 from masa_like.evaluation._logs.table import LogTable, listed
-from masa_like.labels import Labels, as_labels
+from masa_like.labels import Labels, as_labels, missing
 
 _NO_SIGNALS = ("obs", "action", "info", "labels", "")
 
@@ -101,6 +101,7 @@ class LogReader:
             raise UnknownNameError(text) from None
         self.spec = SafetySpec(labeller, rules.constraints, rules.horizon)
         self._computed = set(labeller.conditions.labels if labeller.conditions else ())
+        self._unknown = missing(rules.constraints.monitor.labels - self._computed)
         monitors = rules.constraints.monitor.monitors
         self._cost_fns = [each.cost_fn for each in monitors if reads_any_label(each)]
         asked = [labeller.context, *(wanted for _, wanted in labeller._functions.values())]
@@ -130,6 +131,8 @@ class LogReader:
         row = self.row
         row.at, row.is_first = at, is_first
         labels = self.spec.labeller.labels(self.obs(), self.action(), row, None, first=is_first)
+        if is_first and self._computed and self._takes_listed and self._lists[0][at] is ABSENT:
+            self.spec.labeller.missing |= self._unknown
         if not self._flags:
             return labels
         cells = {name: cells[at] for name, cells in self._flags.items()}
