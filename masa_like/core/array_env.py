@@ -76,7 +76,10 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
     def transition(
         self, states: Batch, actions: Batch, rng: np.random.Generator
     ) -> tuple[Batch, Floats, Flags]:
-        """Return the next states, the rewards, and which episodes terminate. Change no argument."""
+        """Return the next states, the rewards, and which episodes terminate. Change no argument.
+
+        If no episode ever terminates, the last may be False.
+        """
 
     def observation(self, states: Batch) -> Batch:
         """Return what the agents see: by default, the states themselves."""
@@ -212,7 +215,8 @@ def next_states(
     after = _like(what, result[0], states)
     rewards = shaped(f"The rewards of {what}", result[1], (count,))
     refuse_nan(f"{what}, as a reward,", rewards)
-    return after, rewards, bools(f"The third result of {what}, terminated,", result[2], count)
+    ends = np.zeros(count, np.bool_) if result[2] is False else result[2]
+    return after, rewards, bools(f"The third result of {what}, terminated,", ends, count)
 
 
 def observations_of(env: ArrayEnv, states: Batch, count: int) -> Batch:

@@ -257,7 +257,7 @@ def test_a_faulty_policy_is_a_clear_error(policy, message):
     ],
 )
 def test_copies_that_would_not_be_independent_are_not_batched(noise, message):
-    env = walk_with(lambda s, a, rng: (s + noise(s, rng), s[:, 0], s[:, 0] > 9))
+    env = walk_with(lambda s, a, rng: (s + noise(s, rng), s[:, 0], False))
     task = Task(env, "ltl_safety", 2, formula="G(obs[0] < 1)")
     assert len(set(evaluate(task, still, episodes=9).per_episode["ep_reward"])) == 9
     with pytest.raises(NoModelError, match=message):
