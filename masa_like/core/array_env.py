@@ -75,7 +75,7 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
     @abstractmethod
     def transition(
         self, states: Batch, actions: Batch, rng: np.random.Generator
-    ) -> tuple[Batch, Floats, Flags]:
+    ) -> tuple[Batch, Floats, Flags | bool]:
         """Return the next states, the rewards, and which episodes terminate. Change no argument.
 
         If no episode ever terminates, the last may be False.

@@ -38,6 +38,8 @@ class SignalDynamics(BatchDynamics):
         marks_end: bool,
         functions: Mapping[str, tuple[Callable[..., object], tuple[str, ...]]],
     ) -> None:
+        if inner.is_table and "info" in conditions.inputs:
+            raise NoModelError("A signal reads `info`, which a finite model does not have.")
         self._functions = {}
         for name in conditions.extras:
             signal, wanted = functions[name]
