@@ -25,7 +25,7 @@ class ModelWatch:
         self._model, self._labeller = stack.finite.model, stack.spec.labeller
         self._base, self._judge = stack.env.unwrapped, stack.judge
         self._given_model = getattr(self._base, "model", None)
-        self.is_fixed = stack.spec.is_fixed_on(self._base)
+        self.is_fixed = stack.is_fixed
         self._labels = list(map(visible, self._model._labelling.table))
         # A shield on some of the constraints does not tabulate the comparisons of the others.
         self._others = self._judge.labeller.known - self._labeller.known - self._model.label_names

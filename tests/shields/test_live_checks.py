@@ -1,5 +1,7 @@
 """What a shield or `verify` assumes is compared with what really runs."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -250,3 +252,67 @@ def test_so_does_a_look_ahead_and_a_tasks_own_rule_is_shown_only_those():
 def test_bad_names_are_refused(names, message):
     with pytest.raises(MasaLikeError, match=message):
         make_env(GridWorld("SL"), {"lava": LAVA}, 2, shield=0, shield_kwargs={"constraints": names})
+
+
+def test_a_rule_that_claims_no_risk_is_not_certified_in_a_batch_either():
+    layout = {"layout": "S.X.."}
+    envs = make_vec_env(
+        "grid_world", "cmdp", 4, env_kwargs=layout, **TRUSTED, mode="batched", num_envs=1
+    )
+    envs.reset()
+    found = [envs.step([RIGHT])[4]["shield"]["certified"][0] for _ in range(5)]
+    assert found == [True, False, False, False, True]
+
+
+class Aliased(Car):
+    """Moves through views of its state, one of them within another object."""
+
+    def __init__(self):
+        super().__init__()
+        self.speed, self.parts = self.state[1:], {"place": [self.state[:1]]}
+
+    def step(self, action):
+        self.speed[:] = max(self.speed[0] + action - 1, 0)
+        self.parts["place"][0] += self.speed
+        return self.state, 0.0, False, False, {}
+
+
+def test_views_of_an_array_stay_views():
+    assert executed(rollout(car(Aliased), [PUSH] * 12)) == FULL_THROTTLE
+
+
+SLIDER = """<mujoco><option timestep="0.05" gravity="0 0 0"/><worldbody><body name="cart">
+<joint name="x" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/></body></worldbody>
+<actuator><motor joint="x"/></actuator></mujoco>"""
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_mujocos_views_follow_a_look_ahead_and_its_model_is_put_back(nested):
+    mujoco = pytest.importorskip("mujoco")
+
+    class Slider(gym.Env):
+        observation_space, action_space = gym.spaces.Box(-9, 9, (1,), float), gym.spaces.Discrete(2)
+
+        def __init__(self):
+            model = mujoco.MjModel.from_xml_string(SLIDER)
+            data = mujoco.MjData(model)
+            parts = {"model": model, "data": data, "speed": data.qvel, "joint": data.joint("x")}
+            self.sim = SimpleNamespace(**parts) if nested else None
+            vars(self).update({} if nested else parts)
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(1), {"speed": 0.0}
+
+        def step(self, action):
+            sim = self.sim or self
+            sim.data.ctrl[:] = action
+            sim.model.body_pos[1, 2] += 1
+            sim.model.opt.impratio += 1
+            mujoco.mj_step(sim.model, sim.data)
+            return sim.joint.qpos.copy(), 0.0, False, False, {"speed": float(sim.speed[0])}
+
+    shield = {"shield": 0, "shield_kwargs": {"backup": lambda obs: 0}}
+    env = make_env(Slider, "ltl_safety", 6, formula="G(info.speed < 0.22)", **shield)
+    assert executed(rollout(env, [1] * 6)) == [1, 1, 1, 1, 0, 0]
+    model = (env.unwrapped.sim or env.unwrapped).model
+    assert (model.body_pos[1, 2], model.opt.impratio) == (6, 7)
