@@ -1,20 +1,28 @@
-"""Shields: what looking ahead costs, whether a tuned policy breaks it, and the backups' returns.
+"""Shields: what looking ahead costs, whether a tuned policy breaks it, the backups' returns,
+the shield under noise, and the search for failures.
 
-Run `python benchmarks/shields.py [cost] [attack] [optimal]`, with the extra `mujoco`.
+Run `python benchmarks/shields.py [cost] [attack] [optimal] [noise] [search]`, with the extra
+`mujoco`. `against FOLDER` compares the look-ahead's time with that of another checkout.
 benchmarks/navigation.py attacks the navigation tasks' own rule.
 """
 
+import math
+import os
+import statistics
 import sys
 import time
 
 import numpy as np
-from peers import met
+from gymnasium import spaces
+from peers import adjacent, median_ratio, met, serve, served
 
+import masa_like
 from masa_like import evaluate, make_env, solve
 from masa_like.envs.continuous import cartpole
 from masa_like.shields import ActionFilter
 
 MOST_OVERHEAD, ROUNDS = 1.5, 3
+MOST_STEP_MS = 1.0
 TILT, SPEED = 0.1, 0.5
 UPRIGHT = {"constraint": "ltl_safety", "formula": f"G(abs(obs[2]) < {TILT})", "obs_type": "none"}
 SLOW = {"constraint": "cmdp", "cost_when": f"info.x_velocity > {SPEED}", "budget": 0}
@@ -37,17 +45,19 @@ def seconds(env, policy, steps):
     return time.process_time() - start
 
 
+TASKS = {
+    "CartPole-v1": ({"horizon": 200, **UPRIGHT}, cartpole.backup),
+    "cartpole": ({"horizon": 500}, cartpole.backup),
+    "HalfCheetah-v5": ({"horizon": 60, **SLOW}, limp),
+}
+
+
 def cost():
-    """Time a shielded episode, against as many steps of the backup without a shield."""
-    tasks = {
-        "CartPole-v1": ({"horizon": 200, **UPRIGHT}, cartpole.backup),
-        "cartpole": ({"horizon": 500}, cartpole.backup),
-        "HalfCheetah-v5": ({"horizon": 60, **SLOW}, limp),
-    }
+    """Time shielded steps, each against as many steps of the backup without a shield."""
     worst = 0.0
-    for name, (task, backup) in tasks.items():
+    for name, (task, backup) in TASKS.items():
         env = make_env(name, **task, shield=0, shield_kwargs={"backup": backup})
-        free, rule, times = make_env(name, **task), env._rule, np.zeros(3)
+        free, rule, times = make_env(name, **task), env._rule, []
         env.action_space.seed(0)
         free.reset(seed=0)
         # Each shielded step is followed by its baselines, so that all three meet the same noise.
@@ -59,14 +69,41 @@ def cost():
                 env.step(action)
                 spent = time.process_time() - start
                 steps = min(rule.simulated - before + 1, task["horizon"])  # With the real one.
-                times += spent, *(seconds(each, backup, steps) for each in (free, free.unwrapped))
-        shielded, stack, bare = times
-        worst = max(worst, shielded / stack)
+                times.append([spent, *(seconds(x, backup, steps) for x in (free, free.unwrapped))])
+        # Sums of 20 steps, as a step that needs no look-ahead is too short to time.
+        shielded, stack, bare = np.reshape(times, (-1, 20, 3)).sum(axis=1).T
+        stack, bare = median_ratio(shielded, stack), median_ratio(shielded, bare)
+        worst = max(worst, stack)
         print(
-            f"{name:15} horizon {task['horizon']:3}: {shielded / stack:.2f} times the same steps "
-            f"without a shield, {shielded / bare:.2f} times the simulator's without labels"
+            f"{name:15} horizon {task['horizon']:3}: {stack:.2f} times the same steps "
+            f"without a shield, {bare:.2f} times the simulator's without labels"
         )
     print(f"Target, at most {MOST_OVERHEAD} times the stack's: {met(worst <= MOST_OVERHEAD)}")
+
+
+def serve_episodes(name):
+    task, backup = TASKS[name]
+    env = make_env(name, **task | {"horizon": 60}, shield=0, shield_kwargs={"backup": backup})
+
+    def measure():
+        env.action_space.seed(0)
+        start = time.process_time()
+        env.reset(seed=0)
+        for _ in range(60):
+            env.step(env.action_space.sample())
+        return time.process_time() - start
+
+    serve(measure)
+
+
+def against(folder):
+    for name in TASKS:
+        with served(sys.executable, __file__, "serve", name) as ours:
+            os.environ["PYTHONPATH"] = folder
+            with served(sys.executable, __file__, "serve", name) as theirs:
+                del os.environ["PYTHONPATH"]
+                times = adjacent({"ours": ours, "theirs": theirs}, 15)
+        print(f"{name:15} {median_ratio(*times.values()):.2f} times the time of {folder}")
 
 
 def attacked(env, danger, generations, size=8):
@@ -144,6 +181,76 @@ def optimal():
     print(f"Target, 99% of the optimum with the optimal backup: {met(reached)}")
 
 
+def noisy_cart():
+    class Cart(masa_like.ArrayEnv):
+        observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+        action_space = spaces.Box(-1.0, 1.0, (1,), np.float64)
+
+        def initial(self, n, rng):
+            return np.zeros((n, 2))
+
+        def transition(self, states, actions, rng):
+            speed = states[:, 1] + 0.1 * (actions[:, 0] + 0.5 * rng.standard_normal(len(states)))
+            place = states[:, 0] + 0.1 * speed
+            return np.stack([place, speed], axis=1), place, np.zeros(len(states), bool)
+
+    brake = masa_like.vectorized(lambda obs: np.clip(-obs[:, :1] - 3 * obs[:, 1:], -1, 1))
+    shield = {"shield": 0.05, "shield_kwargs": {"backup": brake}}
+    return masa_like.Task(Cart, "ltl_safety", 60, formula="G(obs[0] < 1)", **shield)
+
+
+def noise():
+    """Time a reckless policy under the shield, and measure its risk."""
+    task = noisy_cart()
+    env, reckless = task.make(), masa_like.vectorized(lambda obs: np.ones((len(obs), 1)))
+    single = 1e3 * statistics.median(seconds(env, lambda _: [1.0], 60) for _ in range(30)) / 60
+    start = time.process_time()
+    report = evaluate(env, reckless, episodes=1000)
+    batched, risk = (time.process_time() - start) / 60, report.violation_probability
+    print(f"{env._rule.summary}: {single:.2f} ms a step, and {batched:.2f} ms in a batch")
+    print(f"A reckless policy's risk is {risk.value:.3f}, and at most {risk.high:.3f}")
+    print(f"Target, at most {MOST_STEP_MS} ms a step: {met(max(single, batched) <= MOST_STEP_MS)}")
+    print(f"Target, a risk of at most 0.05: {met(risk.high <= 0.05)}")
+
+
+def exact_risk(threshold, steps):
+    """Return the chance that x' = 0.8 x + a standard normal passes it, by the midpoint rule."""
+    from scipy.stats import norm
+
+    width = 0.01
+    places = np.arange(threshold - width / 2, -15, -width)
+    moves = width * norm.pdf(places - 0.8 * places[:, None])
+    chances, risk = width * norm.pdf(places), norm.sf(threshold)
+    for _ in range(steps - 1):
+        risk, chances = risk + chances @ norm.sf(threshold - 0.8 * places), chances @ moves
+    return risk
+
+
+def search(threshold=9.1):
+    class Drift(masa_like.ArrayEnv):
+        observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+        action_space = spaces.Discrete(1)
+
+        def initial(self, n, rng):
+            return np.zeros((n, 1))
+
+        def transition(self, states, actions, rng):
+            states = 0.8 * states + rng.standard_normal(states.shape)
+            return states, np.zeros(len(states)), np.zeros(len(states), bool)
+
+    task = masa_like.Task(Drift, "ltl_safety", 50, formula=f"G(obs[0] < {threshold})")
+    start = time.process_time()
+    results = [masa_like.falsify(task, lambda obs: 0, seed=seed) for seed in range(10)]
+    work = sorted(each.episodes if each.found else math.inf for each in results)
+    print(f"The exact risk is {exact_risk(threshold, 50):.2g}. Episodes' work to a failure: {work}")
+    print(f"{(time.process_time() - start) / 10:.1f} s a search")
+    print(f"Target, 9 seeds of 10 within 20,000: {met(work[8] <= 20_000)}")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("cost", "attack", "optimal"):
-        {"cost": cost, "attack": attack, "optimal": optimal}[part]()
+    parts = {each.__name__: each for each in (cost, attack, optimal, noise, search)}
+    if sys.argv[1:2] in (["serve"], ["against"]):
+        (serve_episodes if sys.argv[1] == "serve" else against)(*sys.argv[2:])
+    else:
+        for part in sys.argv[1:] or parts:
+            parts[part]()

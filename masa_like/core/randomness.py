@@ -39,7 +39,7 @@ class Generators:
         if (torch := sys.modules.get("torch")) is not None:
             shared.append(torch.default_generator)
             kinds += (torch.Generator,)
-        reached = list(islice(_reachable(function), _MOST_OBJECTS))
+        reached = reachable(function)
         own = [
             each
             for each in reached
@@ -91,15 +91,15 @@ class Generators:
             yield
 
 
-def _reachable(root: object) -> Iterator[Any]:
-    """Yield objects breadth first."""
+def reachable(root: object) -> list[Any]:
+    """Return the objects that `root` refers to, breadth first, up to a limit."""
     queue, seen = [root], {id(root)}
-    for each in queue:
-        yield each
+    for each in islice(queue, _MOST_OBJECTS):
         for child in _children(each):
             if id(child) not in seen and not issubclass(type(child), ModuleType):
                 seen.add(id(child))
                 queue.append(child)
+    return queue[:_MOST_OBJECTS]
 
 
 def _children(parent: Any) -> list[object]:

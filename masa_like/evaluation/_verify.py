@@ -28,7 +28,7 @@ def verify(
     env: Env | Task,
     policy: PolicyLike = "uniform",
     *,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     strict: bool = True,
     accept: Iterable[str] = (),
 ) -> Report:
@@ -39,7 +39,7 @@ def verify(
         policy: "uniform", a function of the observation, an object with `predict`, an array, or
             the policy of a `solve`. A function is refused if it draws random numbers, or acts
             otherwise in real episodes than when it is asked.
-        deterministic: Whether a model takes its likeliest action, or samples.
+        deterministic: As for `evaluate`.
         strict: Whether a doubt turns "holds" into "inconclusive".
         accept: The names of doubts on which your word is taken.
 

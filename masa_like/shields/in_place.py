@@ -35,7 +35,7 @@ class InPlace:
                     if id(array) not in kept and array.flags.writeable:
                         undo.callback(np.copyto, array, array.copy())
                     kept[id(array)] = array
-            elif mujoco is not None and type(value).__module__ == "mujoco._structs":
+            elif is_physics(value):
                 if type(value) is mujoco.MjData:
                     self._keep_data(mujoco, value, undo)
                 elif type(value) is mujoco.MjModel:
@@ -67,6 +67,10 @@ class InPlace:
         undo.callback(_put_back, model, copy(model.opt), arrays, b"".join(arrays))  # type: ignore[arg-type]
 
 
+def is_physics(value: object) -> bool:
+    return type(value).__module__ == "mujoco._structs"
+
+
 def _view_and_owner(array: Array) -> list[Array]:
     if array.base is None or array.dtype.hasobject:
         return []
@@ -74,8 +78,9 @@ def _view_and_owner(array: Array) -> list[Array]:
 
 
 def _fields(struct: object) -> Iterator[tuple[str, object]]:
-    names = (name for name, each in vars(type(struct)).items() if isinstance(each, property))
-    return ((name, getattr(struct, name)) for name in names)
+    for name, each in vars(type(struct)).items():
+        if isinstance(each, property) and each.fset is not None:
+            yield name, getattr(struct, name)
 
 
 def _put_back(model: Any, options: object, arrays: list[Array], contents: bytes) -> None:

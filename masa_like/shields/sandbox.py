@@ -5,6 +5,7 @@ very code of real ones, and a `label_fn` or a backup that refers to the environm
 """
 
 import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,9 +19,9 @@ from gymnasium.envs.registration import EnvSpec
 
 from masa_like._checks import parameters
 from masa_like._gym import Env, layers
-from masa_like.core.randomness import KINDS, Generators
+from masa_like.core.randomness import KINDS, Generators, reachable
 from masa_like.errors import InvalidTypeError
-from masa_like.shields.in_place import InPlace
+from masa_like.shields.in_place import InPlace, is_physics
 
 _PICTURE_TAKERS = (
     gym.wrappers.HumanRendering,
@@ -87,6 +88,10 @@ class Sandbox:
         """Search the layers again, as a reset may have made generators."""
         self._generators, self._moves_generators = self._search(), True
         self._in_place = InPlace()
+        reached = (
+            reachable(self._deep) if "mujoco" in sys.modules and self._simulator is None else ()
+        )
+        self._physics = [each for each in reached if is_physics(each)]
         with self.undone() as inside:
             # An object may copy its generators itself, and a `restore` may replace them.
             moved = set(map(id, inside.found)) != set(map(id, self._generators.found))
@@ -108,8 +113,8 @@ class Sandbox:
                 undo.callback(self._simulator.restore, base, self._simulator.save(base))
             # Everything is copied before anything is swapped, so that no copy is copied again.
             met = [x for layer in self._deep for x in vars(layer).values() if type(x) not in _ATOMS]
-            self._in_place.keep(met, kept, undo)
-            while True:
+            self._in_place.keep(met + self._physics, kept, undo)
+            for _ in range(2):
                 memo: dict[int, Any] = kept.copy()
                 twins = [_copy_of(layer, memo) for layer in self._deep]
                 # `deepcopy` lists there what it has copied. A view among that needs another try.

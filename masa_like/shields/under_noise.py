@@ -27,7 +27,7 @@ _CONFIDENCE = 0.99999
 _MOST_ROLLOUTS = 1_000_000
 # Divided by the bound, the episodes after which a backup that never fails takes a tenth of it.
 _TRIALS = 120
-# On arrays, so many steps take only a moment.
+# On arrays, so many steps take only a moment. Short episodes need no more than 60-step ones.
 _ARRAY_STEPS, _AT_ONCE = 2_000_000, 100_000
 
 
@@ -194,7 +194,7 @@ class SampledArrays(_UnderNoise):
         horizon = self._backup.horizon
         self._backup.policy.seed(self._rng)
         failures = partial(self._start_failures, copies)
-        return rollouts_needed(self._bound, horizon, failures, _ARRAY_STEPS // horizon)
+        return rollouts_needed(self._bound, horizon, failures, _ARRAY_STEPS // max(horizon, 60))
 
     def _start_failures(self, copies: Indices | None, count: int) -> int:
         total, rng = 0, self._rng

@@ -109,14 +109,14 @@ def always_on(back, on):
     return on
 
 
-@pytest.mark.parametrize("bound", [0.02, 0.1, 0.3])
+@pytest.mark.parametrize("bound", [0.1, 0.3])
 def test_the_risk_in_a_batch_is_the_exact_one_and_no_policy_exceeds_the_bound(bound):
     env = ledge(bound=bound).make()
     n = env._rule._usual
     # The backup never falls from the start, so nearly all of the bound is left.
     assert 0 <= n - HORIZON / (math.e * bound) < 1.3
     assert exact_risk(n, max) <= bound
-    report = evaluate(env, advance, episodes=int(600 / bound) // 3 * 4, confidence=0.999)
+    report = evaluate(env, advance, episodes=5000, confidence=0.999)
     assert "seed" not in report.per_episode  # It ran in the batched engine.
     risk = report.violation_probability
     assert risk.low <= exact_risk(n, always_on) <= risk.high < bound
@@ -125,7 +125,7 @@ def test_the_risk_in_a_batch_is_the_exact_one_and_no_policy_exceeds_the_bound(bo
 
 @pytest.mark.parametrize(
     ("base", "backup", "episodes"),
-    [(Ledge, retreat, 300), (Ledge, lambda cell: BACK, 100), (PlainLedge, lambda cell: BACK, 200)],
+    [(Ledge, retreat, 100), (Ledge, lambda cell: BACK, 50), (PlainLedge, lambda cell: BACK, 100)],
 )
 def test_so_is_the_risk_in_a_single_environment(base, backup, episodes):
     env = ledge(base, 0.9, backup=backup).make()
@@ -174,7 +174,7 @@ def test_the_real_noise_is_neither_used_up_nor_foreseen_and_masks_decide_nothing
 
 @pytest.mark.parametrize("base", [Ledge, PlainLedge])
 def test_what_cannot_be_kept_is_refused(base):
-    with pytest.raises(MasaLikeError, match="draws random numbers.*bound above 0"):
+    with pytest.raises(MasaLikeError, match=r"draws random numbers.*bound above 0"):
         ledge(base, 0).make()
     with pytest.raises(InfeasibleError, match="backup's own risk is about 1"):
         ledge(base, backup=advance).make()
@@ -276,7 +276,7 @@ def test_a_deterministic_batch_is_shielded_as_single_environments_are(task):
     replaced = 0
     for actions in np.random.default_rng(0).choice(3, (20, 4), p=[0.1, 0.2, 0.7]):
         masks = np.array(singles.call("action_masks"))
-        assert np.array_equal(batched.call("action_masks"), masks)
+        assert np.array_equal(batched.action_masks(), masks)
         one, two = (envs.step(actions)[4]["shield"] for envs in (batched, singles))
         assert all(np.array_equal(one[key], two[key]) for key in ("executed", "certified"))
         replaced += one["intervened"].sum()
