@@ -159,11 +159,13 @@ class ArrayLookAhead(FallsBack):
 
     def mask(self, copies: Where) -> Flags:
         actions = every_action(self.engine.dynamics.action_space)
-        return ~np.transpose([self._fail(copies, np.full(len(copies), x)) for x in actions])
+        copies = np.arange(self.engine.num_envs)[copies]
+        counts = self.engine.running[copies].astype(np.intp)
+        return ~np.transpose([self._fail(copies, np.full(len(copies), x), counts) for x in actions])
 
-    def _fail(self, copies: Indices, actions: Array | None) -> Flags:
+    def _fail(self, copies: Indices, actions: Array | None, counts: Indices | int = 1) -> Flags:
         before = self._rng.bit_generator.state
-        failures = self._rollouts.failures(self.engine, copies, actions, 1, self._rng)
+        failures = self._rollouts.failures(self.engine, copies, actions, counts, self._rng)
         if self._rng.bit_generator.state != before:
             refuse_noise(self._bound)
         return failures > 0

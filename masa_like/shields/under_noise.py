@@ -175,7 +175,7 @@ class SampledArrays(_UnderNoise):
     def _here(self, copies: Where) -> Indices:
         if self._single:
             self.engine.load(self._single.env.unwrapped.states, self._single.judge)  # type: ignore[attr-defined]
-        return np.atleast_1d(copies)
+        return np.atleast_1d(np.arange(self.engine.num_envs)[copies])
 
     def _fallback(self, copies: Indices, rng: np.random.Generator) -> Array:
         self._backup.policy.seed(rng)
@@ -186,6 +186,7 @@ class SampledArrays(_UnderNoise):
     def _pass(self, copies: Indices, actions: Array, own: Array, rng: np.random.Generator) -> Flags:
         # The backup's own action would run either way.
         counts = self._needed[copies] * (actions != own).reshape(len(copies), -1).any(axis=1)
+        counts *= self.engine.running[copies]
         passes: Flags = self._arrays.failures(self.engine, copies, actions, counts, rng) == 0
         return passes
 
