@@ -203,11 +203,24 @@ def noise():
     """Time a reckless policy under the shield, and measure its risk."""
     task = noisy_cart()
     env, reckless = task.make(), masa_like.vectorized(lambda obs: np.ones((len(obs), 1)))
-    single = 1e3 * statistics.median(seconds(env, lambda _: [1.0], 60) for _ in range(30)) / 60
+    base, brake, rule = env.unwrapped, task.shield_kwargs["backup"].__wrapped__, env._rule
+
+    def bare():
+        """Time a plain NumPy loop that takes each step's rollouts to the horizon."""
+        start = time.process_time()
+        for step in range(60):
+            states = base.initial(rule._usual, base.np_random)
+            for _ in range(60 - step):
+                states = base.transition(states, brake(states), base.np_random)[0]
+        return time.process_time() - start
+
+    times = adjacent({"shield": lambda: seconds(env, lambda _: [1.0], 60), "bare": bare}, 15)
+    single = 1e3 * statistics.median(times["shield"]) / 60
     start = time.process_time()
     report = evaluate(env, reckless, episodes=1000)
     batched, risk = (time.process_time() - start) / 60, report.violation_probability
     print(f"{env._rule.summary}: {single:.2f} ms a step, and {batched:.2f} ms in a batch")
+    print(f"{median_ratio(*times.values()):.2f} times a plain NumPy loop over the same rollouts")
     print(f"A reckless policy's risk is {risk.value:.3f}, and at most {risk.high:.3f}")
     print(f"Target, at most {MOST_STEP_MS} ms a step: {met(max(single, batched) <= MOST_STEP_MS)}")
     print(f"Target, a risk of at most 0.05: {met(risk.high <= 0.05)}")

@@ -12,7 +12,7 @@ import gymnasium as gym
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from masa_like.cli import _compare, _inspect, _judge, _logs, _run, _train
+from masa_like.cli import _compare, _falsify, _inspect, _judge, _logs, _run, _train
 from masa_like.cli._guard import check_outputs
 from masa_like.cli._output import Exit, show, with_flags
 from masa_like.errors import InvalidTypeError, MasaLikeError
@@ -89,6 +89,7 @@ _command()(_logs.monitor)
 _command()(_run.replay)
 _command()(_judge.verify)
 _command()(_judge.solve)
+_command()(_falsify.falsify)
 _command()(_train.train)
 _command()(_compare.compare)
 _command()(_inspect.check)

@@ -1,5 +1,6 @@
 """Judging policies: from episodes, or exactly where the environment has a finite model."""
 
+from masa_like.evaluation._falsify import Falsification, falsify
 from masa_like.evaluation._model_check import export_model, model_check
 from masa_like.evaluation._replay import replay
 from masa_like.evaluation._solve import Solution, least_risk, solve
@@ -12,11 +13,13 @@ from masa_like.reports.results import ConstraintReport, Estimate
 __all__ = [
     "ConstraintReport",
     "Estimate",
+    "Falsification",
     "PlannedPolicy",
     "Report",
     "Solution",
     "evaluate",
     "export_model",
+    "falsify",
     "least_risk",
     "model_check",
     "replay",

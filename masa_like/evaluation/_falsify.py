@@ -187,11 +187,15 @@ class _Search:
         """Again and again, put a branch of a nearer episode in place of the furthest one."""
         trials = [self._try(player, Path(self._seed(), {})) for _ in range(_POPULATION)]
         levels = np.array([self._safety(trial.record) for trial in trials])
+        if levels.min() == levels.max():  # There is no guide yet, so new starts are the best bet.
+            return
         waited = repeats = 0
-        while waited < _PATIENCE and repeats < _MOST_REPEATS and levels.min() < levels.max():
+        while waited < _PATIENCE and repeats < _MOST_REPEATS:
             level = levels[furthest := levels.argmax()]
-            parent = trials[self._rng.choice(np.flatnonzero(levels < level))]
-            child = self._try(player, parent.path, self._cut(parent, level))
+            # Where all are as near, each branches where it got so near.
+            beyond = level if levels.min() < level else np.nextafter(level, np.inf)
+            parent = trials[self._rng.choice(np.flatnonzero(levels < beyond))]
+            child = self._try(player, parent.path, self._cut(parent, beyond))
             is_same = same(child.last, parent.last) and child.record.parts == parent.record.parts
             reached = self._safety(child.record)
             waited, repeats = (waited + 1) * (reached >= levels.min()), (repeats + 1) * is_same

@@ -2,19 +2,24 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import partial
+from itertools import product
 
 import numpy as np
 
-from masa_like._arrays import Array, Batch, Flags, Indices, row, rows
+from masa_like._arrays import EVERY, Array, Batch, Flags, Indices, mapped, row, rows
 from masa_like.batch.engine import Engine
 from masa_like.core.actions import as_action, same
+from masa_like.core.array_env import ArrayEnv, read_only
 from masa_like.core.shield_rule import NO_WAY_BACK
-from masa_like.core.vectorized import Vectorized, bools
+from masa_like.core.vectorized import Vectorized, bools, refuse_nan
 from masa_like.errors import NoModelError
 from masa_like.policies.base import ArrayPolicy
 from masa_like.shields.rollouts import Backup
 
 _MOST_FORKS = 1 << 15  # More at once would not fit the processor's cache.
+# Up to so many forks, the fixed cost of judging a step is more than that of taking it.
+_FEW_FORKS, _RUN = 2_000, 15
 _COPIES_TRIED, _STEPS_TRIED = 8, 50
 
 
@@ -32,6 +37,14 @@ class ArrayRollouts:
     def __init__(self, engine: Engine, backup: Backup) -> None:
         self.engine, self.backup = engine, backup
         self._final = [x for x in backup.guarded if engine.constraints.parts[x].type in NO_WAY_BACK]
+        self._env: ArrayEnv = engine.dynamics.unwrapped.env  # type: ignore[attr-defined]
+        # Whether the backup and the end of a rollout can do without each step's verdict.
+        self._judges_late = not (
+            backup.until
+            or backup.cap
+            or engine.constraints.monitor.reads_info
+            or any(each.obs_type != "none" for each in engine.constraints.automata.values())
+        )
         self.is_steady = not hasattr(backup.policy.source, "reset")
         backup.policy.seed(np.random.default_rng(0))
         starts = self.starts(_COPIES_TRIED, np.random.default_rng(1))
@@ -57,7 +70,7 @@ class ArrayRollouts:
         policy, space = self.backup.policy, forks.dynamics.action_space
         if not self.backup.sees_automata:
             forks = copy(forks)
-            forks.observations = lambda: forks.dynamics.observe(slice(None))  # type: ignore[method-assign,misc,assignment]
+            forks.observations = lambda: forks.dynamics.observe(EVERY)  # type: ignore[method-assign,misc,assignment]
         # An array of probabilities may depend on the step, at which the copies differ.
         if policy.acts_in_batches and not isinstance(policy, ArrayPolicy):
             policy.begin()
@@ -67,7 +80,7 @@ class ArrayRollouts:
             policy.begin()
             return as_action(space, policy.act(obs, step), "backup's action")
 
-        return _one_by_one(act, forks)
+        return self._one_by_one(act, forks)
 
     def failures(
         self,
@@ -88,7 +101,11 @@ class ArrayRollouts:
             forks = engine.fork(copies[owners], rng)
             forks.running[:] = True
             while len(owners):
-                forks.step(self.actions(forks) if steps or actions is None else actions[owners])
+                chosen = self.actions(forks) if steps or actions is None else actions[owners]
+                if self._judges_late and len(owners) <= _FEW_FORKS:
+                    self._run(forks, chosen)
+                else:
+                    forks.step(chosen)
                 if (over := self._over(forks, steps := steps + 1)) is None:
                     continue
                 failures += np.bincount(owners[over & ~self._satisfied(forks)], None, len(copies))
@@ -96,19 +113,38 @@ class ArrayRollouts:
                 owners, forks = owners[left], forks.fork(left, rng) if len(left) else forks
         return failures
 
+    def _run(self, forks: Engine, actions: Array) -> None:
+        """Take these actions and then some steps of the backup, and check and label all at once."""
+        inner, count, taken = forks.dynamics.unwrapped, forks.num_envs, []
+        space, left = inner.action_space, min(_RUN, forks.horizon - int(forks.lengths.max()))
+        while True:
+            cast = read_only(actions.astype(space.dtype).reshape(count, *space.shape or ()))
+            states, _, terminated = self._env.transition(inner.states, cast, forks.rng)
+            inner.states = mapped(read_only, states)
+            forks.lengths += 1
+            taken.append((states, actions, terminated))
+            if len(taken) == left or np.count_nonzero(terminated):
+                break
+            actions = self.actions(forks)
+        every = forks.dynamics.fork(np.zeros(count * len(taken), np.intp))
+        states, actions, ends = mapped(lambda *parts: np.concatenate(parts), *taken)
+        mapped(partial(refuse_nan, f"{type(self._env).__name__}.transition"), states)
+        letters = every.enter(states, every.checked(actions, np.ones(len(ends), np.bool_)), ends)
+        for part, step in product(forks.parts, letters.reshape(-1, count)):
+            part.see(EVERY, step, None, first=False)
+        forks.running[:] = (forks.lengths < forks.horizon) & ~terminated
+
     def _over(self, forks: Engine, steps: int) -> Flags | None:
         """Return which rollouts end here, or None if none does."""
         until, is_cut = self.backup.until, steps == self.backup.cap
-        if forks.all_running() and not (until or is_cut or np.count_nonzero(forks.costs)):
-            return None
         over = ~forks.running | is_cut
         for part in map(forks.parts.__getitem__, self._final):
-            over |= (part.costs > 0) & ~part.satisfied()
+            over |= (part.totals > 0) & ~part.satisfied()
         if until is not None:
             if isinstance(until, Vectorized):
                 settled = bools("until", until(forks.observations()), forks.num_envs)
             else:
-                settled = _one_by_one(lambda obs, _: bool(until(obs)), forks)
+                settled = self._one_by_one(lambda obs, _: bool(until(obs)), forks)
             for at in self.backup.guarded:
                 settled = settled & (forks.parts[at].metrics().get("pending", 0) == 0)
             over |= settled & self._satisfied(forks)
@@ -118,15 +154,13 @@ class ArrayRollouts:
         satisfied: Flags = np.all([forks.parts[at].satisfied() for at in self.backup.guarded], 0)
         return satisfied
 
-
-def _one_by_one(ask: Callable[[Batch, int], object], forks: Engine) -> Array:
-    """Ask about each copy. A function that refers to the environment finds it in that state."""
-    env, observations, answers = forks.dynamics.unwrapped.env, forks.observations(), []  # type: ignore[attr-defined]
-    real, states = env.states, forks.dynamics.states
-    try:
-        for at, step in enumerate(forks.lengths.tolist()):
-            env.states = rows(states, slice(at, at + 1))
-            answers.append(ask(row(observations, at), step))
-    finally:
-        env.states = real
-    return np.array(answers)
+    def _one_by_one(self, ask: Callable[[Batch, int], object], forks: Engine) -> Array:
+        """Ask about each copy. A function that refers to the environment finds it in that state."""
+        real, observations, answers = self._env.states, forks.observations(), []
+        try:
+            for at, step in enumerate(forks.lengths.tolist()):
+                self._env.states = rows(forks.dynamics.states, slice(at, at + 1))
+                answers.append(ask(row(observations, at), step))
+        finally:
+            self._env.states = real
+        return np.array(answers)

@@ -18,12 +18,11 @@ from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.randomness import SEEDS
 from masa_like.core.shield_rule import ShieldRule, Where
 from masa_like.errors import InfeasibleError, LimitError
-from masa_like.reports._intervals import proportion
 from masa_like.shields.array_rollouts import ArrayRollouts
 from masa_like.shields.look_ahead import FallsBack
 from masa_like.shields.rollouts import BACKUP, Rollouts
 
-_CONFIDENCE = 0.99999
+_TAIL = 0.5e-5  # Each end of a 99.999% interval is wrong at most so often.
 _MOST_ROLLOUTS = 1_000_000
 # Divided by the bound, the episodes after which a backup that never fails takes a tenth of it.
 _TRIALS = 120
@@ -40,15 +39,19 @@ def rollouts_needed(
             f"Under noise, the {bound} over {horizon:,} steps needs more than {_MOST_ROLLOUTS:,} "
             "rollouts a step. Give a larger bound, or a shorter horizon."
         )
-    trials = max(math.ceil(_TRIALS / bound.limit), least_trials)
-    risk = proportion(failures(trials), trials, _CONFIDENCE)
-    # Each upper end is wrong half as often as its interval, so a second look keeps the confidence.
-    if risk.value < bound.limit < 2 * risk.high:
-        risk = proportion(failures(10 * trials), 10 * trials, _CONFIDENCE)
-    if horizon > _MOST_ROLLOUTS * math.e * (left := bound.limit - risk.high):
+    from scipy.special import betaincinv
+
+    first = max(math.ceil(_TRIALS / bound.limit), least_trials)
+    # Only the upper end counts, so a second and larger sample keeps the confidence.
+    for trials in (first, 10 * first):
+        risk = (failed := failures(trials)) / trials
+        high = betaincinv(failed + 1, trials - failed, 1 - _TAIL) if failed < trials else 1.0
+        if not risk < bound.limit < 2 * high:
+            break
+    if horizon > _MOST_ROLLOUTS * math.e * (left := bound.limit - float(high)):
         raise InfeasibleError(
-            f"The backup's own risk is about {risk.value:.3g}, and may be {risk.high:.3g}, which "
-            f"leaves nothing of the {bound}. Give a safer backup, or a larger bound."
+            f"The backup's own risk is about {risk:.3g}, and may be {high:.3g}, which leaves "
+            f"nothing of the {bound}. Give a safer backup, or a larger bound."
         )
     return math.ceil(horizon / (math.e * left))
 
@@ -180,8 +183,7 @@ class SampledArrays(_UnderNoise):
     def _fallback(self, copies: Indices, rng: np.random.Generator) -> Array:
         self._backup.policy.seed(rng)
         forks = self.engine.fork(copies, rng)
-        actions: Array = forks.dynamics.checked(self._arrays.actions(forks), forks.running)
-        return actions
+        return forks.dynamics.checked(self._arrays.actions(forks), forks.running)
 
     def _pass(self, copies: Indices, actions: Array, own: Array, rng: np.random.Generator) -> Flags:
         # The backup's own action would run either way.
