@@ -21,8 +21,8 @@ from masa_like.cli._flags import (
     task_for,
 )
 from masa_like.cli._guard import with_suffix
-from masa_like.cli._output import AsJson, Exit, print_json, print_table, show
-from masa_like.cli._run import _plain, _short
+from masa_like.cli._output import AsJson, Exit, plain, print_json, print_table, show
+from masa_like.cli._run import _short
 from masa_like.errors import InvalidValueError
 
 
@@ -78,7 +78,7 @@ def falsify(
     )
     setting = {key: described["env_kwargs"][key] for key in ranges if result.found}
     result = replace(result, setting=setting if result.found else None)
-    steps = [{k: _plain(v) for k, v in x.items() if k != "judged"} for x in result.steps or ()]
+    steps = [{k: plain(v) for k, v in x.items() if k != "judged"} for x in result.steps or ()]
     content = {"task": described, "policy": policy, "seed": seed, **vars(result), "steps": steps}
     if as_json:
         print_json(versioned("failure", 1, content))
@@ -93,7 +93,7 @@ def falsify(
         if steps and video:
             show(f"Video: {video_folder / f'failure-{seed}.mp4'}")
     if result.found and save is not None:
-        write_versioned(save, "failure", 1, content)
+        write_versioned(save, "failure", 1, {k: plain(v) for k, v in content.items()})
     raise typer.Exit(Exit.VIOLATED if result.found else Exit.INCONCLUSIVE)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from masa_like._gym import Action, Env, Observation
 from masa_like.core.actions import copied
 from masa_like.core.episode import Act
-from masa_like.core.randomness import Generators
+from masa_like.core.randomness import SEEDS, Generators
 from masa_like.core.records import EpisodeRecord, Outcome, Step
 from masa_like.evaluation._episodes import SteppedEpisodes
 from masa_like.evaluation._runner import Chunk, Place, Video
@@ -55,13 +55,18 @@ class BranchingEpisodes(SteppedEpisodes):
         super().__init__(
             stack, policy, read_policy(policy, stack, stack.spec.horizon, deterministic)
         )
-        self._path, self._fresh = Path(0, {}), 0
+        self._path, self._fresh, self._keeps = Path(0, {}), 0, False
         self._cut: Cut | None = None
-        self._of_env = Generators(self._labelled.env)
+        self._of_env, self._is_remade = Generators(self._labelled.env), True
 
-    def trial(self, path: Path, cut: Cut | None = None, fresh: int = 0) -> Trial:
-        """Play the path, but with the seed `fresh` from the first step that `cut` chooses."""
-        self._path, self._cut, self._fresh = path, cut, fresh
+    def trial(
+        self, path: Path, cut: Cut | None = None, fresh: int = 0, keeps: bool = False
+    ) -> Trial:
+        """Play the path, but with the seed `fresh` from the first step that `cut` chooses.
+
+        With `keeps`, that lasts only up to the path's next branch.
+        """
+        self._path, self._cut, self._fresh, self._keeps = path, cut, fresh, keeps
         self._seeded_episode(path.seed, self.generators, None)
         record: EpisodeRecord = self._judge.record  # type: ignore[assignment]
         return Trial(self._path, record, copied(self._judge.observation))
@@ -73,21 +78,27 @@ class BranchingEpisodes(SteppedEpisodes):
         return steps, bool(row["satisfied"])
 
     def _play(self, seed: int, act: Act, write: Callable[[Step], None] | None) -> Sample:
-        found: list[Generators] = []
-
         def branching(obs: Observation, step: int) -> Action:
+            if not step and self._is_remade:
+                self._find_generators()
             if self._cut is not None and self._cut(step, lambda: copy(self._judge).conclude()):
-                earlier = {at: word for at, word in self._path.branches.items() if at < step}
-                self._path, self._cut = Path(seed, earlier | {step: self._fresh}), None
+                kept = {at: x for at, x in self._path.branches.items() if at < step or self._keeps}
+                self._path, self._cut = Path(seed, kept | {step: self._fresh}), None
             if step in self._path.branches:
                 rng = np.random.default_rng([self._path.branches[step], 1])
-                # The reset may have made generators.
-                found[:] = found or [self.generators, Generators(self._labelled.env)]
-                for each in found:
-                    each.scramble(rng)
+                self.generators.scramble(rng)
+                self._of_env.scramble(rng)
+                bits = self._env.unwrapped.np_random.bit_generator
+                bits.state = type(bits)(rng.integers(SEEDS)).state  # type: ignore[call-arg]
                 self._policy.seed(rng)
             return act(obs, step)
 
         # The reset may not seed all of the environment's generators.
         self._of_env.scramble(np.random.default_rng([seed, 2]))
         return super()._play(seed, branching, write)
+
+    def _find_generators(self) -> None:
+        """Search after a reset. That is slow, so it stops once a reset makes only `np_random`."""
+        before = {*map(id, self._of_env.found), id(self._env.unwrapped.np_random.bit_generator)}
+        found = Generators(self._labelled.env)
+        self._of_env, self._is_remade = found, not before.issuperset(map(id, found.found))

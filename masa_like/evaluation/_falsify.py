@@ -165,10 +165,12 @@ class _Search:
             player.generators = stack.enter_context(player._running())
             yield player
 
-    def _try(self, player: BranchingEpisodes, path: Path, cut: Cut | None = None) -> Trial:
+    def _try(
+        self, player: BranchingEpisodes, path: Path, cut: Cut | None = None, keeps: bool = False
+    ) -> Trial:
         if self.spent + self.horizon > self._episodes * self.horizon:
             raise _Over
-        trial = player.trial(path, cut, self._seed())
+        trial = player.trial(path, cut, self._seed(), keeps)
         self.spent += trial.record.length
         margins = (part.metrics.get("margin", math.inf) for part in trial.record.parts)
         self.least_margin = min(self.least_margin, *margins)
@@ -195,19 +197,20 @@ class _Search:
             # Where all are as near, each branches where it got so near.
             beyond = level if levels.min() < level else np.nextafter(level, np.inf)
             parent = trials[self._rng.choice(np.flatnonzero(levels < beyond))]
-            child = self._try(player, parent.path, self._cut(parent, beyond))
+            child = self._try(player, parent.path, *self._cut(parent, beyond))
             is_same = same(child.last, parent.last) and child.record.parts == parent.record.parts
             reached = self._safety(child.record)
             waited, repeats = (waited + 1) * (reached >= levels.min()), (repeats + 1) * is_same
-            if reached < level and not is_same:
+            if reached <= level and not is_same:
                 trials[furthest], levels[furthest] = child, reached
 
-    def _cut(self, parent: Trial, level: float) -> Cut:
-        """Branch where the parent passes the level, or now and then anywhere, as for a goal."""
-        if self._rng.random() < 0.25:
-            at = self._rng.integers(parent.record.length)
-            return lambda step, _: step >= at
-        return lambda _, so_far: self._safety(so_far()) < level
+    def _cut(self, parent: Trial, level: float) -> tuple[Cut, bool]:
+        """Return where to branch, and whether the later noise stays."""
+        if self._rng.random() < 0.5:
+            return (lambda _, so_far: self._safety(so_far()) < level), False
+        # A poor beginning may leave too little time, and a goal's margin passes no level early.
+        at = self._rng.integers(parent.record.length)
+        return (lambda step, _: step >= at), True
 
     def _worst_setting(self) -> dict[str, float]:
         from scipy.optimize import differential_evolution

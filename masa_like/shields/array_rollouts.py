@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from itertools import product
+from inspect import isfunction
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from masa_like._arrays import EVERY, Array, Batch, Flags, Indices, mapped, row, rows
+from masa_like._checks import parameters
 from masa_like.batch.engine import Engine
 from masa_like.core.actions import as_action, same
 from masa_like.core.array_env import ArrayEnv, read_only
@@ -15,11 +17,14 @@ from masa_like.core.shield_rule import NO_WAY_BACK
 from masa_like.core.vectorized import Vectorized, bools, refuse_nan
 from masa_like.errors import NoModelError
 from masa_like.policies.base import ArrayPolicy
+from masa_like.policies.in_batches import InBatches
 from masa_like.shields.rollouts import Backup
 
 _MOST_FORKS = 1 << 15  # More at once would not fit the processor's cache.
 # Up to so many forks, the fixed cost of judging a step is more than that of taking it.
-_FEW_FORKS, _RUN = 2_000, 15
+_FEW_FORKS = 2_000
+# Most rollouts that fail do so early.
+_FIRST_RUN, _RUN = 8, 30
 _COPIES_TRIED, _STEPS_TRIED = 8, 50
 
 
@@ -45,6 +50,11 @@ class ArrayRollouts:
             or engine.constraints.monitor.reads_info
             or any(each.obs_type != "none" for each in engine.constraints.automata.values())
         )
+        # The usual backup needs none of a policy's handling, which takes longer than it does.
+        source, both = backup.policy.source, (self._env.action_space, self._env.observation_space)
+        is_usual = isfunction(source) and len(parameters(source) or ()) == 1
+        is_usual &= isinstance(backup.policy, InBatches) and all(isinstance(x, Box) for x in both)
+        self._bare: Callable[[Array], Array] | None = source if is_usual else None  # type: ignore[assignment]
         self.is_steady = not hasattr(backup.policy.source, "reset")
         backup.policy.seed(np.random.default_rng(0))
         starts = self.starts(_COPIES_TRIED, np.random.default_rng(1))
@@ -103,7 +113,7 @@ class ArrayRollouts:
             while len(owners):
                 chosen = self.actions(forks) if steps or actions is None else actions[owners]
                 if self._judges_late and len(owners) <= _FEW_FORKS:
-                    self._run(forks, chosen)
+                    self._run(forks, chosen, _RUN if steps else _FIRST_RUN)
                 else:
                     forks.step(chosen)
                 if (over := self._over(forks, steps := steps + 1)) is None:
@@ -113,25 +123,35 @@ class ArrayRollouts:
                 owners, forks = owners[left], forks.fork(left, rng) if len(left) else forks
         return failures
 
-    def _run(self, forks: Engine, actions: Array) -> None:
+    def _run(self, forks: Engine, actions: Array, most: int) -> None:
         """Take these actions and then some steps of the backup, and check and label all at once."""
         inner, count, taken = forks.dynamics.unwrapped, forks.num_envs, []
-        space, left = inner.action_space, min(_RUN, forks.horizon - int(forks.lengths.max()))
+        space, left = inner.action_space, min(most, forks.horizon - int(forks.lengths.max()))
+        seen, shape = inner.observation_space.dtype, (count, *(space.shape or ()))
         while True:
-            cast = read_only(actions.astype(space.dtype).reshape(count, *space.shape or ()))
+            cast = read_only(np.array(actions, space.dtype).reshape(shape))
             states, _, terminated = self._env.transition(inner.states, cast, forks.rng)
             inner.states = mapped(read_only, states)
             forks.lengths += 1
-            taken.append((states, actions, terminated))
+            taken.append((states, cast, terminated))
             if len(taken) == left or np.count_nonzero(terminated):
                 break
-            actions = self.actions(forks)
+            if self._bare is None:
+                actions = self.actions(forks)
+            else:
+                actions = self._bare(self._env.observation(states).astype(seen))
         every = forks.dynamics.fork(np.zeros(count * len(taken), np.intp))
         states, actions, ends = mapped(lambda *parts: np.concatenate(parts), *taken)
         mapped(partial(refuse_nan, f"{type(self._env).__name__}.transition"), states)
         letters = every.enter(states, every.checked(actions, np.ones(len(ends), np.bool_)), ends)
-        for part, step in product(forks.parts, letters.reshape(-1, count)):
-            part.see(EVERY, step, None, first=False)
+        is_even = not np.count_nonzero(letters != letters[0])
+        for part in forks.parts:
+            for step in letters.reshape(-1, count):
+                before = np.array(part.memory()) if is_even else None
+                part.see(EVERY, step, None, first=False)
+                # What the same letter leaves as it is once, it leaves so for ever.
+                if is_even and np.array_equal(before, part.memory()):
+                    break
         forks.running[:] = (forks.lengths < forks.horizon) & ~terminated
 
     def _over(self, forks: Engine, steps: int) -> Flags | None:

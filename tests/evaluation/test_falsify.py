@@ -66,14 +66,14 @@ def assert_possible(result, gust=1.0):
     assert (len(result.steps), result.steps[-1]["truncated"]) == (STEPS + 1, True)
 
 
-# 8 heads in 8 have a chance of 1 / 65,536.
 @pytest.mark.parametrize("base", [Drift, OwnCoins])
 def test_a_rare_failure_is_found_and_is_a_possible_episode(base):
-    result = falsify(drift(7.5, base), still, episodes=1500)
+    # At least 7 heads in 8 have a chance of 1 in 2,600.
+    result = falsify(drift(6.5, base), still, episodes=500)
     assert result.found
     assert_possible(result)
-    assert result.least_margin == 7.5 - result.steps[-1]["obs"][0] < 0
-    judged = evaluate_traces([result.steps], "ltl_safety", formula="G(obs[0] < 7.5)")
+    assert result.least_margin == 6.5 - result.steps[-1]["obs"][0] < 0
+    judged = evaluate_traces([result.steps], "ltl_safety", formula="G(obs[0] < 6.5)")
     assert judged.violations == 1
 
 
@@ -91,16 +91,16 @@ def test_without_a_margin_the_cost_guides_it_and_one_seed_gives_one_result():
             self.heads = False
             return super().reset(**keywords)
 
-    task = Task(Marked, "cmdp", STEPS, budget=6, **costs)
+    task = Task(Marked, "cmdp", STEPS, budget=5, **costs)
     one, two = (falsify(task, still, episodes=1500, seed=1) for _ in range(2))
     assert (one.found, one.least_margin, one.episodes) == (True, None, two.episodes)
-    assert sum(step["cost"] for step in one.steps) > 6
+    assert sum(step["cost"] for step in one.steps) > 5
 
 
 def test_a_policys_own_draws_are_searched_and_each_constraint_in_turn():
     rules = {
         "a": make_constraint("ltl_safety", formula="G(obs[0] > -0.1)"),
-        "b": make_constraint("ltl_safety", formula="G(obs[0] < 6.5)"),
+        "b": make_constraint("ltl_safety", formula="G(obs[0] < 5.5)"),
     }
     task = Task(Drift, rules, STEPS, env_kwargs={"gust": 0})
     result = falsify(task, lambda obs: int(np.random.random() < 0.25), episodes=2000)

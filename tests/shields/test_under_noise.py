@@ -300,3 +300,40 @@ def test_a_random_backup_is_not_batched():
 
     with pytest.raises(MasaLikeError, match="draws or remembers"):
         cars(backup=mostly_brakes).make_vec(2, mode="batched")
+
+
+class Slide(ArrayEnv):
+    """x' = x + action + a normal draw of 0.3, seen in single precision."""
+
+    observation_space, action_space = spaces.Box(-99, 99, (1,)), spaces.Box(-1, 1, (1,))
+
+    def initial(self, n, rng):
+        return np.zeros((n, 1))
+
+    def transition(self, states, actions, rng):
+        states = states + actions + 0.3 * rng.standard_normal(states.shape)
+        return states, states[:, 0], states[:, 0] > 9
+
+
+def test_rollouts_that_are_judged_late_come_out_as_those_judged_at_each_step():
+    rule = make_constraint("ltl_safety", formula="G(obs[0] > 0.3 -> F[1:2] obs[0] < 0)")
+    options = {"backup": vectorized(lambda obs: -1.5 * obs)}
+    arrays = Task(Slide, rule, 45, shield=1, shield_kwargs=options).make()._rule._arrays
+    starts, found = arrays.starts(200, np.random.default_rng(0)), []
+    for arrays._judges_late in (True, False):
+        rng = np.random.default_rng(1)
+        found.append(arrays.failures(starts, np.arange(200), None, 10, rng).sum() / 2000)
+    assert 0.1 < found[0] == pytest.approx(found[1], abs=0.04)
+
+
+def test_a_policy_that_keeps_trying_the_edge_stays_within_the_bound():
+    options = {"shield": 0.1, "shield_kwargs": {"backup": vectorized(lambda obs: -obs)}}
+    task = Task(Slide, "ltl_safety", 10, formula="G(obs[0] < 1.5)", **options)
+    env = task.make()
+    # At 0.92 a step's risk is 1 / N, which gets the most past the shield: nearly the whole bound.
+    for aim, least in ((0.8, 0.02), (0.92, 0.06), (1.5, 0.0)):
+        policy = vectorized(lambda obs, aim=aim: aim - obs)
+        risk = evaluate(env, policy, episodes=500).violation_probability
+        assert least <= risk.value
+        assert risk.low < 0.1
+    assert evaluate(task.replace(shield=None), policy, episodes=400).violations > 390
