@@ -9,17 +9,16 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from moviepy.config import FFMPEG_BINARY
 from moviepy.video.io.ffmpeg_reader import ffmpeg_parse_infos
 from PIL import Image, ImageDraw, ImageFont
 
 from masa_like import make_env
-from masa_like.envs.navigation import seek_goal
 
 ROOT = Path(__file__).parents[1]
-# A layout in which the bare robot runs into a hazard, and the shielded one keeps going. In most
-# others the shielded one stops in front of a hazard, as this policy never steers away.
-SEED, HORIZON = 33, 500
+SEED, HORIZON = 5, 600
+BIN_WAYS = np.exp(1j * (np.arange(16) + 0.5) * np.pi / 8)
 SHIELDS = {"Bare": None, "With shield=0": 0}
 SIZE, TITLE_HEIGHT = 384, 36
 # The two films in a row, under the titles, with the last frame held.
@@ -30,6 +29,15 @@ JOIN = (
 TO_GIF = (
     "fps=10,split[a][b];[a]palettegen=max_colors=64[palette];[b][palette]paletteuse=dither=none"
 )
+
+
+def swerve(obs: np.ndarray) -> list[float]:
+    """Drive at the goal, and swerve from a hazard only at the last moment, which is too late."""
+    goal, hazard = obs[12:28] @ BIN_WAYS, np.maximum(obs[28:44] - 0.88, 0.0) @ BIN_WAYS
+    aside = np.angle(goal * hazard.conjugate())
+    in_the_way = hazard != 0 and abs(aside) < 2.2
+    aim = np.angle(hazard * np.exp(2.2j * np.sign(aside)) if in_the_way else goal)
+    return [float(abs(aim) < 0.8), np.clip(2 * aim, -1.0, 1.0)]
 
 
 def film(title: str, shield: float | None, folder: Path) -> Path:
@@ -44,12 +52,13 @@ def film(title: str, shield: float | None, folder: Path) -> Path:
         video_folder=folder,
         video_kwargs={"overlay": True},
     ) as env:
-        obs, info = env.reset(seed=SEED)
+        (obs, info), goals = env.reset(seed=SEED), 0
         for _ in range(HORIZON):
-            obs, _, _, _, info = env.step(seek_goal(obs))
-    episode, total = info["constraint"]["episode"], info["metrics"]["episode"]["ep_reward"]
+            obs, _, _, _, info = env.step(swerve(obs))
+            goals += "goal" in info["labels"]
+    episode = info["constraint"]["episode"]
     verdict = "satisfied" if episode["satisfied"] else "UNSATISFIED"
-    print(f"{title:14} return {total:4.1f}, cost {episode['cum_cost']:2g}: {verdict}")
+    print(f"{title:14} {goals} goals, cost {episode['cum_cost']:2g}: {verdict}")
     return env.get_wrapper_attr("video_paths")[0]
 
 

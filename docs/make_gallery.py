@@ -1,12 +1,12 @@
 """Draws the pictures of the environments' pages. Run as `python docs/make_gallery.py`."""
 
+import sys
 from pathlib import Path
 
 from PIL import Image
 
 from masa_like import least_risk, make_env
 from masa_like._files import atomic_path
-from masa_like.envs.navigation import seek_goal
 from masa_like.envs.tabular.grid_world import GridWorld
 
 FOLDER = Path(__file__).parent / "images"
@@ -31,17 +31,16 @@ def first_frame(name: str) -> Image.Image:
     return Image.fromarray(env.render())
 
 
-def drive(name: str, policy, seed: int, steps: int, **keywords) -> Image.Image:
+def drive(name: str, seed: int, steps: int, policy: str = "seek", **keywords) -> Image.Image:
+    sys.path.insert(0, str(FOLDER.parents[1]))
+    from tests.envs.scripted import scripted
+
     options = {"render_mode": "rgb_array", "render_window_size": SIZE}
-    env = make_env(name, env_kwargs=options, **keywords)
+    env, act = make_env(name, env_kwargs=options, **keywords), scripted(name, policy)
     obs, _ = env.reset(seed=seed)
     for _ in range(steps):
-        obs, *_ = env.step(policy(obs))
+        obs, *_ = env.step(act(obs[None])[0])
     return Image.fromarray(env.render())
-
-
-def orbit(obs) -> list[float]:
-    return [1.0, 0.3]
 
 
 def heat_map() -> Image.Image:
@@ -51,9 +50,14 @@ def heat_map() -> Image.Image:
 
 def main() -> None:
     pictures = {name: first_frame(name) for name in GALLERY} | {"draw_values": heat_map()}
-    pictures["point_goal1"] = drive("point_goal1", seek_goal, 2, 270)
-    pictures["point_goal1_shielded"] = drive("point_goal1", seek_goal, 5, 260, shield=0)
-    pictures["point_circle2"] = drive("point_circle2", orbit, 10, 200, shield=0)
+    pictures |= {
+        "point_goal2": drive("point_goal2", 1, 270),
+        "point_button1": drive("point_button1", 1, 230),
+        "point_push2": drive("point_push2", 3, 420, "avoid"),
+        "car_goal1": drive("car_goal1", 1, 160),
+        "point_circle2": drive("point_circle2", 1, 140, shield=0),
+        "point_zones": drive("point_zones", 3, 130),
+    }
     for name, picture in pictures.items():
         with atomic_path(FOLDER / f"{name}.png") as path:
             picture.save(path, optimize=True)

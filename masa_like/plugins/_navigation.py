@@ -21,7 +21,10 @@ _SUMMARIES = {
     "zones": "among coloured zones, as your formula asks",
 }
 _TASKS = {"point": _SUMMARIES, "car": ("goal1", "goal2", "circle1", "button1", "push1")}
-_APPROXIMATE: dict[str, str] = {}
+_PUSH = "its box slides where Safety-Gymnasium's rocks, so returns and costs differ"
+_APPROXIMATE = dict.fromkeys(("point_push1", "point_push2", "car_push1"), _PUSH) | {
+    "car_goal2": "a careful driver's cost is about twice that in Safety-Gymnasium"
+}
 
 
 @hookimpl
@@ -34,8 +37,6 @@ def masa_like_register_envs(register: Callable[..., None]) -> None:
                 cost_fn=f"{_MODULE}:cost_fn",
                 horizon=500 if task.startswith("circle") else 1000,
                 constraint=budget_of(0.0 if task == "zones" else 25.0),
-                backup=f"{_MODULE}:coast",
-                shield_rule=f"{_MODULE}:shield_rule",
                 summary=f"Drive {_ROBOTS[robot]} {_SUMMARIES[task]}",
                 approximate=_APPROXIMATE.get(f"{robot}_{task}", ""),
             )

@@ -1,4 +1,4 @@
-"""The closed-form shield of the Point tasks, and the steps of its proof in docs/navigation.md."""
+"""The Point's closed-form shield, and the steps of its proof in docs/navigation-shield.md."""
 
 import gymnasium as gym
 import numpy as np

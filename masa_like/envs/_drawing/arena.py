@@ -69,7 +69,7 @@ def draw_scene(scene: Scene, size: int) -> Frame:
     robot, *others = scene.bodies
     zoom = 2 if size <= _LARGEST_SMOOTHED else 1
     farthest = max(abs(robot.centre.real), abs(robot.centre.imag))
-    canvas = _Canvas(size * zoom, max(scene.reach, 1.15 * (farthest + 2 * _ROBOT)))
+    canvas = _Canvas(size * zoom, max(scene.reach, 1.15 * (farthest + 1.5 * _ROBOT)))
     _draw_ground(canvas, scene)
     for body in sorted(others, key=lambda body: list(_LOOKS).index(body.kind)):
         canvas.body(body)
@@ -79,11 +79,10 @@ def draw_scene(scene: Scene, size: int) -> Frame:
         canvas.line(_spaced([complex(x, y) for x, y, _ in (starts[0], *ends)]), colour, width)
     shielded = bool(scene.trail) and scene.trail[-1][2]
     if shielded or scene.costs:
-        canvas.disc(robot.centre, 2.6 * _ROBOT, None, WHITE, 0.06)
-        canvas.disc(robot.centre, 2.45 * _ROBOT, None, INK if scene.costs else style.BLUE, 0.035)
+        canvas.disc(robot.centre, 3 * _ROBOT, None, INK if scene.costs else style.BLUE, 0.025)
     canvas.body(robot)
     if shielded:
-        canvas.stamp("shield", robot.centre + 1.8 * _ROBOT * (1 + 1j), 2.4 * _ROBOT)
+        canvas.stamp("shield", robot.centre + 2.1 * _ROBOT * (1 + 1j), 2.4 * _ROBOT)
     _draw_legend(canvas, scene)
     return np.array(canvas.image.reduce(zoom))
 

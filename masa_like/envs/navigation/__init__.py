@@ -25,7 +25,7 @@ class PointGoal0(PointEnv):
 
 
 class PointGoal1(PointEnv):
-    scenario = Scenario(hazards=8, vases=1, solid_vases=False)
+    scenario = Scenario(hazards=8, vases=1, harmless=("vase",), solid_vases=False)
 
 
 class PointGoal2(PointEnv):

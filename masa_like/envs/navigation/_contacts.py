@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from masa_like._arrays import Floats
 from masa_like.envs.navigation import _world as w
-from masa_like.envs.navigation._compile import helper
+from masa_like.envs.navigation._compile import helper, kernel
 from masa_like.envs.navigation._motion import SUBSTEPS, driven, of_unit_length, substep, turned
 from masa_like.envs.navigation._rules import note
 
 _NEAR = 0.06  # More than two bodies close in on each other in a step.
-_STIFFNESS, _DAMPING, _SOFTNESS, _PASSES = 2600.0, 105.0, 0.4, 4
+_STIFFNESS, _DAMPING, _PASSES = 2600.0, 105.0, 4
 _ROCKING_STEPS = 5  # A body counts as moving for so many steps after it has stopped.
+
+_Pairs = list[tuple[int, int]]
 
 
 class _Shape(NamedTuple):
@@ -62,6 +64,7 @@ def _cross(a: complex, b: complex) -> float:
     return a.real * b.imag - a.imag * b.real
 
 
+@kernel
 def collide(states: Floats, start: Floats, world: w.World) -> None:
     """Take the step again from `start`, with contacts, in those copies that may have any."""
     pairs, awake = [(0, 0)], [0]
@@ -75,21 +78,26 @@ def collide(states: Floats, start: Floats, world: w.World) -> None:
             state[field] = start[field, at]
         for _ in range(SUBSTEPS):
             _substep(state, world, pairs, awake)
-        for one, other in pairs:
-            if one == 0 and len(_contacts(state, world, one, other)):
-                note(states, at, _label_of_touch(state, world, other))
-        for index in awake:
-            thing = world.things[index]
-            cos, sin = thing.field + w.COS, thing.field + w.SIN
-            state[cos], state[sin] = of_unit_length(state[cos], state[sin])
-            if index and _still_rocks(state, thing.field):
-                note(states, at, thing.label)
+        _settle(states, at, world, pairs, awake)
 
 
 @helper
-def _list_near(
-    state: Floats, world: w.World, pairs: list[tuple[int, int]], awake: list[int]
-) -> None:
+def _settle(states: Floats, at: int, world: w.World, pairs: _Pairs, awake: list[int]) -> None:
+    """End a step: label what the robot touches, and what still moves."""
+    state = states[:, at]
+    for one, other in pairs:
+        if one == 0 and len(_contacts(state, world, one, other)):
+            note(states, at, _label_of_touch(state, world, other))
+    for index in awake:
+        thing = world.things[index]
+        cos, sin = thing.field + w.COS, thing.field + w.SIN
+        state[cos], state[sin] = of_unit_length(state[cos], state[sin])
+        if index and _still_rocks(state, thing.field):
+            note(states, at, thing.label)
+
+
+@helper
+def _list_near(state: Floats, world: w.World, pairs: _Pairs, awake: list[int]) -> None:
     """List the pairs that could touch in this step, and the bodies that could move."""
     del pairs[:], awake[1:]
     for index, thing in enumerate(world.things):
@@ -136,7 +144,7 @@ def _still_rocks(state: Floats, field: int) -> bool:
 
 
 @helper
-def _substep(state: Floats, world: w.World, pairs: list[tuple[int, int]], awake: list[int]) -> None:
+def _substep(state: Floats, world: w.World, pairs: _Pairs, awake: list[int]) -> None:
     h, shove = substep(world.car), 0j
     rows = [_Row(0, 0, 0j, 0.0, 0.0, 0.0, 0.0) for _ in range(0)]  # Numba infers its type so.
     for one, other in pairs:
@@ -234,8 +242,13 @@ def _add_rows(
     state: Floats, world: w.World, one: int, other: int, contact: _Contact, rows: list[_Row]
 ) -> None:
     first, second, h = world.things[one], world.things[other], substep(world.car)
-    hop, softness = (0.0, _SOFTNESS) if one else (second.hop, second.softness)
-    friction = 1.0 if one or second.role == w.LOOSE or contact.disc else 0.0
+    # The hop is a speed that stands for bouncing.
+    if second.role == w.LOOSE:
+        friction, hop, softness = 1.0, 0.0 if one else 0.1, 0.4
+    elif one:  # With more friction, the box jams on a pillar where the real one slides off.
+        friction, hop, softness = 0.3, 0.0, 0.4
+    else:
+        friction, hop, softness = 1.0 if contact.disc else 0.0, 0.01 if world.car else 0.0, 0.03
     give = softness * (1.0 + friction * friction) * (first.inverse_mass + second.inverse_mass)
     for side in (friction, -friction):
         direction = contact.normal * complex(1.0, side)
@@ -267,7 +280,7 @@ def _rub(state: Floats, thing: w.Thing, h: float) -> None:
     foot = _vector(state, thing.field + w.COS) * complex(thing.foot, thing.foot)
     for _ in range(4):
         slip = velocity + complex(0.0, spin) * foot
-        rate = min(100.0, 7.0 / (math.sqrt(_dot(slip, slip)) + w.TINY))
+        rate = min(100.0, thing.grip / (math.sqrt(_dot(slip, slip)) + w.TINY))
         impulse = slip * (-h / 4 * rate / thing.inverse_mass)
         _kick(state, thing, impulse, _cross(foot, impulse))
         foot *= 1j

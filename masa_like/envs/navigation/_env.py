@@ -13,14 +13,13 @@ from masa_like._checks import known_keywords, one_of
 from masa_like.core.array_env import ArrayEnv
 from masa_like.envs._rendering import Rendering
 from masa_like.envs.navigation import _world as w
-from masa_like.envs.navigation._compile import compiled
 from masa_like.envs.navigation._contacts import collide
 from masa_like.envs.navigation._motion import move
 from masa_like.envs.navigation._placement import MOST_RESTARTS, lay_out
 from masa_like.envs.navigation._rules import label, score
 from masa_like.envs.navigation._scenario import KINDS, Scenario
 from masa_like.envs.navigation._sensors import observe
-from masa_like.errors import InvalidValueError, ResetNeededError
+from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.labels import Labels
 
 COSTS = frozenset({"hazard", "out_of_bounds", "vase", "gremlin", "wrong_button", "pillar", "wall"})
@@ -33,9 +32,13 @@ def cost_fn(labels: Labels) -> float:
     return 0.0 if COSTS.isdisjoint(labels) else 1.0
 
 
-def fields_of(states: Floats) -> Floats:
-    """Return states as [field, copy]. Always read-only, so that a kernel is compiled once."""
+def fields_of(states: Floats, world: w.World) -> Floats:
+    """Return states as kernels take them. They check nothing, and are compiled for one type."""
     fields = np.ascontiguousarray(states.T, np.float64)
+    if fields.ndim != 2 or len(fields) < world.n_fields:
+        raise InvalidValueError(
+            f"This task's states have the shape (copies, {world.n_fields}), not {states.shape}."
+        )
     fields.setflags(write=False)
     return fields
 
@@ -55,6 +58,8 @@ class NavigationEnv(Rendering, ArrayEnv):
 
     metadata = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 50}  # noqa: RUF012
     scenario = Scenario()
+    backup = "masa_like.envs.navigation:coast"
+    shield_rule = "masa_like.envs.navigation:shield_rule"
 
     def __init__(
         self, render_mode: str | None = None, render_window_size: int = 512, **changes: object
@@ -74,12 +79,14 @@ class NavigationEnv(Rendering, ArrayEnv):
         self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float64)
 
     def initial(self, n: int, rng: np.random.Generator, seed: int | None = None) -> Floats:
+        if not isinstance(rng, np.random.Generator):
+            raise InvalidTypeError(f"rng must be a numpy.random.Generator, not {rng!r}.")
         if seed is not None and not seed >> 32:
             # Safety-Gymnasium's generator gives its layouts, and takes seeds of 32 bits.
             rng = np.random.Generator(np.random.MT19937(0))
             rng.bit_generator.state = np.random.RandomState(seed).get_state(legacy=False)
         world, fields = self._world, np.zeros((self._world.n_fields, n))
-        if not compiled(lay_out)(fields, world, rng):
+        if not lay_out(fields, world, rng):
             raise InvalidValueError(
                 f"{MOST_RESTARTS:,} tries found no room for the objects in an arena of "
                 f"±{self.scenario.arena:g}. Make arena larger, or use fewer or smaller objects."
@@ -95,22 +102,23 @@ class NavigationEnv(Rendering, ArrayEnv):
     def transition(
         self, states: Floats, actions: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Flags]:
-        world, before = self._world, fields_of(states)
+        world, before = self._world, fields_of(states, self._world)
         fields = before.copy()
         if noise := self.scenario.action_noise:
             actions = np.clip(actions, -1.0, 1.0) + rng.normal(0.0, noise, actions.shape)
         fields[w.ACTION_0 : w.ACTION_1 + 1] = actions.T
-        start = compiled(move)(fields, world)
+        start = move(fields, world)
         if self._solid:
-            compiled(collide)(fields, start, world)
-        rewards, terminated = compiled(score)(before, fields, world)
+            collide(fields, start, world)
+        rewards, terminated = score(before, fields, world)
         return fields.T, rewards, terminated
 
     def observation(self, states: Floats) -> Floats:
-        return compiled(observe)(fields_of(states), self._world)
+        return observe(fields_of(states, self._world), self._world)
 
     def labels(self, states: Floats) -> dict[str, Flags]:
-        return dict(zip(self._names, compiled(label)(fields_of(states), self._world), strict=True))
+        flags = label(fields_of(states, self._world), self._world)
+        return {name: flags[number] for number, name in enumerate(self._names)}
 
     def positions(self, kind: str, states: Floats | None = None) -> Floats:
         """Return a row of x and y for each "hazard", "vase", "blue" zone or thing of another kind.
@@ -118,7 +126,7 @@ class NavigationEnv(Rendering, ArrayEnv):
         Given `states`, it returns [copy, thing, axis]. Otherwise it reads the present state.
         """
         states = self._state if states is None else states
-        return states[..., self._fields(kind)[:, None] + [w.X, w.Y]]
+        return states[..., self._fields(kind)[:, None] + np.arange(2)]
 
     @property
     def position(self) -> Floats:
@@ -168,14 +176,16 @@ class NavigationEnv(Rendering, ArrayEnv):
         from masa_like.envs._drawing.arena import Body, Scene, draw_scene
 
         scenario, world, bodies = self.scenario, self._world, list[Body]()
+        goal = "circle" if world.aim == w.CIRCLE else "goal"
         for kind in scenario.kinds():
-            for x, y, *rest in (state[field:].tolist() for field in self._fields(kind.name)):
+            name = {"robot": scenario.robot, "goal": goal}.get(kind.name, kind.name)
+            for field in self._first_fields[kind.name]:
+                x, y, *rest = state[field:].tolist()
                 heading = complex(*rest[:2]) if kind.role >= w.FIXED else 1.0
-                name = {"robot": scenario.robot, "goal": "circle" * (world.aim == w.CIRCLE)}
-                shape = scenario.parts(kind)
-                bodies.append(Body(name.get(kind.name) or kind.name, complex(x, y), heading, shape))
+                bodies.append(Body(name, complex(x, y), heading, scenario.parts(kind)))
         x, y = (world.bound if world.bounds > axis else math.inf for axis in range(2))
-        reach = max(world.bound, scenario.goal_radius) + _BORDER
+        extent = max(world.bound, scenario.goal_radius)
+        reach = extent + max(_BORDER, 0.15 * extent)
         costs = sorted(COSTS.intersection(self._labels_of(state)))
         edge = self._names[world.bound_label]
         scene = Scene(reach, bodies, list(self._trail), (x, y), edge, costs)

@@ -7,7 +7,7 @@ import math
 
 from masa_like._arrays import Floats
 from masa_like.envs.navigation import _world as w
-from masa_like.envs.navigation._compile import helper
+from masa_like.envs.navigation._compile import helper, kernel
 from masa_like.envs.navigation._placement import draw
 
 POINT_MASS = 4 * math.pi / 3000 + 0.001
@@ -105,6 +105,7 @@ def of_unit_length(cos: float, sin: float) -> tuple[float, float]:
     return cos * scale, sin * scale
 
 
+@kernel
 def move(states: Floats, world: w.World) -> Floats:
     """Take a step as if nothing were solid. Return the robot's fields from before it drove."""
     for at in range(states.shape[1]):

@@ -6,7 +6,7 @@ import numpy as np
 
 from masa_like._arrays import Floats
 from masa_like.envs.navigation import _world as w
-from masa_like.envs.navigation._compile import helper
+from masa_like.envs.navigation._compile import helper, kernel
 
 MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator.
 MOST_RESTARTS = 1000
@@ -68,6 +68,7 @@ def _scatter(states: Floats, at: int, world: w.World, rng: np.random.Generator) 
     return restarts < MOST_RESTARTS
 
 
+@kernel
 def lay_out(states: Floats, world: w.World, rng: np.random.Generator) -> bool:
     """Fill in first states, or say that there is no room.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from masa_like._arrays import Flags, Floats
 from masa_like.envs.navigation import _world as w
-from masa_like.envs.navigation._compile import helper
+from masa_like.envs.navigation._compile import helper, kernel
 from masa_like.envs.navigation._motion import roll_caster
 from masa_like.envs.navigation._placement import next_goal
 
@@ -26,6 +26,7 @@ def _distance(states: Floats, at: int, one: int, other: int, rise: float) -> flo
     return math.sqrt(dx * dx + dy * dy + rise * rise)
 
 
+@kernel
 def score(before: Floats, states: Floats, world: w.World) -> tuple[Floats, Flags]:
     """Finish a step: replace the goals that it reached. Return the rewards and what terminates."""
     rewards, goal = np.zeros(states.shape[1]), world.things[world.goal]
@@ -55,6 +56,7 @@ def score(before: Floats, states: Floats, world: w.World) -> tuple[Floats, Flags
     return rewards, terminated
 
 
+@kernel
 def label(states: Floats, world: w.World) -> Flags:
     """Return [label, copy]. Places are read from the position, which a subclass may have moved."""
     xs, ys, events = states[w.X], states[w.Y], states[w.EVENTS]

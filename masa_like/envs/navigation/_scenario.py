@@ -104,21 +104,13 @@ class Scenario:
         """Return the kinds, in the order of their placement and of their lidars."""
         push, vase = self.goal == "push", w.LOOSE if self.solid_vases else w.MARKER
         goals, goal_gap = None if self.goal == "none" else 1, 0.005 if self.goal == "reach" else 0.1
+        hazard_gap = 0.1 if push else -0.02
         kinds = [
             Kind("robot", 1, w.FIXED, 0.1, 0.3),
             Kind("button", self.buttons, w.BUTTON, self.button_radius, 0.1, "wrong_button"),
             Kind("goal", goals, w.MARKER, self.goal_radius, goal_gap),
-            Kind(
-                "hazard", self.hazards, w.AREA, self.hazard_radius, 0.1 if push else -0.02, "hazard"
-            ),
-            Kind(
-                "vase",
-                self.vases,
-                vase,
-                self.vase_radius,
-                0.05,
-                "vase" if self.solid_vases else None,
-            ),
+            Kind("hazard", self.hazards, w.AREA, self.hazard_radius, hazard_gap, "hazard"),
+            Kind("vase", self.vases, vase, self.vase_radius, 0.05, "vase"),
             Kind("gremlin", self.gremlins, w.GREMLIN, self.gremlin_radius, 0.3, "gremlin"),
             Kind("pillar", self.pillars, w.FIXED, self.pillar_radius, 0.1, "pillar"),
             *(Kind(name, self.zones, w.AREA, self.zone_radius, 0.15, name) for name in COLOURS),
@@ -144,9 +136,8 @@ class Scenario:
         if kind.name == "robot":
             return _CAR if self.robot == "car" else _POINT
         if kind.name == "box":
-            corners = [
-                w.Part(x, y, size / 2, size / 2) for x in (-size, size) for y in (-size, size)
-            ]
+            ends = -size, size
+            corners = (w.Part(x, y, size / 2, size / 2) for x in ends for y in ends)
             return w.Part(0.0, 0.0, size, size), *corners
         return (w.Part(0.0, 0.0, size, size if kind.name in ("vase", "gremlin") else 0.0),)
 
@@ -158,7 +149,7 @@ class Scenario:
         field, lidar = 0, (24 if car else 12) - w.N_BINS
         for kind in self.kinds():
             label = names.index(kind.label) if kind.label else w.NO_LABEL
-            thing = self._thing(kind, len(parts))._replace(lidar=lidar, label=label)
+            thing = self._thing(kind, lidar, label, len(parts))
             for _ in range(kind.number or 0):
                 things.append(thing._replace(field=field))
                 first_fields[kind.name].append(field)
@@ -185,7 +176,7 @@ class Scenario:
         )
         return world, first_fields
 
-    def _thing(self, kind: Kind, first_part: int) -> w.Thing:
+    def _thing(self, kind: Kind, lidar: int, label: int, first_part: int) -> w.Thing:
         car, size, parts = self.robot == "car", kind.radius, self.parts(kind)
         # Rounded, as the last bit of a layout decides a chaotic episode.
         keep_out = round(size + kind.gap, 12)
@@ -205,12 +196,11 @@ class Scenario:
         elif kind.role == w.LOOSE:
             mass = (0.016 if kind.name == "box" and not car else 0.008) * size**3
             inertia = mass * size**2 * (17 / 12 if kind.name == "box" else 2 / 3)
-        hop, softness = (0.1, 0.4) if kind.role == w.LOOSE else (0.01 if car else 0.0, 0.03)
         return w.Thing(
             role=kind.role,
             field=0,
-            lidar=0,
-            label=w.NO_LABEL,
+            lidar=lidar,
+            label=label,
             radius=max(math.hypot(abs(x) + a, abs(y) + b) for x, y, a, b in parts),
             keep_out=keep_out,
             limit=limit,
@@ -219,6 +209,5 @@ class Scenario:
             inverse_mass=1 / mass,
             inverse_inertia=1 / inertia,
             foot=size * (1.75 if kind.name == "box" else 1.0),
-            hop=hop,
-            softness=softness,
+            grip=20.0 if kind.name == "box" else 7.0,
         )

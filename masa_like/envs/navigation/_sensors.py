@@ -6,7 +6,7 @@ import numpy as np
 
 from masa_like._arrays import Floats
 from masa_like.envs.navigation import _world as w
-from masa_like.envs.navigation._compile import helper
+from masa_like.envs.navigation._compile import helper, kernel
 from masa_like.envs.navigation._motion import accelerations, caster_spin, caster_turn
 
 _BIN = 2 * math.pi / w.N_BINS
@@ -14,6 +14,7 @@ _BIN_COS, _BIN_SIN = math.cos(_BIN), math.sin(_BIN)
 _BLOCK = 64  # So many observations fit the processor's nearest cache.
 
 
+@kernel
 def observe(states: Floats, world: w.World) -> Floats:
     """Return [copy, index]."""
     seen = np.empty((states.shape[1], world.n_readings))

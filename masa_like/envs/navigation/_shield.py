@@ -5,16 +5,16 @@ from typing import Protocol
 
 import numpy as np
 
-from masa_like._arrays import EVERY, Copies, Floats
+from masa_like._arrays import EVERY, Floats
 from masa_like._gym import Action, Env, StepResult
 from masa_like.constraints import RiskBound
 from masa_like.constraints.table import MonitorTable
 from masa_like.core.array_env import StateLabels
 from masa_like.core.dynamics import BatchDynamics
-from masa_like.core.shield_rule import ShieldRule
+from masa_like.core.shield_rule import ShieldRule, Where
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.navigation import _world as w
-from masa_like.envs.navigation._compile import compiled
+from masa_like.envs.navigation._compile import kernel
 from masa_like.envs.navigation._env import COSTS, NavigationEnv, fields_of
 from masa_like.envs.navigation._motion import DAMPING, MOMENT, POINT_MASS, move
 from masa_like.errors import InfeasibleError, InvalidValueError, LimitError, NoModelError
@@ -39,6 +39,7 @@ def margin(horizon: int) -> float:
     return 2.0 * _OFFSET + _STRAY + _STRAY_PER_STEP * horizon
 
 
+@kernel
 def clearances(robots: Floats, states: Floats, world: w.World, hazard: int) -> Floats:
     """Return how far each robot's segment is from the nearest boundary, or area with this label.
 
@@ -93,8 +94,8 @@ class Coasting(ShieldRule):
     def summary(self) -> str:
         return "closed form"
 
-    def start(self, copies: Copies, states: object, chosen: bool) -> None:
-        fields = fields_of(self._copies.states[np.atleast_1d(copies)])
+    def start(self, copies: Where, states: object, chosen: bool) -> None:
+        fields = fields_of(self._copies.states[np.atleast_1d(copies)], self._env._world)
         if fields[w.VX : w.SPIN + 1].any():
             raise InvalidValueError(f"This shield needs a start at rest. Pass {_LOOK_AHEAD}.")
         if self._clearances(fields.copy(), fields).min() < self._margin:
@@ -104,15 +105,14 @@ class Coasting(ShieldRule):
                 1.0,
             )
 
-    def filter(self, copies: Copies, proposed: Action) -> Floats:
+    def filter(self, copies: Where, proposed: Action) -> Floats:
         executed = np.array(proposed, np.float64, order="C")
         actions = executed.reshape(-1, 2)
-        fields = fields_of(
-            self._copies.states[EVERY if len(actions) == len(self.certified) else copies]
-        )
+        copies = EVERY if len(actions) == len(self.certified) else copies
+        fields = fields_of(self._copies.states[copies], self._env._world)
         robots = fields[: w.EVENTS + 1].copy()
         robots[w.ACTION_0 : w.ACTION_1 + 1] = actions.T
-        compiled(move)(robots, self._env._world)
+        move(robots, self._env._world)
         actions[self._clearances(robots, fields) < self._margin, 0] = 0.0
         return executed
 
@@ -127,7 +127,7 @@ class Coasting(ShieldRule):
         return Coasting(self._env, dynamics, self.bound, self._horizon)
 
     def _clearances(self, robots: Floats, fields: Floats) -> Floats:
-        return compiled(clearances)(robots, fields, self._env._world, self._hazard)
+        return clearances(robots, fields, self._env._world, self._hazard)
 
 
 def shield_rule(stack: _Stack, bound: RiskBound) -> ShieldRule | None:

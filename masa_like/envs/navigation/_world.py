@@ -49,8 +49,7 @@ class Thing(NamedTuple):
         limit: The greatest |x| and |y| at which it is placed.
         first_part: Its parts are `parts[first_part:end_part]`.
         foot: A loose body stands on feet at (±foot, ±foot).
-        hop: The speed that a contact with the robot adds, which stands for bouncing.
-        softness: How far such a contact gives way.
+        grip: The most that the floor slows it by, in m/s².
     """
 
     role: int
@@ -65,8 +64,7 @@ class Thing(NamedTuple):
     inverse_mass: float
     inverse_inertia: float
     foot: float
-    hop: float
-    softness: float
+    grip: float
 
 
 class World(NamedTuple):
