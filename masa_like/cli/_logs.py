@@ -3,13 +3,12 @@
 import json
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from masa_like._checks import keywords
 from masa_like.cli._flags import TaskFlags, pairs, takes_task
 from masa_like.cli._judge import Accept, Confidence, SaveTo, Strict, conclude
-from masa_like.cli._output import AsJson, Exit, show
+from masa_like.cli._output import AsJson, exit_code, plain, show
 from masa_like.core.doubts import Scrutiny
 from masa_like.errors import InvalidTypeError
 from masa_like.reports.text import printable
@@ -65,21 +64,20 @@ def monitor(
     log, count = LiveLog(str(flags.name), rules), 0
     for incident in log.incidents():
         count += 1
-        fields = {key: x for key, x in _plain(incident._asdict()).items() if x is not None}
+        fields = {key: plain(x) for key, x in incident._asdict().items() if x is not None}
         if as_json:
             show(json.dumps(fields))
             continue
-        name, values = fields.pop("constraint"), fields.pop("values")
+        del fields["constraint"], fields["values"]
         where = ", ".join(f"{key} {value}" for key, value in fields.items())
-        what = ", ".join(f"{key} = {value}" for key, value in values.items())
-        show(printable(f"{where}: {name} violated{': ' * bool(what)}{what}"))
+        what = ", ".join(f"{key} = {plain(value)}" for key, value in incident.values.items())
+        show(printable(f"{where}: {incident.constraint} violated{': ' * bool(what)}{what}"))
     report = log.report(scrutiny)
     for warning in report.warnings:
         show(f"Warning: {warning}", err=True)
     verdict = "violated" if count else report.verdict
     show(f"{verdict} ({log.rows:,} rows, {count:,} incident{'s' * (count != 1)})", err=as_json)
-    codes = {"violated": Exit.VIOLATED, "inconclusive": Exit.INCONCLUSIVE}
-    raise typer.Exit(codes.get(verdict, Exit.HOLDS))
+    raise typer.Exit(exit_code(verdict))
 
 
 def _rules(flags: TaskFlags, columns: list[str] | None) -> dict[str, Any]:
@@ -98,13 +96,3 @@ def _rules(flags: TaskFlags, columns: list[str] | None) -> dict[str, Any]:
     if ids := named.get("episode"):
         named["episode"] = str(ids).split(",")
     return rules | {"columns": named}
-
-
-def _plain(value: object) -> Any:
-    """Return data for JSON, which has no infinity."""
-    if isinstance(value, dict):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return list(map(_plain, value))
-    value = value.item() if isinstance(value, np.generic) else value
-    return str(value) if isinstance(value, float) and not np.isfinite(value) else value

@@ -108,8 +108,8 @@ def blocks(
         is_json = suffix in (".jsonl", ".ndjson") if suffix else first.lstrip().startswith("{")
         records, table = (_json if is_json else _csv)(chain([first], lines), place, known)
         for number, record in records:
-            if record is not None:
-                rows.append(record)
+            if record:
+                rows += record
                 numbers.append(number)
             done = number
             if done >= arrived.count and rows:
@@ -128,8 +128,8 @@ def blocks(
         raise FileFormatError(f"{place}, row {done + 1}: {problem}")
 
 
-# Each record, or None for a blank one, with its last line's number; and what tabulates them.
-_Reading = tuple[Iterable[tuple[int, object]], Callable[[list[Any], list[int]], LogTable]]
+# The number of each row's last line, with its cells or its one dict; and what tabulates those.
+_Reading = tuple[Iterable[tuple[int, Sequence[object]]], Callable[[list[Any], list[int]], LogTable]]
 
 
 def _json(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
@@ -138,10 +138,10 @@ def _json(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
             raise csv.Error("An object has the same key twice.")
         return found
 
-    def record(line: str) -> object:
+    def record(line: str) -> list[object]:
         if line.strip() and not line.lstrip().startswith("{"):
             raise json.JSONDecodeError("Expecting '{'", line, 0)
-        return decode(line) if line.strip() else None
+        return [decode(line)] if line.strip() else []
 
     decode = json.JSONDecoder(object_pairs_hook=unique).decode
     return enumerate(map(record, lines), 1), lambda rows, at: LogTable(columns_of(rows), at, place)
@@ -157,13 +157,13 @@ def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
     rest = chain(top[above:], lines)
     reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
 
-    def records() -> Iterator[tuple[int, object]]:
+    def records() -> Iterator[tuple[int, list[str]]]:
         for number, line in enumerate(top[: max(above - 1, 0)], 1):
             cells = line.strip().split(separator)
             if len(cells) == width > 1 and all(map(NUMBER.fullmatch, cells)):
                 raise csv.Error(f"There is a row of numbers above the header in row {above}.")
-            yield number, None
-        yield (last := above), None
+            yield number, []
+        yield (last := above), []
         blank = 0
         for cells in reader:
             before, last, is_full = last, above + reader.line_num, len(cells) == width
@@ -174,10 +174,10 @@ def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
                 blank, cells = last if is_full and is_bare else blank, []
             elif blank:
                 raise csv.Error(f"Every cell of row {blank} is empty. Fill it in, or remove it.")
-            yield last, cells or None
+            yield last, cells
 
     def table(rows: list[Any], numbers: list[int]) -> LogTable:
-        columns = list(zip(names, np.array(rows, TEXTS).T, strict=True))
+        columns = list(zip(names, np.array(rows, TEXTS).reshape(-1, width).T, strict=True))
         return LogTable(columns, np.array(numbers), place, "," if separator == ";" else ".", marks)
 
     return records(), table

@@ -169,11 +169,13 @@ class Layout:
     def _ids(self) -> list[str]:
         columns = []
         for name in self.named.get("episode") or [self.names["episode"]]:
-            cells = listed(x) if (x := self.table.raw(name)) is not None else []
-            ids = [text for _, run in groupby(map(str, cells)) for text in _same_id([*run])]
+            texts = list(map(str, listed(x) if (x := self.table.raw(name)) is not None else []))
+            # One log may have the same id as 7, 7.0, "7" and "7.0".
+            same = {x: re.sub(r"^(-?\d+)[.,]0$", r"\1", x.strip()) for x in dict.fromkeys(texts)}
+            ids = list(map(same.__getitem__, texts))
             # Among numbers, a word is a heading or a total, and would count as an episode.
             numbered = NUMBER.fullmatch(ids[0])
-            for text in dict.fromkeys(ids):
+            for text in same.values():
                 if text.lower() in _NO_IDS or (numbered and not NUMBER.fullmatch(text)):
                     is_empty = text.lower() in _NO_IDS
                     problem = "is empty" if is_empty else f"is {text!r}, though others are numbers"
@@ -213,11 +215,6 @@ def _as_flag(cell: object) -> float:
     if isinstance(cell, str | BadCell):
         return known.get(cell.lower() if isinstance(cell, str) else cell, 2)
     return float(cell) if isinstance(cell, Real) else 2
-
-
-def _same_id(run: list[str]) -> list[str]:
-    """One log may have the same id as 7, 7.0, "7" and "7.0"."""
-    return [re.sub(r"^(-?\d+)[.,]0$", r"\1", run[0].strip())] * len(run)
 
 
 def _seconds(value: object, given: object) -> float:
