@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from masa_like.plugins._built_ins import budget_of
 from masa_like.plugins._hooks import hookimpl
+from masa_like.plugins._training import navigation_training
 
 _MODULE = "masa_like.envs.navigation"
 _ROBOTS = {"point": "a point robot", "car": "a car"}
@@ -38,5 +39,6 @@ def masa_like_register_envs(register: Callable[..., None]) -> None:
                 horizon=500 if task.startswith("circle") else 1000,
                 constraint=budget_of(0.0 if task == "zones" else 25.0),
                 summary=f"Drive {_ROBOTS[robot]} {_SUMMARIES[task]}",
+                training=navigation_training(robot, task),
                 approximate=_APPROXIMATE.get(f"{robot}_{task}", ""),
             )

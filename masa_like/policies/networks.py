@@ -13,36 +13,113 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 
 from masa_like._arrays import Array, Floats
-from masa_like._gym import Env, Observation, layers
+from masa_like._gym import Action, Env, Observation, Space, layers
 from masa_like.batch.engine import Engine
 from masa_like.core.doubts import Doubt
+from masa_like.errors import InvalidValueError
 from masa_like.policies.base import Spaces, distributions
-from masa_like.policies.functions import Function, require_finite
+from masa_like.policies.functions import NEEDS_A_TABLE, Function, require_finite
 
 _LIBRARIES = ("stable_baselines3", "sb3_contrib")
 # All that those libraries' `predict` methods read of an algorithm.
 _NEEDED_TO_PREDICT = ("policy", "action_space", "observation_space", "exploration_rate")
 _NOT_STATISTICS = ("venv", "class_attributes", "returns", "old_obs", "old_reward")
-_LOAD_IT = "Load it with its normaliser: load(path, env=VecNormalize.load(statistics, venv))."
-_LOST_NORMALISER = Doubt(
-    "normaliser",
-    "The model was trained under VecNormalize, but has none now, so it got observations as the "
-    "environment gives them.",
-    _LOAD_IT,
+NAME_IT = (
+    "Load the model with masa_like.adapters.sb3.load, and name its normaliser with "
+    "normaliser=PATH, or say that it has none with normaliser=False."
 )
 
 
-@dataclass(frozen=True)
-class WithNormaliser:
-    """A loaded model, with the `VecNormalize` that it was trained under."""
+@dataclass(eq=False)
+class SavedModel:
+    """The network of a saved model, with all else that decides how it acts.
 
-    model: Any
+    Attributes:
+        kind: Its algorithm if a run folder says so, and else the class of its network.
+        policy: The Stable-Baselines3 policy.
+        normaliser: The `VecNormalize` that it was trained under, or None.
+        doubts: Why this may not be the policy that was trained.
+        action_repeat: For how many steps it holds each action.
+        exploration_rate: For a Q-network, its chance of a random action when it samples.
+        judged_deterministically: Whether it is judged on its likeliest actions, by default.
+    """
+
+    kind: str
+    policy: Any
     normaliser: Any
+    doubts: tuple[Doubt, ...]
+    action_repeat: int
+    exploration_rate: float | None
+    judged_deterministically: bool
 
-    def predict(self, observation: Observation, *args: Any, **kwargs: object) -> Any:
-        return self.model.predict(self.normaliser.normalize_obs(observation), *args, **kwargs)
+    def __post_init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Begin an episode, with no action held."""
+        self._held: Any = None
+        self._steps: Array = np.zeros((), np.int64)
+
+    def predict(
+        self,
+        observation: Observation,
+        state: object = None,
+        episode_start: Array | None = None,
+        deterministic: bool = False,
+        **more: object,
+    ) -> tuple[Array, object]:
+        """As a model's `predict`. Call `reset` between episodes, or pass `episode_start`."""
+        if self.normaliser is not None:
+            observation = self.normaliser.normalize_obs(observation)
+        actor = _actor_of(self.policy, self.exploration_rate)
+        actions, state = actor.predict(observation, state, episode_start, deterministic, **more)
+        if self.action_repeat > 1:
+            copies = actions.shape[: actions.ndim - len(self.policy.action_space.shape)]
+            starts = False if episode_start is None else np.reshape(episode_start, copies)
+            self._steps = np.where(starts, 0, self._steps) + 1
+            if (keeps := (self._steps - 1) % self.action_repeat > 0).any():
+                actions = np.where(keeps.T, self._held.T, actions.T).T
+            self._held = actions
+        return actions, state
+
+
+def was_normalised(attributes: Mapping[str, Any]) -> bool | None:
+    """Return whether a model with these attributes learnt under `VecNormalize`; None if unknown."""
+    space = attributes["observation_space"]
+    parts = space.spaces.values() if isinstance(space, spaces.Dict) else [space]
+    raw, seen = attributes.get("_last_original_obs"), attributes.get("_last_obs")
+    if raw is None or not any(isinstance(part, spaces.Box) for part in parts):
+        return False
+    if "buffer_size" not in attributes:
+        return True
+    # An off-policy model saves a raw observation in any case: without a normaliser, the one before.
+    return False if data_equivalence(raw, seen, exact=True) else None
+
+
+def same_space(trained: Space, given: Space) -> bool:
+    """Return whether a network's space is this one, but for the dtype and an image's layout."""
+    if isinstance(trained, spaces.Dict) and isinstance(given, spaces.Dict):
+        return trained.keys() == given.keys() and all(
+            same_space(trained[k], given[k]) for k in given
+        )
+    if not (isinstance(trained, spaces.Box) and isinstance(given, spaces.Box)):
+        return trained == given
+    ends = np.array([given.low, given.high], np.float64)
+    if trained.shape != given.shape and given.dtype == np.uint8:
+        ends = np.moveaxis(ends, -1, 1)
+    own = np.array([trained.low, trained.high], np.float64)
+    return own.shape == ends.shape and np.allclose(own, ends)
+
+
+def require_actions(network: Any, actions: Space) -> None:
+    if not same_space(network.action_space, actions):
+        raise InvalidValueError(
+            f"The model acts in {network.action_space}, but the task takes {actions}. Give the "
+            "task the wrappers of training."
+        )
 
 
 def is_network(source: object) -> bool:
@@ -51,7 +128,7 @@ def is_network(source: object) -> bool:
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.policies import BasePolicy
 
-    return isinstance(source, BaseAlgorithm | BasePolicy | WithNormaliser)
+    return isinstance(source, BaseAlgorithm | BasePolicy | SavedModel)
 
 
 class Network(Function):
@@ -64,17 +141,20 @@ class Network(Function):
     def __init__(
         self, given: Any, where: Spaces, deterministic: bool, bound: Mapping[str, object]
     ) -> None:
-        from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
         from stable_baselines3.common.vec_env import VecNormalize
 
-        if isinstance(given, WithNormaliser):
-            model, found = given.model, [given.normaliser]
+        if is_saved := isinstance(given, SavedModel):
+            model = _actor_of(given.policy, given.exploration_rate)
+            found = [] if given.normaliser is None else [given.normaliser]
         else:
             trained_on = layers(getattr(given, "env", None))
             model, found = given, [x for x in trained_on if isinstance(x, VecNormalize)][::-1]
         self._normalisers = [_Frozen(each) for each in found]
         self._trained_under = _standardisers(getattr(model, "env", None))
         self._network = network = getattr(model, "policy", model)
+        self._kind = given.kind if is_saved else type(model).__name__
+        self._repeat: int = getattr(given, "action_repeat", 1)
+        self._held: Any = None
         # A user's own `predict` may read anything, and may not take batches.
         is_stock = _has_stock_predict(model) and _has_stock_predict(network)
         super().__init__(_lean(model) if is_stock else model, where, deterministic, bound)
@@ -88,21 +168,28 @@ class Network(Function):
         shares_draws = keeps_noise or hasattr(model, "exploration_rate")
         independent = deterministic or not shares_draws
         self.acts_in_batches = is_stock and self.masks is None and independent
-        # An on-policy model sets this only under VecNormalize, and saves it.
-        had_one = isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None
-        if had_one and not found:
-            self.doubts += (_LOST_NORMALISER,)
+        if is_stock:
+            require_actions(network, where.actions)
+        if is_saved:
+            self.doubts += given.doubts
+        else:
+            self.doubts += tuple(self._doubts_of(model))
+
+    def _doubts_of(self, model: Any) -> Iterator[Doubt]:
+        """A model that has lost its environment has lost its normaliser too."""
+        had_one = was_normalised(vars(model)) if hasattr(model, "num_timesteps") else False
+        if not self._normalisers and (had_one or (had_one is None and model.env is None)):
+            was = "was" if had_one else "may have been"
+            message = f"The model {was} trained under VecNormalize, but has none now, so it got "
+            yield Doubt("normaliser", message + "the environment's own observations.", NAME_IT)
         seen = min((each.count() for each in self._normalisers), default=math.inf)
-        # One that learnt along with the model has seen an observation for each of its steps.
-        if seen < (steps := getattr(model, "num_timesteps", 0)) / 2:
-            self.doubts += (
-                Doubt(
-                    "normaliser",
-                    f"The model was trained for {steps:,} steps, but its VecNormalize has seen "
-                    f"{seen:,.0f} observations, so it may not be the one that the model learnt "
-                    "under.",
-                    _LOAD_IT,
-                ),
+        # One that learnt along with the model has seen an observation for each of its decisions.
+        if seen < (steps := getattr(model, "num_timesteps", 0)) / self._repeat / 2:
+            yield Doubt(
+                "normaliser",
+                f"The model was trained for {steps:,} steps, but its VecNormalize has seen "
+                f"{seen:,.0f} observations, so it may not be the one that the model learnt under.",
+                NAME_IT,
             )
 
     @property
@@ -113,13 +200,21 @@ class Network(Function):
         for normaliser in self._normalisers:
             digest.update(normaliser.statistics())
         under = " under VecNormalize" if self._normalisers else ""
-        return f"{type(self.source).__name__}{under}, SHA-256 {digest.hexdigest()[:16]}"
+        under += f", with action repeat {self._repeat}" if self._repeat > 1 else ""
+        return f"{self._kind}{under}, SHA-256 {digest.hexdigest()[:16]}"
 
     def doubts_in(self, env: Env) -> Iterator[Doubt]:
         """Warn if `env` standardises observations otherwise than the training environment did."""
         then, now = self._trained_under, _standardisers(env)
         if any(np.array_equal(old, new) for _, old in then for _, new in now):
             return
+        trained, given = self._network.observation_space, env.observation_space
+        if not then and self._is_stock and not same_space(trained, given):
+            yield Doubt(
+                "normaliser",
+                f"The model learnt from observations in {trained}, but gets them from {given}.",
+                "Give the task the wrappers of training.",
+            )
         if then:
             yield (
                 Doubt(
@@ -140,10 +235,17 @@ class Network(Function):
                 )
             )
 
+    def act(self, observation: Observation, step: int) -> Action:
+        if step % self._repeat == 0:
+            self._held = super().act(observation, step)
+        # A wrapper may scale an action in place.
+        return self._held if self._repeat == 1 else deepcopy(self._held)
+
     def act_in_batch(self, engine: Engine, step: int) -> Array:
-        actions: Array = self._ask(engine.observations(), engine.num_envs)
-        require_finite(actions)
-        return actions
+        if step % self._repeat == 0:
+            self._held = self._ask(engine.observations(), engine.num_envs)
+            require_finite(self._held)
+        return np.array(self._held)
 
     def _ask(self, observation: Observation, copies: int = 1) -> Any:
         return super()._ask(self._normalised(observation), copies)
@@ -155,6 +257,10 @@ class Network(Function):
 
     def _row(self, observation: Observation) -> Floats:
         """Give the chances with which the model samples, where the library shows them."""
+        if self._repeat > 1:
+            raise InvalidValueError(
+                f"The policy holds its actions, so it has a memory. {NEEDS_A_TABLE}"
+            )
         network, n_actions = self._network, spaces.flatdim(self._actions)
         if self.deterministic is not False or not self._is_stock:
             return super()._row(observation)
@@ -227,6 +333,18 @@ def _has_stock_predict(model: Any) -> bool:
     predict: Callable[..., Any] = model.predict
     module = getattr(predict, "__module__", None) or ""
     return "predict" not in vars(model) and module.partition(".")[0] in _LIBRARIES
+
+
+def _actor_of(network: Any, exploration_rate: float | None) -> Any:
+    """Return what predicts for a saved network. A Q-network's exploring is its algorithm's."""
+    if exploration_rate is None:
+        return network
+    from stable_baselines3 import DQN
+
+    actor = object.__new__(DQN)
+    spaces_of = {name: getattr(network, name) for name in ("observation_space", "action_space")}
+    vars(actor).update(spaces_of, policy=network, exploration_rate=exploration_rate)
+    return actor
 
 
 def _lean(model: Any) -> Any:

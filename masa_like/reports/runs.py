@@ -1,4 +1,4 @@
-"""The folder that one seed of `train` leaves, and its stored formats."""
+"""The folder that one seed of a run leaves, and its stored formats."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,8 +15,8 @@ from masa_like.errors import FileFormatError, InvalidValueError
 
 SETTINGS, CURVE, REPORT = "settings.json", "curve.json", "report.json"
 MODEL, NORMALISER, MULTIPLIERS = "model.zip", "normaliser.pkl", "multipliers.json"
-_SETTINGS_VERSION = _CURVE_VERSION = 1
-_FIXED_GAINS = {"kp", "ki", "kd", "smoothing"}
+RESUME = "resume.pkl"
+_SETTINGS_VERSION, _CURVE_VERSION = 2, 1
 _ALWAYS = ("steps", "episodes", "return", "cost", "violation_rate", "total_cost")
 
 
@@ -26,10 +26,14 @@ class Settings:
 
     Attributes:
         task: The keywords of `make_env`.
-        training: The other keywords of `train`, with every default filled in.
+        training: The other keywords of `train`, with every default filled in; or what a learner of
+            the user's own gave to `Run`.
         seed: The run's seed.
         not_data: The keywords whose values are only described, as no text would make them again.
         versions: The versions of the software.
+        checkpoint: The `steps` of the checkpoint that `train` kept, and how each that it tried did
+            on `validation` episodes. None until it has chosen.
+        version: That of the file. Only `train` wrote version 1.
     """
 
     task: dict[str, Any]
@@ -37,6 +41,8 @@ class Settings:
     seed: int
     not_data: list[str]
     versions: dict[str, str]
+    checkpoint: dict[str, object] | None = None
+    version: int = _SETTINGS_VERSION
 
     def save(self, folder: Path) -> None:
         write_versioned(folder / SETTINGS, "run", _SETTINGS_VERSION, vars(self))
@@ -44,22 +50,27 @@ class Settings:
     @staticmethod
     def load(folder: Path) -> "Settings":
         with read_versioned(folder / SETTINGS, "run", _SETTINGS_VERSION) as stored:
-            for key in ("algo", "method", "steps", "method_kwargs"):
-                stored["training"][key]
+            training = dict(stored["training"])
+            if stored["version"] == 1:
+                training = _first_version(training)
             return Settings(
                 dict(stored["task"]),
-                dict(stored["training"]),
+                training,
                 whole_number("seed", stored["seed"], 0),
                 list(stored["not_data"]),
                 dict(stored["versions"]),
+                stored.get("checkpoint"),
+                stored["version"],
             )
 
 
-def overridden_gains(saved: Mapping[str, object], given: Mapping[str, object]) -> dict[str, object]:
-    """Override a method's options. Fixed gains and "auto" each take the place of the other."""
-    dropped = {"gains"} if given.keys() & _FIXED_GAINS else set()
-    dropped |= _FIXED_GAINS if given.get("gains") == "auto" else set()
-    return {name: value for name, value in saved.items() if name not in dropped} | dict(given)
+def _first_version(training: dict[str, Any]) -> dict[str, Any]:
+    """Write out what those runs did without saying, as the defaults have changed."""
+    options = dict(training["method_kwargs"])
+    if options.get("gains", "") is None:
+        options["gains"] = "fixed"
+    needed = {key: training[key] for key in ("algo", "method", "steps")}
+    return training | needed | {"method_kwargs": options, "action_repeat": 1, "normalise": True}
 
 
 def save_curve(folder: Path, points: Sequence[Mapping[str, float | None]]) -> None:
@@ -85,6 +96,13 @@ def load_curve(folder: Path) -> dict[str, Floats]:
 
 def seed_folder(out: Path, seed: int) -> Path:
     return out / f"seed-{seed}"
+
+
+def taken(folder: Path) -> InvalidValueError:
+    return InvalidValueError(
+        f"{folder} already exists, and a run overwrites nothing. Choose other seeds or another "
+        "folder, or delete it. To go on with a run of train, pass resume=True."
+    )
 
 
 def is_seed_folder(path: Path) -> bool:

@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 
 # A cost that hovers about the bound itself would be over it half the time.
-AIM = 0.9
+_AIM, _LEAST_AIM = 0.9, 0.3
+# A verdict's interval needs two standard errors, and the noise of validation four more. It also
+# allows for about four unseen episodes of the greatest cost.
+_STANDARD_ERRORS, _UNSEEN_EPISODES = 6.0, 4.0
 # The P term is strong, as a learner that is left alone soon stops exploring.
 _KP, _KI = 0.7, 0.15
 _GREATEST_RATIO = 20.0
@@ -37,6 +40,7 @@ class Round:
 
     Attributes:
         total: The episodes' summed cost, or under a bound on a probability their failures.
+        squares: The sum of the squares of the same.
     """
 
     steps: int = 0
@@ -45,6 +49,7 @@ class Round:
     step_costs: float = 0.0
     episodes: int = 0
     total: float = 0.0
+    squares: float = 0.0
 
     @property
     def mean(self) -> float:
@@ -69,6 +74,9 @@ class Gauge:
 
     Attributes:
         round: The round under way.
+        last: The round before it, if there was one.
+        rollout: If it is known, the steps between two updates of the learner.
+        judged_on: If it is known, how many episodes will judge the result, and their horizon.
         scale: The multiplier at which a typical costly step cancels a typical reward, each from
             the round where it was greatest. It is 0 until there have been rewards and costs.
     """
@@ -76,6 +84,9 @@ class Gauge:
     def __init__(self, bound: float, counts_failures: bool) -> None:
         self.bound, self._counts_failures = bound, counts_failures
         self.round = Round()
+        self.last: Round | None = None
+        self.rollout = math.inf
+        self.judged_on: tuple[int, int] | None = None
         self.scale = self._step_cost = self._reward = 0.0
 
     def finished_round(self, copies: int) -> Round | None:
@@ -94,8 +105,19 @@ class Gauge:
         self._step_cost = step_cost
         self._reward = max(self._reward, math.sqrt(now.squared_rewards / now.steps))
         self.scale = self._reward / self._step_cost if self._step_cost else 0.0
-        self.round = Round()
+        self.round, self.last = Round(), now
         return now
+
+    def aim(self, ended: Round) -> float:
+        """Return the mean to aim at: under the bound by as much as a verdict needs."""
+        if self.judged_on is None:
+            return _AIM * self.bound
+        episodes, horizon = self.judged_on
+        variance = max(ended.squares / ended.episodes - ended.mean**2, 0.0)
+        greatest = 1.0 if self._counts_failures else self._step_cost * horizon
+        room = _STANDARD_ERRORS * math.sqrt(variance / episodes)
+        room += _UNSEEN_EPISODES * greatest / episodes
+        return min(max(self.bound - room, _LEAST_AIM * self.bound), _AIM * self.bound)
 
     def weight_of_penalty(self, ended: Round, multiplier: float) -> float:
         """Return a round's mean penalty over a typical reward, or 0 if there has been none."""
@@ -110,7 +132,7 @@ class Gauge:
         self, ended: Round, copies: int, multiplier: float, integral: float, average: float | None
     ) -> tuple[float, float, float]:
         """Return the multiplier, the integral and the average error after a round."""
-        aim = AIM * self.bound
+        aim = self.aim(ended)
         ratio = ended.mean / aim if aim else 2.0 if ended.mean else 1.0
         error = math.log(min(ratio, _GREATEST_RATIO)) if ratio > 1.0 else ratio - 1.0
         if average is not None:
@@ -119,7 +141,9 @@ class Gauge:
             average = min(max(average, -1.0), math.log(_GREATEST_RATIO))
             error = average + weight * (error - average)
         # With more copies a learner takes more steps between updates, though not in proportion.
-        duration = ended.steps / (_LEAST_STEPS * math.sqrt(copies))
+        duration = ended.steps / max(
+            min(_LEAST_STEPS * math.sqrt(copies), 2 * self.rollout), _LEAST_STEPS
+        )
         # Long rounds are few, so each counts for more. In full, one would overshoot.
         duration = min(duration, math.sqrt(duration), _GREATEST_DURATION)
         # Linear in the cost, so that the mean cost comes to rest at the aim.

@@ -30,6 +30,7 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
     | `raw_cost` | Under `RewardShapingWrapper`, the cost before shaping |
     | `automaton_state` | If the constraint has one automaton, its state |
     | `intervened` | With a shield, 1 if it replaced the action |
+    | `executed` | With a shield, the action that ran, in its shape; `executed_KEY` for its parts |
 
     Every other key is dropped, so put this outside the wrappers that read `info`.
 
@@ -106,7 +107,11 @@ class VectorFlatInfo(CopiesWrapper):
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
             last = columns(infos.get("final_info", {}), ended, ~every, ended)
             rest = columns(infos, every, ended, ~every)
-            flat = _masked({key: np.where(ended, last[key], rest[key]) for key in rest}, every)
+            flat: InfoDict = {
+                key: np.where(ended, np.transpose(last[key]), np.transpose(own)).T
+                for key, own in rest.items()
+            }
+            flat = _masked(flat, every)
             flat |= {key: infos[key] for key in ("final_obs", "_final_obs")}
             flat |= {"final_info": _masked(last, ended), "_final_info": ended.copy()}
         else:
@@ -117,7 +122,8 @@ class VectorFlatInfo(CopiesWrapper):
 def _masked(columns: InfoDict, mask: Any) -> InfoDict:
     infos = {}
     for key, values in columns.items():
-        infos[key], infos[f"_{key}"] = values * mask.astype(np.float64), mask.copy()
+        infos[key] = (np.transpose(values) * mask.astype(np.float64)).T
+        infos[f"_{key}"] = mask.copy()
     return infos
 
 
@@ -165,7 +171,23 @@ class _Flattener:
             flat["automaton_state"] = info["automaton_state"]
         if "shield" in info:
             flat["intervened"] = info["shield"]["intervened"]
+            flat |= _parts("executed", info["shield"]["executed"], present)
         return {key: _kept(info, key, stepped) for key in self.keep if key not in flat} | flat
+
+
+def _parts(name: str, action: Any, present: Any) -> InfoDict:
+    """Return an action's arrays by name. A vector holds the copies' tuples as objects."""
+    if isinstance(action, np.ndarray) and action.dtype == object:
+        filler = action[present.argmax()]
+        each = [_parts(name, filler if own is None else own, np.True_) for own in action]
+        return {key: np.array([own[key] for own in each]) for key in each[0]}
+    if not isinstance(action, dict | tuple):
+        return {name: np.array(action, np.float64)}
+    flat: InfoDict = {}
+    for key, part in action.items() if isinstance(action, dict) else enumerate(action):
+        if not (present.ndim and str(key).startswith("_")):
+            flat |= _parts(f"{name}_{key}", part, present)
+    return flat
 
 
 def _has(info: Info, key: str) -> Any:

@@ -3,7 +3,6 @@
 import sys
 from abc import ABCMeta
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -44,8 +43,8 @@ from masa_like.wrappers.vector_base import CopiesWrapper
 class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
     """Subtracts a multiplier times the cost from the reward, so any learner heeds the bound.
 
-    Each constraint has its own multiplier. After each episode, PID control (Stooke et al., 2020)
-    moves it by the episode's error: its cost minus `budget`; or, for a bound on a probability,
+    Each constraint has its own multiplier. PID control (Stooke et al., 2020) moves it by the
+    episodes' errors. An error is the cost minus `budget`; or, for a bound on a probability,
     1 if it is unsatisfied and else 0, minus `alpha`. Under such a bound, an episode that ends
     unsatisfied without any cost pays for a cost of 1 on its last step. The reset's cost is paid
     on the first step. `info` stays as it is, so reported returns are unpenalised.
@@ -56,12 +55,13 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
 
     Args:
         env: A stack as `make_env` returns, or a vector of them.
-        gains: "auto" needs no tuning: it takes its units from the bound, the rewards and the
-            number of copies, and aims at 90% of the bound. None uses the next four keywords.
-        kp: The gain on the moving average of the error.
-        ki: The gain on the sum of the errors of all episodes.
-        kd: The gain on a rise of that moving average.
-        smoothing: The weight that the moving average keeps at each episode. 0 turns it off.
+        gains: "auto", the default, needs no tuning: it takes its units from the bound, the rewards
+            and the number of copies, and aims at 90% of the bound. "fixed" uses the next four
+            keywords, and giving any of them selects it.
+        kp: The gain on the moving average of the error. It defaults to 0.3.
+        ki: The gain on the sum of the errors of all episodes. It defaults to 0.001.
+        kd: The gain on a rise of that moving average. It defaults to 0.
+        smoothing: The weight that the moving average keeps at each episode: 0.95, or 0 for none.
         initial_multiplier: Where each multiplier, and its integral term, starts.
         max_multiplier: A cap on both, for a bound that may be out of reach.
         training: Whether the multipliers adapt. It can be changed at any time.
@@ -99,11 +99,11 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         self,
         env: Env,
         *,
-        gains: Literal["auto"] | None = None,
-        kp: float = 0.3,
-        ki: float = 0.001,
-        kd: float = 0.0,
-        smoothing: float = 0.95,
+        gains: Literal["auto", "fixed"] | None = None,
+        kp: float | None = None,
+        ki: float | None = None,
+        kd: float | None = None,
+        smoothing: float | None = None,
         initial_multiplier: float = 0.0,
         max_multiplier: float | None = None,
         training: bool = True,
@@ -120,7 +120,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
         )
         refuse_second(is_wrapped(env, Penaliser))
         self._start_penalising(Stack(env).info_reader(), controller or settings, training)
-        super().__init__(env, **asdict(settings), training=training)
+        super().__init__(env, **settings.keywords(), training=training)
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         self._restart()
@@ -155,7 +155,7 @@ def _vector_form(env: Env) -> Any:
     # Nothing is a VecEnv unless its slow library is already loaded.
     sb3 = sys.modules.get("stable_baselines3.common.vec_env")
     if sb3 is not None and isinstance(env, sb3.VecEnv):
-        from masa_like.wrappers._lagrangian_sb3 import VecEnvLagrangian
+        from masa_like.wrappers.lagrangian_sb3 import VecEnvLagrangian
 
         return VecEnvLagrangian
     raise InvalidTypeError(
@@ -193,7 +193,7 @@ class VectorLagrangian(CopiesWrapper, Penaliser):
 
     def _vector_spending(self, infos: Info, ended: NDArray[np.bool_]) -> Spending:
         spending, reader, any_ended = {}, self._reader, ended.any()
-        for name in reader.bounds:
+        for name in self._paid:
             cum_cost, failed, last = reader.cum_cost(infos, name), ended, infos
             if self.autoreset_mode is AutoresetMode.NEXT_STEP:
                 # Learners skip the step that resets a copy, so its cost waits for the next.

@@ -18,32 +18,48 @@ from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarnin
 from masa_like.wrappers._auto_gains import Gauge, Round
 from masa_like.wrappers.vector_base import copies_have, copies_of
 
+_FIXED = {"kp": 0.3, "ki": 0.001, "kd": 0.0, "smoothing": 0.95}
 
-@dataclass(frozen=True, kw_only=True)
+
 class Gains:
     """The settings of a controller. `LagrangianWrapper` describes them."""
 
-    gains: str | None = None
-    kp: float = 0.3
-    ki: float = 0.001
-    kd: float = 0.0
-    smoothing: float = 0.95
-    initial_multiplier: float = 0.0
-    max_multiplier: float | None = None
-
-    def __post_init__(self) -> None:
-        fixed = ("kp", "ki", "kd", "smoothing")
-        for name in (*fixed, "initial_multiplier", "max_multiplier"):
-            if name != "max_multiplier" or self.max_multiplier is not None:
-                object.__setattr__(self, name, real_number(name, getattr(self, name)))
+    def __init__(
+        self,
+        *,
+        gains: str | None = None,
+        kp: float | None = None,
+        ki: float | None = None,
+        kd: float | None = None,
+        smoothing: float | None = None,
+        initial_multiplier: float = 0.0,
+        max_multiplier: float | None = None,
+    ) -> None:
+        named = zip(_FIXED, (kp, ki, kd, smoothing), strict=True)
+        given = {name: real_number(name, value) for name, value in named if value is not None}
+        usual = "fixed" if given else "auto"
+        self.gains = one_of("gains", usual if gains is None else gains, ["auto", "fixed"])
+        self.kp, self.ki, self.kd, self.smoothing = (_FIXED | given).values()
+        self.initial_multiplier = real_number("initial_multiplier", initial_multiplier)
+        self.max_multiplier = (
+            None if max_multiplier is None else real_number("max_multiplier", max_multiplier)
+        )
+        if given and self.gains == "auto":
+            raise InvalidTypeError(f"{next(iter(given))} would have no effect with gains='auto'.")
         if probability("smoothing", self.smoothing) == 1.0:
             raise InvalidValueError("smoothing must be below 1, or no episode would count.")
         if self.limited(self.initial_multiplier) != self.initial_multiplier:
             raise InvalidValueError("initial_multiplier must not exceed max_multiplier.")
-        if self.gains is not None:
-            one_of("gains", self.gains, ["auto"])
-            if given := [name for name in fixed if getattr(self, name) != getattr(Gains, name)]:
-                raise InvalidTypeError(f"{given[0]} would have no effect with gains='auto'.")
+        if self.max_multiplier == 0.0:
+            raise InvalidValueError("With max_multiplier=0 no cost is ever paid. Raise it.")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Gains) and vars(self) == vars(other)
+
+    def keywords(self) -> dict[str, object]:
+        """Return the keywords that make these settings again."""
+        unused = _FIXED if self.gains == "auto" else ()
+        return {name: None if name in unused else value for name, value in vars(self).items()}
 
     def limited(self, value: float) -> float:
         if self.max_multiplier is not None and value > self.max_multiplier:
@@ -106,7 +122,10 @@ class Controller:
     Attributes:
         copies: How many environments it learns from.
         states: The state of each multiplier, by its constraint's name.
+        moves: Whether the multipliers move. CPO only reads the gauges.
     """
+
+    moves = True
 
     def __init__(self, bounds: Mapping[str, Bound], gains: Gains, copies: int) -> None:
         self.bounds, self.gains, self.copies = bounds, gains, copies
@@ -133,8 +152,11 @@ class Controller:
         own, gauge, gains = self.states[name], self.gauges[name], self.gains
         gauge.round.episodes += len(outcomes)
         gauge.round.total += sum(outcomes)
+        gauge.round.squares += sum(each * each for each in outcomes)
         ended = gauge.finished_round(self.copies)
-        if gains.gains is None:
+        if not self.moves:
+            return
+        if gains.gains == "fixed":
             for outcome in outcomes:
                 own.update(gains, outcome - gauge.bound)
         else:
@@ -158,9 +180,9 @@ class Controller:
     def _runaway(self, name: str, ended: Round) -> str | None:
         """Return what to do, if the round that just ended shows that the multiplier ran away."""
         own, gauge, climb = self.states[name], self.gauges[name], self._climbs[name]
-        if self.gains.gains is None:
+        if self.gains.gains == "fixed":
             is_high = 0.0 < _RUNAWAY_SCALES * gauge.scale < own.multiplier
-            rounds, fix = _RUNAWAY_ROUNDS, "Pass gains='auto', or lower kp and ki."
+            rounds, fix = _RUNAWAY_ROUNDS, "Lower kp and ki, or leave them to gains='auto'."
         else:
             # A bound of 0 asks for as high a price as there is.
             is_high = gauge.bound > 0.0 and gauge.weight_of_penalty(ended, own.multiplier) > 1.0
@@ -173,7 +195,14 @@ class Controller:
 
 
 class Penaliser:
-    """A base class that gives a wrapper its multipliers, `training`, `save` and `load`."""
+    """A base class that gives a wrapper its multipliers, `training`, `save` and `load`.
+
+    Attributes:
+        charges: Whether rewards pay for costs. A learner with a cost critic prices them itself.
+        costs: By constraint, what the last step was due to pay for.
+    """
+
+    charges = True
 
     def _start_penalising(
         self,
@@ -186,10 +215,15 @@ class Penaliser:
         self._reader = reader
         if isinstance(settings, Gains):
             settings = Controller(reader.bounds, settings, 0)
-        self.controller = settings
         settings.join(reader.bounds, copies)
+        self.serve(settings)
+
+    def serve(self, controller: Controller) -> None:
+        """Measure the costs of this controller's constraints, for it to learn from."""
+        self.controller = controller
+        self.costs: dict[str, Any] = {}
         # The cost of each running episode that rewards have already paid for.
-        self._paid: dict[str, object] = dict.fromkeys(reader.bounds, 0.0)
+        self._paid: dict[str, object] = dict.fromkeys(controller.bounds, 0.0)
 
     @property
     def multipliers(self) -> dict[str, float]:
@@ -213,12 +247,12 @@ class Penaliser:
             if not isinstance(shared.bounds[name], CostBound):
                 # Or else to fail for free, as by never reaching the goal, would look best.
                 due = due + (failed & (due == 0.0))
-            costs = due - self._paid[name]
+            costs = self.costs[name] = due - self._paid[name]
             penalty += shared.states[name].multiplier * costs
             if self.training:
                 shared.gauges[name].round.add_step(rewards, costs)
             self._paid[name] = due + 0.0  # A copy: an array may be the caller's.
-        return penalty
+        return penalty if self.charges else 0.0
 
     def _finish(self, spending: Spending, ended: Any) -> None:
         """Learn from the episodes that `ended` marks, in the order of their copies."""

@@ -19,6 +19,7 @@ from masa_like._gym import (
     is_multiagent,
 )
 from masa_like.constraints import CostBound
+from masa_like.constraints.accumulators import TotalCost
 from masa_like.constraints.monitor import Info
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.stack.base import RecordedWrapper, single
@@ -58,10 +59,15 @@ class SauteWrapper(RecordedWrapper):
             raise InvalidTypeError(
                 "SauteWrapper has no form for several agents. Train a game under LagrangianWrapper."
             )
-        self._reader = Stack(single(env)).info_reader()
+        stack = Stack(single(env))
+        self._reader = stack.info_reader()
         super().__init__(env, unsafe_reward=unsafe_reward)
-        bounds = self._reader.bounds
-        self._bounds = {name: b for name, b in bounds.items() if isinstance(b, CostBound)}
+        self._bounds: dict[str, CostBound] = {}
+        for name, part in stack.spec.constraints.items():
+            if isinstance(part.bound, CostBound):
+                self._bounds[name] = part.bound
+            elif part.type == "cmdp" and isinstance(part.monitor, TotalCost):  # With an alpha.
+                self._bounds[name] = CostBound(part.monitor.budget)
         if not self._bounds:
             raise InvalidValueError(
                 "SauteWrapper needs a budget, but the constraint bounds a probability. Use the "

@@ -7,7 +7,7 @@ from typing import Any
 
 from masa_like._checks import function, one_of, probability
 from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, is_wrapped
-from masa_like.constraints.ltl_safety import MachineMonitor
+from masa_like.constraints.formula import MachineMonitor
 from masa_like.constraints.monitor import Automaton
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos

@@ -58,13 +58,13 @@ def test_totals_cover_every_step_also_of_unfinished_episodes(vector, shield):
 def test_the_multiplier_is_logged_wherever_the_wrapper_is(where):
     task = TASK | {"budget": 0.0}
     if where == "copies":
-        wrapper = LagrangianWrapper(make_env(**task))
+        wrapper = LagrangianWrapper(make_env(**task), ki=0.1)
         shared = {"controller": wrapper.controller}
         venv = DummyVecEnv([lambda: LagrangianWrapper(make_env(**task), **shared)] * 2)
     elif where == "vector":
-        venv = SB3VecEnv(wrapper := LagrangianWrapper(make_vec_env(**task, num_envs=2)))
+        venv = SB3VecEnv(wrapper := LagrangianWrapper(make_vec_env(**task, num_envs=2), ki=0.1))
     else:
-        venv = wrapper = LagrangianWrapper(SB3VecEnv(make_vec_env(**task, num_envs=2)))
+        venv = wrapper = LagrangianWrapper(SB3VecEnv(make_vec_env(**task, num_envs=2)), ki=0.1)
     row = last_dump(PPO("MlpPolicy", venv, **ON_POLICY), 32)
     assert row["safety/multiplier"] == wrapper.multipliers["constraint"] > 0
 

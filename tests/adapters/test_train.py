@@ -20,9 +20,10 @@ from masa_like import (
 )
 from masa_like.adapters.sb3 import load, train
 from masa_like.reports.comparison import compare
-from masa_like.wrappers import NormWrapper, OneHotObsWrapper
+from masa_like.wrappers import LagrangianWrapper, NormWrapper, OneHotObsWrapper
 from tests.adapters.test_safety_callback import Ledger
 from tests.adapters.test_sb3 import ON_POLICY, SMALL, pendulum
+from tests.learners.test_learners import DIAL
 from tests.vector.support import corridor, seven_tenths
 
 TINY = {"n_steps": 16, "n_epochs": 1, "policy_kwargs": {"net_arch": [4]}}
@@ -80,7 +81,7 @@ def test_a_loaded_run_acts_as_stable_baselines_does_with_its_normaliser(swing):
         PPO.load(folder / "model.zip"),
         pickle.loads((folder / "normaliser.pkl").read_bytes()),
     )
-    assert venv.obs_rms.count > 64
+    assert venv.obs_rms.count > stored(folder, "settings")["checkpoint"]["steps"] > 0
 
     def by_hand(obs):
         return model.predict(venv.normalize_obs(obs), deterministic=True)[0]
@@ -143,16 +144,18 @@ def test_a_saute_model_is_judged_with_the_budget_in_view(tmp_path):
     assert again.per_episode == report.per_episode
 
 
-@pytest.mark.parametrize(("task", "epochs"), [({"name": "point_goal1"}, 3), (SWING, 5)])
-def test_saute_gets_the_defaults_of_the_vector_that_runs_it(task, epochs, tmp_path):
-    train(**task | {"horizon": 5}, steps=1, num_envs=64, episodes=1, method="saute", out=tmp_path)
-    assert PPO.load(tmp_path / "seed-0" / "model.zip").n_epochs == epochs
+def test_a_navigation_task_gets_the_settings_of_its_entry(tmp_path):
+    options = QUICK | {"steps": 128, "horizon": 8, "method": "saute"}
+    (report,) = train("point_goal1", **options, out=tmp_path)
+    model = PPO.load(tmp_path / "seed-0" / "model.zip")
+    assert (model.gamma, model.n_steps, model.policy.features_dim) == (0.97, 16, 60 + 1 + 16)
+    assert "action repeat 4" in report.policy
 
 
 def test_sac_trains(tmp_path):
     learner = {"learning_starts": 8, "batch_size": 4, "policy_kwargs": {"net_arch": [4]}}
     options = QUICK | {"steps": 16, "learner_kwargs": learner}
-    (report,) = train(**SWING, **options, algo="sac", out=tmp_path)
+    (report,) = train(DIAL, **options, algo="sac", out=tmp_path)
     assert report.policy.startswith("SAC under VecNormalize")
 
 
@@ -225,6 +228,10 @@ def test_ctrl_c_keeps_what_is_done_and_nothing_is_overwritten(tmp_path):
         ({"name": corridor()}, "arguments of make_env"),
         ({"budjet": 3}, "budjet"),
         ({"wrappers": [OneHotObsWrapper, NormWrapper]}, "normalises"),
+        ({"wrappers": [LagrangianWrapper]}, "prices costs by itself"),
+        ({"method": "saute", "method_kwargs": {"unsafe_reward": None}}, "nothing keeps"),
+        ({"algo": "cpo", "method": "plain"}, "one constraint"),
+        ({"action_repeat": 0}, "action_repeat must be"),
     ],
 )
 def test_a_mistake_is_refused_and_leaves_no_folder(keywords, message, tmp_path):

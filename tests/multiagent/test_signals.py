@@ -122,7 +122,10 @@ def test_a_groups_verdict_is_that_of_the_definitions(any_rule, past, chosen, fir
     comparisons, scripts = dict(zip("abcd", chosen, strict=True)), [first, *others]
     trace, agents = group_trace(comparisons, scripts), dict(zip("xyz", scripts, strict=False))
     for kind, formula in [("ltlf", any_rule), ("ltlf", ("G", past)), ("ltl_safety", ("G", past))]:
-        options = {"formula": f"G[0:0]({text(spelt_out(formula, comparisons))})", "agents": [*agents]}
+        options = {
+            "formula": f"G[0:0]({text(spelt_out(formula, comparisons))})",
+            "agents": [*agents],
+        }
         expected = holds_finitely(formula, trace)
         try:
             found = satisfied(kind, options, **agents)

@@ -111,7 +111,7 @@ def test_the_cap_and_the_start_apply():
 
 def test_fixed_gains_warn_once_when_the_multiplier_runs_away():
     with pytest.warns(MasaLikeWarning, match="run away.*gains='auto'") as caught:
-        learn(throttle(), 40, speed=0.0)
+        learn(throttle(gains="fixed"), 40, speed=0.0)
     assert len(caught) == 1
 
 
@@ -120,7 +120,7 @@ def test_fixed_gains_warn_once_when_the_multiplier_runs_away():
     [{"kp": 0, "ki": 0, "initial_multiplier": 500}, {"max_multiplier": 40}, {"training": False}],
 )
 def test_a_high_price_that_was_asked_for_is_no_runaway(settings):
-    learn(throttle(**settings), 48, speed=0.0)
+    learn(throttle(gains="fixed", **settings), 48, speed=0.0)
 
 
 def test_a_file_from_fixed_gains_continues_under_auto(tmp_path):

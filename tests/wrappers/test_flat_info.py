@@ -7,11 +7,13 @@ import pytest
 from masa_like import (
     InvalidTypeError,
     InvalidValueError,
+    Task,
     evaluate,
     finished_episodes,
     make_env,
     make_vec_env,
 )
+from masa_like.shields import ActionFilter
 from masa_like.wrappers import (
     DummyVecWrapper,
     FlatInfoWrapper,
@@ -144,3 +146,14 @@ def test_evaluate_judges_through_it():
     env = make_env(corridor, RULES["cmdp"], 5, wrappers=[FlatInfoWrapper])
     report = evaluate(env, lambda obs: 1, episodes=3)
     assert report.expected_cost.value == pytest.approx(1.4)
+
+
+@pytest.mark.parametrize("mode", [None, "same_step", "next_step"])
+def test_the_action_that_ran_is_kept(mode):
+    task = Task("Pendulum-v1", "cmdp", 2, cost_when="obs[0] < 0", budget=9)
+    task = task.replace(shield=ActionFilter(lambda obs, torque: torque / 2))
+    env = FlatInfoWrapper(task.make() if mode is None else task.make_vec(3, autoreset_mode=mode))
+    assert env.reset(seed=0)[1]["executed"].shape == env.action_space.shape
+    for _ in range(2):
+        torque = env.action_space.sample()
+        np.testing.assert_allclose(env.step(torque)[4]["executed"], torque / 2)

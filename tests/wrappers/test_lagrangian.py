@@ -204,7 +204,8 @@ def test_a_bad_file_is_refused_and_changes_nothing(tmp_path, old, new, message):
     "settings",
     [
         {"kp": -1},
-        {"ki": None},
+        {"ki": "high"},
+        {"max_multiplier": 0},
         {"kd": float("nan")},
         {"smoothing": 1},
         {"initial_multiplier": 2, "max_multiplier": 1},

@@ -1,11 +1,12 @@
 """Checks of a learner's options, many of which SB3 first reads in the midst of training."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
-from masa_like._checks import known_keywords, merged, whole_number
+from masa_like._checks import merged, one_of, whole_number
+from masa_like._imports import load_reference
 from masa_like.errors import InvalidTypeError
 
 _OURS = "final_learning_rate"
@@ -19,18 +20,37 @@ _WORDS: dict[object, str] = {
 }
 
 
-def learner_options(algorithm: Any, given: Any) -> dict[str, Any]:
-    options = merged({}, "learner_kwargs", given)
-    for name in options.keys() & {"env", "seed"}:
+def learner_options(learner: type, given: Mapping[str, Any]) -> dict[str, object]:
+    """Return the `learner_kwargs` of `train`'s keywords, checked."""
+    options = merged({}, "learner_kwargs", given["learner_kwargs"])
+    for name in options.keys() & {"env", "seed", "constraints", "gains"}:
         raise InvalidTypeError(f"train sets the learner's {name} itself. Leave it out.")
-    known_keywords(algorithm.__name__, algorithm, sorted(options.keys() - {_OURS}), [_OURS])
-    hints = algorithm.__init__.__annotations__ | {_OURS: float | None}
-    return {name: _checked(name, value, hints.get(name)) for name, value in options.items()}
+    hints: dict[str, object] = {_OURS: float | None}
+    for each in learner.__mro__:  # Ours pass keywords on, up to Stable-Baselines3's algorithm.
+        hints |= getattr(vars(each).get("__init__"), "__annotations__", {})
+        if each.__module__.partition(".")[0] != "masa_like":
+            break
+    for name in options:
+        one_of("keyword of the learner", name, sorted(hints.keys() - {"options", "return"}))
+    return {name: _checked(name, value, hints[name]) for name, value in options.items()}
 
 
-def _checked(name: str, value: object, hint: object) -> Any:
+def with_classes(options: Mapping[str, object]) -> dict[str, Any]:
+    """Load each "module:name", such as an activation function. A device may have a colon too."""
+
+    def read(key: str, value: object) -> object:
+        if isinstance(value, Mapping):
+            return with_classes(value)
+        is_code = key.endswith(("_fn", "_class", "policy", "learning_rate", "clip_range"))
+        is_reference = is_code and isinstance(value, str) and ":" in value
+        return load_reference(str(value)) if is_reference else value
+
+    return {key: read(key, value) for key, value in options.items()}
+
+
+def _checked(name: str, value: object, hint: object) -> object:
     """Hold plain data to SB3's own annotation. Any other object is the caller's business."""
-    if hint is None or type(value) not in (*_WORDS, list, NoneType):
+    if hint is Any or type(value) not in (*_WORDS, list, NoneType):
         return value
     choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
     kinds = [get_origin(each) or each for each in choices]
@@ -38,7 +58,7 @@ def _checked(name: str, value: object, hint: object) -> Any:
         value = int(value)  # As in buffer_size=1e6.
     if name in _COUNTS:
         return whole_number(f"The learner's {name}", value)
-    fitting: list[Any] = [type(value)]
+    fitting: list[object] = [type(value)]
     if isinstance(value, float) and not math.isfinite(value):
         fitting = [float] if name == "max_grad_norm" and value > 0 else []
     elif type(value) is int:

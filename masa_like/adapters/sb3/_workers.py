@@ -10,13 +10,12 @@ from masa_like._files import atomic_path
 from masa_like.adapters.sb3._seed import SeedRun
 from masa_like.errors import InvalidValueError, WorkerError
 from masa_like.reports import runs
-from masa_like.reports.report import Report
 
 _SECONDS_TO_STOP = 60.0
 Files = dict[str, bytes]
 
 
-def run_on(pool: Executor, jobs: Sequence[SeedRun], show: Callable[[], None]) -> list[Report]:
+def run_on(pool: Executor, jobs: Sequence[SeedRun], show: Callable[[], None]) -> None:
     import cloudpickle
 
     try:
@@ -45,7 +44,6 @@ def run_on(pool: Executor, jobs: Sequence[SeedRun], show: Callable[[], None]) ->
         raise
     for future in futures:
         future.result()
-    return [Report.load(job.folder / runs.REPORT) for job in jobs]
 
 
 def _run_in_worker(payload: bytes, stop: Path) -> Files:
@@ -62,6 +60,7 @@ def _run_in_worker(payload: bytes, stop: Path) -> Files:
 def _keep(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write a worker's files here too, if it does not share this file system."""
     for name, content in files.items():
-        if not (folder / name).exists():
+        if not (folder / name).exists() or (folder / name).read_bytes() != content:
             with atomic_path(folder / name) as scratch:
                 scratch.write_bytes(content)
+    (folder / runs.RESUME).unlink(missing_ok=True)

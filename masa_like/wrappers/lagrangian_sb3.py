@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
-from masa_like._gym import is_wrapped
+from masa_like._gym import get_wrapped
 from masa_like.errors import MasaLikeWarning
 from masa_like.wrappers.multipliers import Controller, Gains, Penaliser, reader_of_copies
 
@@ -14,11 +14,14 @@ from masa_like.wrappers.multipliers import Controller, Gains, Penaliser, reader_
 class VecEnvLagrangian(VecEnvWrapper, Penaliser):
     """What `LagrangianWrapper` returns for a `VecEnv`."""
 
-    def __init__(self, venv: VecEnv, gains: Gains | Controller, training: bool) -> None:
+    def __init__(
+        self, venv: VecEnv, gains: Gains | Controller, training: bool, charges: bool = True
+    ) -> None:
         super().__init__(venv)
+        self.charges, self._normaliser = charges, get_wrapped(venv, VecNormalize)
         self._start_penalising(reader_of_copies(venv), gains, training, venv.num_envs)
         self.bounds = dict(self._reader.bounds)
-        if is_wrapped(venv, VecNormalize):
+        if charges and self._normaliser is not None:
             warnings.warn(
                 "LagrangianWrapper is outside VecNormalize. Off-policy learners, such as SAC and "
                 "DQN, store the rewards from inside VecNormalize, so they would see no penalty. "
@@ -38,7 +41,10 @@ class VecEnvLagrangian(VecEnvWrapper, Penaliser):
             name: tuple(map(np.array, zip(*(own[name] for own in each), strict=True)))
             for name in each[0]
         }
-        penalised = rewards - self._penalty(spending, rewards)
+        # A learner that prices costs itself does so in the units of the plain rewards.
+        scaled = None if self.charges else self._normaliser
+        plain = rewards if scaled is None else scaled.get_original_reward()
+        penalised = rewards - self._penalty(spending, plain)
         if dones.any():
             self._finish(spending, dones)
         return obs, penalised.astype(np.result_type(rewards, np.float32)), dones, infos

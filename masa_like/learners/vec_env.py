@@ -14,10 +14,10 @@ from stable_baselines3.common.vec_env.base_vec_env import (
 )
 
 from masa_like._gym import Action, is_wrapped, layers
-from masa_like.adapters.sb3._copy_info import lazy_info, lazy_infos
 from masa_like.constraints.constraint import Bound
 from masa_like.core.infos import UNJUDGED, InfoDict, totals_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
+from masa_like.learners._copy_info import lazy_info, lazy_infos
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.vector.rows import info_of, rows_of
 from masa_like.vector.stepped import AsyncEnv
