@@ -40,6 +40,7 @@ _LAZY = {
     "RecordNextEpisodeEveryNSteps": "video",
     "finished_episodes": "vector.episodes",
     "Report": "evaluation",
+    "Run": "learners.run",
     "evaluate": "evaluation",
     "evaluate_traces": "evaluation.traces",
     "replay": "evaluation",
@@ -54,7 +55,16 @@ _LAZY = {
     "describe": "wrappers",
     "trace_step": "wrappers",
 }
-_SUBPACKAGES = ("adapters", "evaluation", "logic", "shields", "testing", "video", "wrappers")
+_SUBPACKAGES = (
+    "adapters",
+    "evaluation",
+    "learners",
+    "logic",
+    "shields",
+    "testing",
+    "video",
+    "wrappers",
+)
 
 if TYPE_CHECKING:
     from masa_like.evaluation import (
@@ -69,6 +79,7 @@ if TYPE_CHECKING:
         verify,
     )
     from masa_like.evaluation.traces import evaluate_traces
+    from masa_like.learners.run import Run
     from masa_like.logic import DFA, compile_ltl
     from masa_like.reports.comparison import Comparison, compare
     from masa_like.vector.episodes import finished_episodes
@@ -113,6 +124,7 @@ __all__ = [
     "Report",
     "ResetNeededError",
     "RiskBound",
+    "Run",
     "TabularEnv",
     "TabularMDP",
     "Task",
