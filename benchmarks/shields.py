@@ -209,7 +209,7 @@ def noise():
         """Time a plain NumPy loop that takes each step's rollouts to the horizon."""
         start = time.process_time()
         for step in range(60):
-            states = base.initial(rule._usual, base.np_random)
+            states = base.initial(rule.usual, base.np_random)
             for _ in range(60 - step):
                 states = base.transition(states, brake(states), base.np_random)[0]
         return time.process_time() - start

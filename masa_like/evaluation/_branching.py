@@ -89,7 +89,7 @@ class BranchingEpisodes(SteppedEpisodes):
                 self.generators.scramble(rng)
                 self._of_env.scramble(rng)
                 bits = self._env.unwrapped.np_random.bit_generator
-                bits.state = type(bits)(rng.integers(SEEDS)).state  # type: ignore[call-arg]
+                bits.state = type(bits)(rng.integers(SEEDS)).state
                 self._policy.seed(rng)
             return act(obs, step)
 

@@ -226,10 +226,16 @@ class _Search:
             with self.playing(setting_at(point)) as player:
                 return self._safety(self._try(player, path).record)
 
-        bounds = [(0, len(span) - 1) if isinstance(span, range) else span for span in spans]
-        solver = {"maxiter": _GENERATIONS, "popsize": _SETTINGS_PER_RANGE, "polish": False}
+        bounds = np.array([(0, len(x) - 1) if isinstance(x, range) else x for x in spans], float)
         try:
-            best = differential_evolution(safety_at, bounds, seed=self._seed(), **solver)  # type: ignore[call-overload]
+            best = differential_evolution(
+                safety_at,
+                bounds,
+                maxiter=_GENERATIONS,
+                popsize=_SETTINGS_PER_RANGE,
+                seed=self._seed(),
+                polish=False,
+            )
         except RuntimeError as error:  # SciPy puts one in place of a ValueError or a TypeError.
             raise (error.__cause__ or error) from None
         return setting_at(best.x)

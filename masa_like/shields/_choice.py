@@ -204,8 +204,8 @@ def _rollouts(stack: Stack, guarded: list[int], backup: object, options: Options
     )
 
 
-def _policy(stack: Stack, backup: object) -> Policy:
-    if isinstance(backup := _loaded(backup), str):
+def _policy(stack: Stack, given: object) -> Policy:
+    if isinstance(backup := _loaded(given), str):
         one_of("backup", backup, (*_COMPUTED, "uniform"))
     return read_policy(backup, stack, stack.spec.horizon)
 

@@ -75,7 +75,7 @@ class Filtering(ShieldRule):
 
     def mask(self, copies: object) -> Flags:
         actions = every_action(self._env.action_space)
-        return np.array(self._previews(actions)) == actions
+        return np.equal(self._previews(actions), actions)
 
     def _previews(self, actions: Sequence[Action]) -> list[Action]:
         """Return the answer to each action, and leave the filter as it was."""

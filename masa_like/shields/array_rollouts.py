@@ -59,7 +59,7 @@ class ArrayRollouts:
         backup.policy.seed(np.random.default_rng(0))
         starts = self.starts(_COPIES_TRIED, np.random.default_rng(1))
         one, two = (starts.fork(np.arange(_COPIES_TRIED), np.random.default_rng(2)) for _ in "12")
-        taken = []
+        taken: list[Array] = []
         while one.all_running() and len(taken) < _STEPS_TRIED:
             taken.append(self.actions(one))
             one.step(taken[-1])
@@ -74,6 +74,14 @@ class ArrayRollouts:
         forks = self.engine.fork(np.zeros(count, np.intp), rng)
         forks.reset()
         return forks
+
+    def fingerprint(self) -> object:
+        """Return a value that changes if the simulator or the backup does."""
+        self.backup.policy.seed(rng := np.random.default_rng(0))
+        forks = self.starts(_COPIES_TRIED, rng)
+        for _ in range(_FIRST_RUN):
+            forks.step(self.actions(forks))
+        return forks.dynamics.states, forks.totals
 
     def actions(self, forks: Engine) -> Array:
         """Return the backup's action for each copy."""
@@ -147,7 +155,7 @@ class ArrayRollouts:
         is_even = not np.count_nonzero(letters != letters[0])
         for part in forks.parts:
             for step in letters.reshape(-1, count):
-                before = np.array(part.memory()) if is_even else None
+                before = np.array(part.memory())
                 part.see(EVERY, step, None, first=False)
                 # What the same letter leaves as it is once, it leaves so for ever.
                 if is_even and np.array_equal(before, part.memory()):

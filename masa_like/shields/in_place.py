@@ -26,7 +26,7 @@ class InPlace:
 
     def keep(self, values: Iterable[Any], kept: dict[int, object], undo: ExitStack[Any]) -> bool:
         """Save those of `values` that must not be copied, and add them to `kept`, if any is new."""
-        mujoco, count = sys.modules.get("mujoco"), len(kept)
+        count = len(kept)
         for value in values:
             if id(value) in kept:
                 continue
@@ -36,6 +36,7 @@ class InPlace:
                         undo.callback(np.copyto, array, array.copy())
                     kept[id(array)] = array
             elif is_physics(value):
+                mujoco = sys.modules["mujoco"]
                 if type(value) is mujoco.MjData:
                     self._keep_data(mujoco, value, undo)
                 elif type(value) is mujoco.MjModel:
@@ -90,5 +91,5 @@ def _put_back(model: Any, options: object, arrays: list[Array], contents: bytes)
     if b"".join(arrays) != contents:  # type: ignore[arg-type]
         at = 0
         for array in arrays:
-            array.flat = np.frombuffer(contents, array.dtype, array.size, at)
+            array.flat[:] = np.frombuffer(contents, array.dtype, array.size, at)
             at += array.nbytes

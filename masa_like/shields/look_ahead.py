@@ -29,8 +29,6 @@ _BAD_START = (
 class FallsBack(ShieldRule):
     """A rule that runs a backup ahead."""
 
-    _kind = "look-ahead"
-
     def __init__(self, bound: RiskBound, backup: Backup, count: int = 1) -> None:
         if not bound.admits(0.0):
             raise InfeasibleError(f"No shield can keep the {bound}.", 0.0)
@@ -44,7 +42,7 @@ class FallsBack(ShieldRule):
 
     @property
     def summary(self) -> str:
-        return self._kind if self._backup.until is None else f"{self._kind}, trusting until"
+        return "look-ahead" if self._backup.until is None else "look-ahead, trusting until"
 
 
 class LookAhead(FallsBack):

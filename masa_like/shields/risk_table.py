@@ -80,7 +80,8 @@ class RiskTable:
 
     def node(self, step: Indices, state: Indices, memory_index: Indices | int) -> Indices:
         """Return the row of `excess` and `spread`, for numbers or for arrays of them."""
-        return self._firsts[step] + self._widths[step] * state + memory_index
+        nodes: Indices = self._firsts[step] + self._widths[step] * state + memory_index
+        return nodes
 
     def allowance(self, bound: RiskBound, start_state: int | None = None) -> float:
         """Return the risk that an episode may take beyond the backup's."""

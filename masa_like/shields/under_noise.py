@@ -5,22 +5,23 @@ satisfied. Over T steps, any policy's risk is then at most the backup's plus T /
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
+from abc import abstractmethod
+from copy import copy
 
 import numpy as np
 
 from masa_like._arrays import Array, Flags, Indices
 from masa_like._gym import Action, StepResult
+from masa_like.batch.engine import Engine
 from masa_like.constraints import RiskBound
-from masa_like.core.actions import as_action, copied, every_action, same
+from masa_like.core.actions import every_action, same
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.randomness import SEEDS
 from masa_like.core.shield_rule import ShieldRule, Where
 from masa_like.errors import InfeasibleError, LimitError
 from masa_like.shields.array_rollouts import ArrayRollouts
 from masa_like.shields.look_ahead import FallsBack
-from masa_like.shields.rollouts import BACKUP, Rollouts
+from masa_like.shields.rollouts import BACKUP, Backup, Plan, Rollouts
 
 _TAIL = 0.5e-5  # Each end of a 99.999% interval is wrong at most so often.
 _MOST_ROLLOUTS = 1_000_000
@@ -30,65 +31,79 @@ _TRIALS = 120
 _ARRAY_STEPS, _AT_ONCE = 2_000_000, 100_000
 
 
-def rollouts_needed(
-    bound: RiskBound, horizon: int, failures: Callable[[int], int], least_trials: int = 0
-) -> int:
-    """Return N. `failures` runs so many episodes of the backup alone, and counts."""
-    if horizon > _MOST_ROLLOUTS * math.e * bound.limit:
-        raise LimitError(
-            f"Under noise, the {bound} over {horizon:,} steps needs more than {_MOST_ROLLOUTS:,} "
-            "rollouts a step. Give a larger bound, or a shorter horizon."
-        )
-    from scipy.special import betaincinv
-
-    first = max(math.ceil(_TRIALS / bound.limit), least_trials)
-    # Only the upper end counts, so a second and larger sample keeps the confidence.
-    for trials in (first, 10 * first):
-        risk = (failed := failures(trials)) / trials
-        high = betaincinv(failed + 1, trials - failed, 1 - _TAIL) if failed < trials else 1.0
-        if not risk < bound.limit < 2 * high:
-            break
-    if horizon > _MOST_ROLLOUTS * math.e * (left := bound.limit - float(high)):
-        raise InfeasibleError(
-            f"The backup's own risk is about {risk:.3g}, and may be {high:.3g}, which leaves "
-            f"nothing of the {bound}. Give a safer backup, or a larger bound."
-        )
-    return math.ceil(horizon / (math.e * left))
-
-
 class _UnderNoise(FallsBack):
-    _usual: int
+    """Chooses N. A subclass runs the rollouts.
+
+    Attributes:
+        usual: N for the starts that the environment draws.
+        needed: N in each copy's episode.
+    """
+
+    _least_trials = 0
+
+    def __init__(self, bound: RiskBound, backup: Backup) -> None:
+        if backup.horizon > _MOST_ROLLOUTS * math.e * bound.limit:
+            raise LimitError(
+                f"Under noise, the {bound} over {backup.horizon:,} steps needs more than "
+                f"{_MOST_ROLLOUTS:,} rollouts a step. Give a larger bound, or a shorter horizon."
+            )
+        super().__init__(bound, backup)
+        self._known, self.usual = self._fingerprint(), self._needed_from(None)
+        self._repeats = same(self._known, self._fingerprint())
+        self.needed = np.full(1, self.usual)
 
     @property
     def summary(self) -> str:
-        return f"{super().summary}, with {self._usual:,} rollouts under noise"
+        return f"{super().summary}, with {self.usual:,} rollouts under noise"
 
-    def _begin(self, real: np.random.Generator) -> None:
-        """Take streams of its own: neither the real steps' nor a mask's may decide an action."""
+    @abstractmethod
+    def _fingerprint(self) -> object:
+        """Return some steps of the backup, under noise that is always the same."""
+
+    @abstractmethod
+    def _failures(self, copies: Where, count: int, rng: np.random.Generator) -> int:
+        """Return how many episodes of the backup fail: from these copies, or else from resets."""
+
+    def _begin(self, copies: Where, chosen: bool, real: np.random.Generator) -> None:
+        # Streams of its own, as neither the real step's nor a mask's may decide an action.
         self._rng, self._mask_rng = real.spawn(2)
+        if self._repeats and not same(self._known, now := self._fingerprint()):
+            self._known, self.usual = now, self._needed_from(None)
+        self.needed[copies] = self._needed_from(copies) if chosen else self.usual
+
+    def _needed_from(self, copies: Where) -> int:
+        from scipy.special import betaincinv
+
+        limit, horizon, rng = self._bound.limit, self._backup.horizon, np.random.default_rng(0)
+        self._backup.policy.seed(rng)
+        first = max(math.ceil(_TRIALS / limit), self._least_trials)
+        # Only the upper end counts, so a second and larger sample keeps the confidence.
+        for trials in (first, 10 * first):
+            risk = (failed := self._failures(copies, trials, rng)) / trials
+            high = betaincinv(failed + 1, trials - failed, 1 - _TAIL) if failed < trials else 1.0
+            if not risk < limit < 2 * high:
+                break
+        if horizon > _MOST_ROLLOUTS * math.e * (left := limit - float(high)):
+            raise InfeasibleError(
+                f"The backup's own risk is about {risk:.3g}, and may be {high:.3g}, which leaves "
+                f"nothing of the {self._bound}. Give a safer backup, or a larger bound."
+            )
+        return math.ceil(horizon / (math.e * left))
 
 
 class SampledLookAhead(_UnderNoise):
     """For any single environment that can be copied."""
 
     def __init__(self, bound: RiskBound, rollouts: Rollouts) -> None:
-        super().__init__(bound, rollouts.backup)
-        self._rollouts, self._rng = rollouts, np.random.default_rng(0)
+        self._rollouts = rollouts
         rollouts.sandbox.find_generators()
-        self._usual = rollouts_needed(bound, self._backup.horizon, self._start_failures)
+        super().__init__(bound, rollouts.backup)
 
-    def start(self, copies: object, states: object, chosen: bool) -> None:
+    def start(self, copies: Where, states: object, chosen: bool) -> None:
         self._rollouts.sandbox.find_generators()
-        self._begin(self._rollouts.env.unwrapped.np_random)
-        self._needed = self._usual
-        if chosen:
-            self._needed = rollouts_needed(
-                self._bound,
-                self._backup.horizon,
-                lambda count: sum(not self._ends_well(BACKUP, self._rng) for _ in range(count)),
-            )
+        self._begin(copies, chosen, self._rollouts.env.unwrapped.np_random)
 
-    def filter(self, copies: object, proposed: Action) -> Action:
+    def filter(self, copies: Where, proposed: Action) -> Action:
         executed = self._fallback(self._rng)
         if same(proposed, executed) or self._passes(proposed, self._rng):
             executed = proposed
@@ -100,63 +115,48 @@ class SampledLookAhead(_UnderNoise):
     def confirm(self, result: StepResult) -> None:
         self._rollouts.confirm(self._predicted, result)
 
-    def mask(self, copies: object) -> Flags:
+    def mask(self, copies: Where) -> Flags:
         actions = every_action(self._rollouts.env.action_space)
         own = self._fallback(self._mask_rng)
         return np.array([each == own or self._passes(each, self._mask_rng) for each in actions])
 
     def _fallback(self, rng: np.random.Generator) -> Action:
-        policy, judge = self._backup.policy, self._rollouts.judge
-        policy.seed(rng)
-        policy.begin()
-        seen = self.observation if self._backup.sees_automata else judge.observation
-        action = policy.act(copied(seen), judge.steps)
-        return as_action(self._rollouts.env.action_space, action, "backup's action")
+        return self._rollout(BACKUP, rng, cap=1).steps[0][0]
 
     def _passes(self, action: Action, rng: np.random.Generator) -> bool:
-        return all(self._ends_well(action, rng) for _ in range(self._needed))
+        return all(self._rollout(action, rng).safe for _ in range(self.needed[0]))
 
-    def _ends_well(self, action: Action, rng: np.random.Generator) -> bool:
+    def _rollout(
+        self, action: Action, rng: np.random.Generator, cap: int | None = None, anew: bool = False
+    ) -> Plan:
+        """Look ahead under fresh noise: from here, or `anew` from a reset."""
+        rollouts, obs = self._rollouts, self.observation
         self._backup.policy.seed(rng)
-        with self._rollouts.unseen() as generators, generators.restored():
-            generators.scramble(rng)
-            return self._rollouts.run(self.observation, action).safe
-
-    def _start_failures(self, count: int) -> int:
-        rollouts, seeds = self._rollouts, self._rng.integers(SEEDS, size=count).tolist()
-        self._backup.policy.seed(self._rng)
         with rollouts.unseen() as generators, generators.restored():
-            generators.scramble(self._rng)
-            return sum(not rollouts.run(rollouts.env.reset(seed=x)[0], BACKUP).safe for x in seeds)
+            generators.scramble(rng)
+            if anew:
+                obs, _ = rollouts.env.reset(seed=int(rng.integers(SEEDS)))
+            return rollouts.run(obs, action, cap)
+
+    def _fingerprint(self) -> object:
+        return tuple(self._rollout(BACKUP, np.random.default_rng(0), anew=True).steps)
+
+    def _failures(self, copies: Where, count: int, rng: np.random.Generator) -> int:
+        return sum(not self._rollout(BACKUP, rng, anew=copies is None).safe for _ in range(count))
 
 
 class SampledArrays(_UnderNoise):
-    """For an `ArrayEnv`.
+    """For an `ArrayEnv`. `single` is its single environment, which a batch's rule has not."""
 
-    Args:
-        bound: The bound on the risk.
-        arrays: Runs the backup.
-        single: The single environment, or None for a batch of `count` copies.
-        usual: N, if it is known.
-    """
-
-    def __init__(
-        self,
-        bound: RiskBound,
-        arrays: ArrayRollouts,
-        single: Rollouts | None,
-        count: int = 1,
-        usual: int = 0,
-    ) -> None:
-        super().__init__(bound, arrays.backup, count)
-        self._arrays, self._single, self.engine = arrays, single, arrays.engine
-        self._rng = np.random.default_rng(0)
-        self._usual = usual or self._needed_from(None)
-        self._needed = np.full(count, self._usual)
+    def __init__(self, bound: RiskBound, arrays: ArrayRollouts, single: Rollouts) -> None:
+        self._single: Rollouts | None = single
+        self._arrays, self.engine = arrays, arrays.engine
+        self._least_trials = _ARRAY_STEPS // max(arrays.backup.horizon, 60)
+        super().__init__(bound, arrays.backup)
 
     def start(self, copies: Where, states: object, chosen: bool) -> None:
-        self._begin(self._single.env.unwrapped.np_random if self._single else self.engine.rng)
-        self._needed[copies] = self._needed_from(self._here(copies)) if chosen else self._usual
+        real = self._single.env.unwrapped.np_random if self._single else self.engine.rng
+        self._begin(self._here(copies), chosen, real)
 
     def filter(self, copies: Where, proposed: Action) -> Action:
         here = self._here(copies)
@@ -173,7 +173,10 @@ class SampledArrays(_UnderNoise):
         return mask[0] if self._single else mask
 
     def for_batch(self, dynamics: BatchDynamics) -> ShieldRule:
-        return SampledArrays(self._bound, self._arrays, None, dynamics.num_envs, self._usual)
+        rule, count = copy(self), dynamics.num_envs
+        ShieldRule.__init__(rule, self.bound, count)
+        rule._single, rule.needed = None, np.full(count, self.usual)
+        return rule
 
     def _here(self, copies: Where) -> Indices:
         if self._single:
@@ -182,25 +185,21 @@ class SampledArrays(_UnderNoise):
 
     def _fallback(self, copies: Indices, rng: np.random.Generator) -> Array:
         self._backup.policy.seed(rng)
-        forks = self.engine.fork(copies, rng)
+        forks: Engine = self.engine.fork(copies, rng)
         return forks.dynamics.checked(self._arrays.actions(forks), forks.running)
 
     def _pass(self, copies: Indices, actions: Array, own: Array, rng: np.random.Generator) -> Flags:
         # The backup's own action would run either way.
-        counts = self._needed[copies] * (actions != own).reshape(len(copies), -1).any(axis=1)
-        counts *= self.engine.running[copies]
+        tried = (actions != own).reshape(len(copies), -1).any(axis=1) & self.engine.running[copies]
+        counts = self.needed[copies] * tried
         passes: Flags = self._arrays.failures(self.engine, copies, actions, counts, rng) == 0
         return passes
 
-    def _needed_from(self, copies: Indices | None) -> int:
-        """Return N for episodes that start as these copies did, or as the environment draws."""
-        horizon = self._backup.horizon
-        self._backup.policy.seed(self._rng)
-        failures = partial(self._start_failures, copies)
-        return rollouts_needed(self._bound, horizon, failures, _ARRAY_STEPS // max(horizon, 60))
+    def _fingerprint(self) -> object:
+        return self._arrays.fingerprint()
 
-    def _start_failures(self, copies: Indices | None, count: int) -> int:
-        total, rng = 0, self._rng
+    def _failures(self, copies: Where, count: int, rng: np.random.Generator) -> int:
+        total = 0
         for first in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - first)
             if copies is None:

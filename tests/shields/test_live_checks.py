@@ -11,6 +11,7 @@ from masa_like import (
     MasaLikeError,
     NoModelError,
     TabularMDP,
+    evaluate,
     make_constraint,
     make_env,
     make_vec_env,
@@ -316,3 +317,43 @@ def test_mujocos_views_follow_a_look_ahead_and_its_model_is_put_back(nested):
     assert executed(rollout(env, [1] * 6)) == [1, 1, 1, 1, 0, 0]
     model = (env.unwrapped.sim or env.unwrapped).model
     assert (model.body_pos[1, 2], model.opt.impratio) == (6, 7)
+
+
+def test_a_filter_that_remembers_across_episodes_is_doubted_and_one_that_is_reset_is_not():
+    class Tires(Gentle):
+        def __init__(self):
+            self.steps = 0
+
+        def __call__(self, obs, action):
+            self.steps += 1
+            return super().__call__(obs, action) if self.steps < 5 else BRAKE
+
+    def coin(obs, action):
+        return int(np.random.random() < 0.5)
+
+    for fn, is_doubted in ((Tires(), True), (Gentle(), False), (coin, False)):
+        report = evaluate(filtered(fn), lambda obs: PUSH, episodes=5)
+        assert ("policy_memory" in report.doubts) == is_doubted
+
+
+class Counts:
+    calls = 0
+
+    def __call__(self, cell):
+        self.calls += 1
+        return 4
+
+
+@pytest.mark.parametrize("policy", [[4] * 6, [RIGHT] * 6, Counts()])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"constraint": "ltl_safety", "formula": "G !lava"},
+        {"constraint": "ltl_safety", "formula": "G(start -> G !lava)"},
+        {"constraint": "ltl_safety", "formula": "G(!lava -> F[1:2] !lava)"},
+        {"constraint": "cmdp", "cost_fn": lambda labels: 2 * ("lava" in labels), "budget": 0},
+    ],
+)
+def test_a_safe_policy_gets_its_holds_from_verify(rule, policy):
+    report = verify(make_env(GridWorld("S....L"), horizon=4, **rule), policy)
+    assert (report.verdict, report.doubts) == ("holds", ())

@@ -112,7 +112,7 @@ def always_on(back, on):
 @pytest.mark.parametrize("bound", [0.1, 0.3])
 def test_the_risk_in_a_batch_is_the_exact_one_and_no_policy_exceeds_the_bound(bound):
     env = ledge(bound=bound).make()
-    n = env._rule._usual
+    n = env._rule.usual
     # The backup never falls from the start, so nearly all of the bound is left.
     assert 0 <= n - HORIZON / (math.e * bound) < 1.3
     assert exact_risk(n, max) <= bound
@@ -131,7 +131,7 @@ def test_so_is_the_risk_in_a_single_environment(base, backup, episodes):
     env = ledge(base, 0.9, backup=backup).make()
     report = evaluate(env, lambda cell: ON, episodes=episodes, confidence=0.999)
     risk = report.violation_probability
-    assert risk.low <= exact_risk(env._rule._usual, always_on) <= risk.high
+    assert risk.low <= exact_risk(env._rule.usual, always_on) <= risk.high
     assert certified(rollout(env, [ON] * HORIZON)) == {True}
 
 
@@ -189,7 +189,7 @@ def test_a_chosen_start_gets_the_rollouts_that_its_own_risk_leaves_room_for():
     envs = ledge().make_vec(2, mode="batched")
     envs.reset(seed=0, options={"cell": 2})
     rule = envs.unwrapped._engine.shield
-    assert rule._needed.tolist() == [math.ceil(HORIZON / (math.e * (0.3 - SLIP)))] * 2
+    assert rule.needed.tolist() == [math.ceil(HORIZON / (math.e * (0.3 - SLIP)))] * 2
 
 
 def test_a_draw_that_the_first_episodes_miss_needs_noisy():
@@ -337,3 +337,27 @@ def test_a_policy_that_keeps_trying_the_edge_stays_within_the_bound():
         assert least <= risk.value
         assert risk.low < 0.1
     assert evaluate(task.replace(shield=None), policy, episodes=400).violations > 390
+
+
+class Slippery(PlainLedge):
+    slip = SLIP
+
+    def step(self, action):
+        self.cell += EDGE * (self.slip == 1)
+        return super().step(action)
+
+
+@pytest.mark.parametrize("base", [Slide, Slippery])
+def test_a_simulator_that_has_changed_is_sampled_again_at_the_reset(base, monkeypatch):
+    task = ledge(Slippery, 0.9)
+    if base is Slide:
+        backup = {"backup": vectorized(lambda obs: -obs)}
+        task = Task(
+            Slide, "ltl_safety", 5, formula="G(obs[0] < 1.5)", shield=0.9, shield_kwargs=backup
+        )
+    env = task.make()
+    env.reset()
+    monkeypatch.setattr(Slippery, "slip", 1)
+    monkeypatch.setattr(Slide, "initial", lambda self, n, rng: np.full((n, 1), 2.0))
+    with pytest.raises(InfeasibleError, match="backup's own risk is about 1"):
+        env.reset()
