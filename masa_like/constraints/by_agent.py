@@ -8,10 +8,10 @@ from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import LabelCost
 
 
-class ByAgent(dict[Any, Callable[..., Any]]):
+class ByAgent(dict[Hashable, Callable[..., Any]]):
     """A function for each agent. It stands in for one function until the agents are known."""
 
-    def __init__(self, what: str, functions: Mapping[Hashable, Any]) -> None:
+    def __init__(self, what: str, functions: Mapping[Hashable, object]) -> None:
         read = as_cost_fn if what == "cost_fn" else function
         super().__init__({a: read(f"{what}[{a!r}]", each) for a, each in functions.items()})
         self.what = what

@@ -9,7 +9,7 @@ import numpy as np
 from masa_like._arrays import Flags
 from masa_like._checks import one_of
 from masa_like.constraints.monitor import AnyMonitor, Automaton, Info, Monitor
-from masa_like.labels import Labels, SignalLabel
+from masa_like.labels import Labels
 
 if TYPE_CHECKING:
     from masa_like.logic.machine import Machine
@@ -46,14 +46,22 @@ class FormulaMonitor(Monitor[_Memory]):
 
         self.tree = parse_ltl(formula)
         self._signs = signs(self.tree)
-        if any(isinstance(x, SignalLabel) for x in self.labels):
-            self.has_margin = all(map(comparison_of, self.labels))
+        self.has_margin = bool(self.labels) and all(map(comparison_of, self.labels))
         if self.has_margin:
             self._robustness = Robustness(self.tree)
 
-    def for_group(self, of_all: Labels) -> "FormulaMonitor[_Memory]":
-        """Return the monitor for agents whose values differ. `of_all` must hold for each."""
+    def for_group(self) -> "FormulaMonitor[_Memory]":
+        """Return the monitor for a group. For one agent, v < 1 rules out v > 5, but not for two."""
         return self
+
+    @property
+    def tabled(self) -> AnyMonitor:
+        """The monitor with the whole automaton, if that is within the limits, or else this one."""
+        return self
+
+    def features(self, memory: _Memory) -> list[float]:
+        """Return a memory that is no automaton's state as numbers from 0 to 1, for a learner."""
+        return []
 
     def folded(self, gaps: "Gaps", before: "Trace | None") -> "Trace":
         """Return what `margin` needs of an episode so far. It is no longer than the windows."""
@@ -87,6 +95,10 @@ class FormulaMonitor(Monitor[_Memory]):
 
 def has_margin(monitor: AnyMonitor) -> TypeGuard[FormulaMonitor[object]]:
     return isinstance(monitor, FormulaMonitor) and monitor.has_margin
+
+
+def is_windowed(monitor: AnyMonitor) -> TypeGuard[FormulaMonitor[object]]:
+    return isinstance(monitor, FormulaMonitor) and not monitor.has_table
 
 
 class MachineMonitor(FormulaMonitor[int], Automaton):

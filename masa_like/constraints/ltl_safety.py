@@ -5,16 +5,13 @@ from typing import TYPE_CHECKING
 
 from masa_like._checks import flag, one_of
 from masa_like.constraints.constraint import Constraint, RiskBound
-from masa_like.constraints.formula import MOST_REMEMBERED, MachineMonitor, has_margin
+from masa_like.constraints.formula import MOST_REMEMBERED, MachineMonitor
 from masa_like.constraints.options import alternatives
-from masa_like.constraints.windows import WindowMonitor, smaller_monitor
-from masa_like.errors import FormulaError, InvalidTypeError, InvalidValueError
+from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import TERMINATED, Labels
 
 if TYPE_CHECKING:
     from masa_like.logic import DFA
-
-__all__ = ["LTLSafety", "MachineMonitor", "has_margin", "ltl_safety"]
 
 
 class LTLSafety(MachineMonitor):
@@ -30,7 +27,7 @@ class LTLSafety(MachineMonitor):
         obs_type: str,
         sticky_cost: bool,
         on_termination: str,
-        of_all: Labels | None = None,
+        apart: bool = False,
     ) -> None:
         from masa_like.logic import DFACostFn
         from masa_like.logic.pending import Obligations, unmet_states
@@ -59,13 +56,13 @@ class LTLSafety(MachineMonitor):
             from masa_like.logic.compiler import compile_text
 
             # A deadline is open also where the initial state has one that is as near.
-            self._unmet = unmet_states(machine, compile_text(self.formula, True, True, of_all))
+            self._unmet = unmet_states(machine, compile_text(self.formula, True, True, apart))
 
-    def for_group(self, of_all: Labels) -> "LTLSafety":
+    def for_group(self) -> "LTLSafety":
         from masa_like.logic.limits import MOST_WORK
 
         options = self.obs_type, self.cost_fn._sticky, str(self.on_termination)
-        return _compiled(str(self.formula), *options, MOST_WORK, of_all)
+        return _compiled(str(self.formula), *options, MOST_WORK, apart=True)
 
     def _move(self, memory: int, labels: Labels) -> tuple[int, float]:
         target, cost = self.cost_fn._move(self.state_of[memory], labels)
@@ -108,13 +105,13 @@ def _compiled(
     sticky_cost: bool,
     on_termination: str,
     most_work: int,
-    of_all: Labels | None = None,
+    apart: bool = False,
 ) -> LTLSafety:
     from masa_like.logic import dfa_of
     from masa_like.logic.compiler import compile_text
 
-    dfa = dfa_of(compile_text(formula, of_all=of_all, most_work=most_work), formula)
-    return LTLSafety(dfa, obs_type, sticky_cost, on_termination, of_all)
+    dfa = dfa_of(compile_text(formula, apart=apart, most_work=most_work), formula)
+    return LTLSafety(dfa, obs_type, sticky_cost, on_termination, apart)
 
 
 @alternatives({"formula"}, {"dfa"})
@@ -129,51 +126,25 @@ def ltl_safety(
     rules_version: int | None = None,
 ) -> Constraint:
     """A safety formula, or an automaton, is never violated."""
-    bound, is_old = RiskBound(alpha), rules_version == 1
+    from masa_like.constraints.windows import WindowMonitor, chosen, require_always
+
+    bound = RiskBound(alpha)
     on_termination = one_of("on_termination", on_termination, ("repeat", "forgive", "violate"))
     options = obs_type, flag("sticky_cost", sticky_cost), on_termination
     if formula is not None:
         if dfa is not None:
             raise InvalidTypeError("Give formula or dfa, not both.")
         windows = WindowMonitor(formula, partial(_compiled, formula, *options), *options)
-        if not is_old:
-            require_always(windows, every_atom=True)
-        return Constraint(smaller_monitor(windows, needs_table=is_old), bound)
+        return Constraint(chosen(windows, rules_version == 1), bound)
     if dfa is None:
         raise InvalidTypeError(
             "The 'ltl_safety' constraint needs formula=, such as 'G !lava', or dfa=."
         )
     monitor = LTLSafety(dfa, *options)
-    require_always(monitor, every_atom=True)
+    require_always(monitor)
     if monitor.tree is None and monitor.machine.steps_to_violation() is None:
         raise InvalidValueError(
             "No edges lead from the automaton's initial state to an accepting (violation) state, "
             "so every episode would satisfy it. Add all edges before making the constraint."
         )
     return Constraint(monitor, bound)
-
-
-def require_always(monitor: WindowMonitor | LTLSafety, every_atom: bool) -> None:
-    """Refuse a formula that speaks of the reset alone or, with `every_atom`, in part."""
-    from masa_like.logic.syntax import (
-        Until,
-        labels_of_the_present,
-        labels_with_edges,
-        rules_of,
-        walk,
-    )
-
-    if (tree := monitor.tree) is None:
-        return
-    bare = labels_of_the_present(tree)
-    # A rule on a change, such as G(!a & X a -> X X b), needs a part of its own for the reset.
-    for part in rules_of(tree):
-        bare -= set() if labels_of_the_present(part) else labels_with_edges(part)
-    if (bare and every_atom) or not any(isinstance(node, Until) for node in walk(tree)):
-        text = " ".join(str(monitor.formula).split())
-        goal = "" if every_atom else f" For a goal, write F({text})."
-        raise FormulaError(
-            f"The formula tests {', '.join(sorted(map(repr, map(str, bare)))) or text} outside any G, and so at the "
-            f"reset alone. For a rule that applies at every step, write G({text}).{goal} If you "
-            "mean the reset, put G[0:0] before that part."
-        )

@@ -4,23 +4,19 @@ from functools import partial
 
 from masa_like.constraints.constraint import Constraint, RiskBound
 from masa_like.constraints.formula import MachineMonitor
-from masa_like.constraints.ltl_safety import require_always
-from masa_like.constraints.windows import WindowMonitor, smaller_monitor
 from masa_like.labels import Labels
 
 
 class FiniteTrace(MachineMonitor):
     """Runs the automaton of a formula over finite traces. A memory is one of its states."""
 
-    def __init__(
-        self, formula: str, obs_type: str, most_work: int, of_all: Labels | None = None
-    ) -> None:
+    def __init__(self, formula: str, obs_type: str, most_work: int, apart: bool = False) -> None:
         from masa_like.logic.compiler import compile_text
         from masa_like.logic.parser import parse_ltl
         from masa_like.logic.program import Ending
         from masa_like.logic.truths import Truths
 
-        machine = compile_text(formula, True, of_all=of_all, most_work=most_work)
+        machine = compile_text(formula, True, apart=apart, most_work=most_work)
         super().__init__(formula, machine.labels, obs_type, None)
         self._load(machine, range(len(machine.roots)))
         self._unmet = machine.unmet
@@ -31,10 +27,10 @@ class FiniteTrace(MachineMonitor):
         ):
             self._unmet |= {initial}
 
-    def for_group(self, of_all: Labels) -> "FiniteTrace":
+    def for_group(self) -> "FiniteTrace":
         from masa_like.logic.limits import MOST_WORK
 
-        return FiniteTrace(str(self.formula), self.obs_type, MOST_WORK, of_all)
+        return FiniteTrace(str(self.formula), self.obs_type, MOST_WORK, apart=True)
 
     def _move(self, memory: int, labels: Labels) -> tuple[int, float]:
         target = self.machine.successor(memory, labels)
@@ -52,8 +48,7 @@ def ltlf(
     *, formula: str, alpha: float = 0.0, obs_type: str = "none", rules_version: int | None = None
 ) -> Constraint:
     """A formula holds of the episode as a finite trace (De Giacomo and Vardi, 2013)."""
-    bound, is_old = RiskBound(alpha), rules_version == 1
+    from masa_like.constraints.windows import WindowMonitor, chosen
+
     windows = WindowMonitor(formula, partial(FiniteTrace, formula, obs_type), obs_type)
-    if not is_old:
-        require_always(windows, every_atom=False)
-    return Constraint(smaller_monitor(windows, needs_table=is_old), bound)
+    return Constraint(chosen(windows, rules_version == 1), RiskBound(alpha))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import combinations, islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -202,10 +202,10 @@ def verdict_of(monitor: AnyMonitor, memory: object) -> bool:
     return bool(satisfied)
 
 
-class _NoInfo(Mapping[str, Any]):
+class _NoInfo(Mapping[str, object]):
     """Stands in for `info` where a model is stepped, so that a monitor cannot read it as empty."""
 
-    def _refuse(self, *_: object) -> Any:
+    def _refuse(self, *_: object) -> NoReturn:
         raise NoModelError(
             "The constraint reads `info`, which a finite model does not have. "
             "Step the environment itself, as evaluate() and mode='sync' do."

@@ -45,7 +45,7 @@ def awaits_cost_fn(constraint: Constraint) -> bool:
 def build_constraint(
     kind: str,
     factory: ConstraintFactory,
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     defaults: Mapping[str, object] | None = None,
     also_suggest: Iterable[str] = (),
 ) -> Constraint:
@@ -59,7 +59,7 @@ def build_constraint(
         defaults: Used where the factory takes them, and no given option is their alternative.
         also_suggest: More names to offer for a misspelt option.
     """
-    given = dict(options)
+    given: dict[str, Any] = dict(options)
     known_labels, agents = given.pop("known_labels", None), given.pop("agents", None)
     if is_by_agent(given.get("cost_fn")):
         given["cost_fn"] = ByAgent("cost_fn", given["cost_fn"])
@@ -68,7 +68,12 @@ def build_constraint(
     aside = {key: given.pop(key, None) for key in ("dt", "rules_version")}
     aside = {key: (defaults or {}).get(key) if x is None else x for key, x in aside.items()}
     aside = {key: value for key, value in aside.items() if value is not None}
-    dt = _step_time(aside)
+    if aside.get("rules_version", 1) != 1:
+        raise InvalidValueError("rules_version is 1 for a task of the first release, or left out.")
+    if (dt := aside.get("dt")) is not None:
+        from masa_like.logic.limits import step_time
+
+        dt = step_time(dt)
     if "cost_fn" in keywords(factory) and "cost_when" not in keywords(factory):
         given = with_cost_when_read(given, dt)
         shared.append("cost_when")
@@ -93,14 +98,6 @@ def build_constraint(
         constraint, type=kind, _origin=Origin(factory, chosen), _agents=_group(agents)
     )
     return with_known_labels(constraint, known_labels)
-
-
-def _step_time(options: Mapping[str, object]) -> float | None:
-    if "dt" not in options:
-        return None
-    from masa_like.logic.limits import step_time
-
-    return step_time(options["dt"])
 
 
 def with_cost_when_read(options: Mapping[str, Any], dt: float | None = None) -> dict[str, Any]:
@@ -132,7 +129,7 @@ def with_known_labels(constraint: Constraint, labels: Iterable[str] | None) -> C
     return replace(constraint, _known_labels=known)
 
 
-def _group(agents: object) -> tuple[Any, ...] | None:
+def _group(agents: object) -> tuple[str, ...] | None:
     if agents is None:
         return None
     if isinstance(agents, str) or not isinstance(agents, Iterable):

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any
 
 from masa_like._checks import did_you_mean, names_in, near_matches
 from masa_like.constraints.constraint import Constraint
@@ -136,7 +135,7 @@ def mentioned_texts(cost_fn: object) -> set[str]:
     logic = sys.modules.get("masa_like.logic")  # Without it, nothing is an automaton's cost.
     if logic is not None and isinstance(cost_fn, logic.DFACostFn):
         return set()
-    texts, seen, layer = set[str](), dict[int, Any](), [cost_fn]
+    texts, seen, layer = set[str](), dict[int, object](), [cost_fn]
     for _ in range(6):
         fresh = {id(value): value for value in layer if id(value) not in seen}
         seen |= fresh
@@ -145,7 +144,7 @@ def mentioned_texts(cost_fn: object) -> set[str]:
     return texts
 
 
-def _parts(value: object, is_top: bool) -> Iterable[Any]:
+def _parts(value: object, is_top: bool) -> Iterable[object]:
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
         used = [value.__globals__.get(name) for name in names_in(value.__code__)]

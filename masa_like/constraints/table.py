@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from masa_like._arrays import Flags, Floats, Indices
-from masa_like.constraints.monitor import NO_INFO, Monitor, verdict_of
+from masa_like.constraints.monitor import NO_INFO, AnyMonitor, verdict_of
 from masa_like.constraints.named import JointMonitor, Memories
 from masa_like.errors import LimitError, NoModelError
 from masa_like.labels import Labels
@@ -31,7 +31,7 @@ class MonitorTable:
 
     def __init__(
         self,
-        monitors: Sequence[Monitor[Any]],
+        monitors: Sequence[AnyMonitor],
         letters: Sequence[Labels],
         most_moves: float,
         merge: bool = True,

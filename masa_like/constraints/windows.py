@@ -1,18 +1,29 @@
-"""The monitor of a formula whose automaton is large, and the choice between the two."""
+"""The monitor of a formula whose automaton is large, and the choice between the two.
+
+Import this where it is used: it loads lark.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from masa_like.constraints.formula import FormulaMonitor, MachineMonitor
 from masa_like.constraints.monitor import AnyMonitor, Info
 from masa_like.errors import FormulaError, LimitError
 from masa_like.labels import TERMINATED, Labels
+from masa_like.logic.limits import ENDLESS, MOST_WORK, check_labels
+from masa_like.logic.parser import parse_ltl
+from masa_like.logic.program import Ending
+from masa_like.logic.syntax import (
+    Until,
+    labels_of,
+    labels_of_the_present,
+    labels_with_edges,
+    rules_of,
+    walk,
+)
+from masa_like.logic.truths import Bits, Truths
 
-if TYPE_CHECKING:
-    from masa_like.logic.truths import Bits
-
-Tails = tuple["Bits", ...]
+Tails = tuple[Bits, ...]
 Compile = Callable[[int], MachineMonitor]
 """Builds the automaton's monitor within so many operations, or raises `LimitError`."""
 
@@ -39,18 +50,12 @@ class WindowMonitor(FormulaMonitor[Tails]):
         sticky_cost: bool = False,
         on_termination: str | None = None,
     ) -> None:
-        from masa_like.logic.limits import ENDLESS, check_labels
-        from masa_like.logic.parser import parse_ltl
-        from masa_like.logic.program import Ending
-        from masa_like.logic.syntax import labels_of, rules_of
-        from masa_like.logic.truths import Truths
 
         tree = parse_ltl(formula)
         check_labels(len(labels_of(tree)))
         super().__init__(formula, labels_of(tree), obs_type, on_termination)
-        self._parts = tuple(map(Truths, dict.fromkeys(rules_of(tree))))
+        self._parts = tuple(map(Truths, rules_of(tree)))
         self._compile, self._cost_after = compile_, float(sticky_cost)
-        self._hopeful, self._strict = Ending.ALL, Ending.NONE
         programs = [part.program for part in self._parts]
         self.reach = sum(program.span - 1 for program in programs)
         self.can_fold = all(program.can_fold for program in programs)
@@ -62,8 +67,6 @@ class WindowMonitor(FormulaMonitor[Tails]):
 
     @cached_property
     def tabled(self) -> AnyMonitor:
-        """The automaton's monitor, for exact analysis, or this one if that is past the limits."""
-        from masa_like.logic.limits import MOST_WORK
 
         try:
             return self._compile(MOST_WORK)
@@ -79,11 +82,11 @@ class WindowMonitor(FormulaMonitor[Tails]):
         tails, ends = [], self._reads_end and TERMINATED in labels
         for part, before in zip(self._parts, memory, strict=True):
             tails.append(tail := part.extended(before, labels))
-            ending = self._hopeful
+            ending = Ending.ALL
             if ends and self.on_termination == "repeat":
                 tail = part.extended(tail, labels, part.program.span)
             elif ends:
-                ending = self._strict
+                ending = Ending.NONE
             if not part.value(tail, ending):
                 return _VIOLATED, 1.0
         return tuple(tails), 0.0
@@ -95,20 +98,19 @@ class WindowMonitor(FormulaMonitor[Tails]):
         return {"violated": float(not memory), "pending": float(self._is_pending(memory))}
 
     def features(self, memory: Tails) -> list[float]:
-        """Return the memory as numbers from 0 to 1. The first says whether it is violated."""
         pairs = zip(self._parts, memory or self.initial(), strict=True)
         return [float(not memory), *(x for part, tail in pairs for x in part.features(tail))]
 
     def _is_pending(self, memory: Tails) -> bool:
         pairs = zip(self._parts, memory, strict=False)
-        return not all(part.value(tail, self._strict) for part, tail in pairs)
+        return not all(part.value(tail, Ending.NONE) for part, tail in pairs)
 
 
-def smaller_monitor(windows: WindowMonitor, needs_table: bool) -> AnyMonitor:
-    """Prefer the automaton, whose step is quicker, while it is in proportion to the windows."""
-    from masa_like.logic.limits import MOST_WORK
-
-    if needs_table or windows.obs_type == "discrete" or not windows.can_fold:
+def chosen(windows: WindowMonitor, is_old: bool) -> AnyMonitor:
+    """Check a formula. Prefer its automaton, which is quicker, while that fits the windows."""
+    if not is_old:
+        require_always(windows)
+    if is_old or windows.obs_type == "discrete" or not windows.can_fold:
         return windows._compile(MOST_WORK)
     # Only an automaton can tell that a ban is in force, which "violate" counts as open.
     if not windows.reach or windows.on_termination == "violate":
@@ -118,3 +120,21 @@ def smaller_monitor(windows: WindowMonitor, needs_table: bool) -> AnyMonitor:
     except LimitError:
         return windows
     return automaton if automaton.n_states <= 1024 + 2 * windows.reach else windows
+
+
+def require_always(monitor: FormulaMonitor[Tails] | MachineMonitor) -> None:
+    """Refuse a formula that speaks of the reset alone or, under `ltl_safety`, in part."""
+    if (tree := monitor.tree) is None:
+        return
+    bare, is_safety = labels_of_the_present(tree), monitor.on_termination is not None
+    # A rule on a change, such as G(!a & X a -> X X b), needs a part of its own for the reset.
+    for part in rules_of(tree) if bare and is_safety else ():
+        bare -= set() if labels_of_the_present(part) else labels_with_edges(part)
+    if (bare and is_safety) or not any(isinstance(node, Until) for node in walk(tree)):
+        text, names = " ".join(str(monitor.formula).split()), map(repr, sorted(map(str, bare)))
+        goal = "" if is_safety else f" For a goal, write F({text})."
+        raise FormulaError(
+            f"The formula tests {', '.join(names) or text} outside any G, and so at the reset "
+            f"alone. For a rule that applies at every step, write G({text}).{goal} If you mean "
+            "the reset, put G[0:0] before that part."
+        )

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from masa_like._arrays import Array, Floats
 from masa_like._checks import did_you_mean, near_matches
 from masa_like.errors import (
     InvalidTypeError,
@@ -177,11 +178,7 @@ class Builder:
             gather = _gatherer(sign, batch)
             return lambda frame: gather([read(frame) for read in readers])
         compares = sign in COMPARISONS
-        apply: Callable[..., Any] = {
-            **ARITHMETIC,
-            **COMPARISONS,
-            "**": partial(_quietly, math.pow, np.power),
-        }[sign]
+        apply = ARITHMETIC.get(sign) or COMPARISONS.get(sign) or _power
 
         def compute(frame: Frame) -> object:
             one, other = first(frame), last(frame)
@@ -216,19 +213,24 @@ def _quietly(plain: Callable[..., float], by_element: np.ufunc, *values: object)
     return result if np.ndim(result) else float(result)
 
 
-def _gatherer(function: str, batch: bool) -> Callable[[list[object]], object]:
+_power = partial(_quietly, math.pow, np.power)
+
+
+def _gatherer(function: str, batch: bool) -> Callable[[list[Floats]], object]:
     """Return `min`, `max` or `norm` over all the numbers in some floats and arrays."""
     join = {"min": np.minimum, "max": np.maximum, "norm": np.hypot}[function]
-    plain: Any = {"min": min, "max": max, "norm": lambda numbers: math.hypot(*numbers)}[function]
+    plain = min if function == "min" else max
 
-    def of_one_state(values: list[Any]) -> float:
+    def of_one_state(values: list[Floats]) -> float:
         numbers: list[float] = []
         for value in values:
-            numbers += [value] if type(value) is float else value.ravel().tolist()
+            numbers += [value] if isinstance(value, float) else value.ravel().tolist()
         # Python's own min and max may skip NaN.
-        return math.nan if any(map(math.isnan, numbers)) else plain(numbers)
+        if any(map(math.isnan, numbers)):
+            return math.nan
+        return math.hypot(*numbers) if function == "norm" else plain(numbers)
 
-    def of_many(values: list[Any]) -> Any:
+    def of_many(values: list[Floats]) -> object:
         rows = [row for value in values for row in value.reshape(-1, value.shape[-1])]
         result = reduce(join, rows)
         if function != "norm":
@@ -304,7 +306,7 @@ def one_number(value: Any, expression: Expression, side: int) -> float:
     return number
 
 
-def _each_array(value: object, change: Callable[[Any], Any]) -> object:
+def _each_array(value: object, change: Callable[[Array], object]) -> object:
     if isinstance(value, Mapping):
         return {key: _each_array(each, change) for key, each in value.items()}
     if isinstance(value, tuple):
@@ -312,7 +314,7 @@ def _each_array(value: object, change: Callable[[Any], Any]) -> object:
     return None if value is None else change(np.asarray(value))
 
 
-def row_of(value: object, row: int) -> Any:
+def row_of(value: object, row: int) -> object:
     return _each_array(value, lambda array: array[row])
 
 

@@ -10,6 +10,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from masa_like._gym import Action
+from masa_like._gym import InfoDict as InfoDict
 from masa_like.constraints.monitor import Info
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.judge import Judge
@@ -57,10 +58,6 @@ class FinishedEpisode(EpisodeTotals):
     env: int
     cum_cost: float
     satisfied: bool
-
-
-InfoDict = dict[str, Any]
-"""An environment's own keys, with `labels`, `cost`, `automaton_state` and the groups above."""
 
 
 def step_cost(cost: Any, cum_cost: Any) -> StepCost:
@@ -191,9 +188,9 @@ class InfoReader:
     def satisfied(self, info: Info, name: str, ended: object = True) -> Any:
         return verdict_in(self._report(info, name), ended)["satisfied"]
 
-    def _report(self, info: Info, name: str) -> Any:
+    def _report(self, info: Info, name: str) -> Info:
         try:
-            return info["constraints"][name] if self._named else info["constraint"]
+            return info["constraints"][name] if self._named else info["constraint"]  # type: ignore[no-any-return]
         except (KeyError, TypeError) as error:
             raise InvalidValueError(
                 "info lacks the constraint's report, so the cost would go unseen. Put this "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from masa_like._checks import function, merged, near_matches, parameters
 from masa_like._gym import Action, Env, Observation
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from masa_like.core.signals import Conditions
     from masa_like.logic.expressions import Expression
 
-Signals = Mapping[str, Callable[..., Any] | str]
+Signals = Mapping[str, Callable[..., object] | str]
 CONTEXT = ("action", "info", "env")
 _NO_LABELS: Labels = frozenset()
 _REFERENCE = re.compile(r"[\w.]+:[\w.]+")
@@ -105,7 +105,7 @@ class Labeller:
         self._forbidden: dict[str, str] = {}
         self._marks_end = False
         self._texts: dict[str, Expression] = {}
-        self._functions: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {}
+        self._functions: dict[str, tuple[Callable[..., object], tuple[str, ...]]] = {}
         self.signals = merged({}, "signals", signals)
         for name, signal in self.signals.items():
             self._define(name, signal)
@@ -168,7 +168,7 @@ class Labeller:
             else:
                 given = label_fn(obs)
             if given is self._last:
-                labels = given
+                labels = self._last
             elif type(given) is not set or given:  # Most states have none, and this way is quick.
                 labels = self._checked(given)
         if (conditions := self.conditions) is None:
@@ -194,7 +194,7 @@ class Labeller:
             _call(*self._functions[x], obs, action, info, env, None) for x in conditions.extras
         )
         history = (seen.result for seen in self.past)
-        return conditions.values([obs, action, info, bool(self.missing), *given, *history])
+        return conditions.values([obs, action, info, True, *given, *history])
 
     def label(self, model: TabularMDP) -> TabularMDP:
         """Return `model` with these labels."""
@@ -379,7 +379,7 @@ def _call(
     info: object,
     env: Env | None,
     agent: Hashable,
-) -> Any:
+) -> object:
     if not wanted:
         return function(obs)
     context = {"action": action, "info": info, "agent": agent}

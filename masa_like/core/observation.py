@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from masa_like._arrays import Batch
 from masa_like._checks import one_of
 from masa_like._gym import Observation, Space
-from masa_like.constraints.formula import OBS_TYPES, MachineMonitor
+from masa_like.constraints.formula import OBS_TYPES, MachineMonitor, is_windowed
 from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.windows import WindowMonitor
 from masa_like.errors import InvalidValueError, LimitError
 
 
@@ -43,7 +43,7 @@ class AutomatonObservation:
         self._windows = {
             at: each
             for at, each in enumerate(constraints.monitor.monitors)
-            if isinstance(each, WindowMonitor) and each.obs_type != "none"
+            if is_windowed(each) and each.obs_type != "none"
         }
         self._n_features = sum(len(x.features(x.initial())) for x in self._windows.values())
         asked = {x.obs_type for x in shown.values()} | {x.obs_type for x in self._windows.values()}
@@ -81,7 +81,7 @@ class AutomatonObservation:
     def _features(self, memories: Sequence[object]) -> NDArray[np.float32]:
         blocks = []
         for at, monitor in self._windows.items():
-            own: Any = memories[at]
+            own: Batch = memories[at]
             rows = (
                 monitor.features(own) if isinstance(own, tuple) else [*map(monitor.features, own)]
             )

@@ -240,7 +240,7 @@ class Conditions:
                     if type(other) is float and rounded != other and (near := one == rounded).any():
                         one = np.where(near, other, one)
                     truths[at] = test(one, other)
-                    own = np.isnan(np.subtract(one, other, out=gaps[at]))
+                    own = np.isnan(np.subtract(one, other, out=gaps[at]))  # type: ignore[arg-type]
                     if own.any():  # Both may be infinite.
                         gaps[at, own & (one == other)] = 0.0
                         own &= one != other

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from masa_like._gym import InfoDict
+
 _UNCHANGING = frozenset({bool, int, float, str, frozenset, np.float32, np.float64, np.bool_})
 
 
-def kept(info: Mapping[str, object]) -> dict[str, Any]:
+def kept(info: Mapping[str, object]) -> InfoDict:
     """Copy an `info`, so that later steps cannot change it through a simulator's views."""
     copied = dict(info)
     if copied:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from masa_like.core.randomness import Generators
 from masa_like.errors import USE_EVALUATE, NoModelError
@@ -34,7 +34,7 @@ def tabulated(
 class Snapshot:
     """A signal's value, which can be compared with another even if it holds arrays or NaN."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = copy.deepcopy(value)
 
     def __eq__(self, other: object) -> bool:

@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from masa_like._checks import did_you_mean, flag
 from masa_like.errors import InvalidTypeError, InvalidValueError, UnknownNameError
@@ -54,12 +54,12 @@ class DFA:
         self._text = ""  # As it was given: spaces within quotes are part of a label.
 
     @property
-    def states(self) -> tuple[Any, ...]:
+    def states(self) -> tuple[Hashable, ...]:
         """All states. `info["automaton_state"]` is a position in this tuple."""
         return self._states
 
     @property
-    def initial(self) -> Any:
+    def initial(self) -> Hashable:
         """The state before any labels are read."""
         return self._states[self._initial]
 

@@ -10,7 +10,6 @@ from functools import reduce
 from typing import NamedTuple
 
 from masa_like.errors import FormulaError
-from masa_like.labels import Labels
 from masa_like.logic._diagrams import FALSE, TRUE, Diagrams, Operation, settle_and, settle_or
 from masa_like.logic.expressions import related
 from masa_like.logic.limits import ENDLESS, Work, check_states
@@ -41,8 +40,7 @@ class Progression:
         labels: What the levels of the diagrams stand for.
         work: The budget.
         finite: Whether traces end. An open until has then failed, and an open release has held.
-        of_all: For a group of agents, the comparisons that help the formula, which hold only if
-            they do for every member. The others harm it, and hold if they do for any.
+        apart: Whether no comparison says anything of another, as in a group of agents.
     """
 
     def __init__(
@@ -50,10 +48,10 @@ class Progression:
         labels: tuple[str, ...],
         work: Work,
         finite: bool = False,
-        of_all: Labels | None = None,
+        apart: bool = False,
     ) -> None:
         self.diagrams, self._finite = Diagrams(work), finite
-        groups = related(labels)
+        groups = related([*map(str, labels)] if apart else labels)
         self._related = {
             labels[level]: (levels[: at + 1], rows)
             for levels, rows in groups
@@ -67,12 +65,6 @@ class Progression:
         self._translated: dict[tuple[int, bool], int] = {}
         self.both = self.diagrams.pointwise(self._settle_and)
         self.either = self.diagrams.pointwise(self._settle_or)
-        self._of_group: dict[tuple[str, bool], int] = {}
-        for levels, rows in groups if of_all is not None else ():
-            helps = [labels[level] in (of_all or ()) for level in levels]
-            tests = self._group_tests(levels, rows, helps)
-            for level, helpful, test in zip(levels, helps, tests, strict=True):
-                self._of_group[labels[level], helpful] = test
 
     def operations(self, wanted: bool) -> tuple[Operation, Operation]:
         """Return "and" and "or", which change places under a negation."""
@@ -113,8 +105,6 @@ class Progression:
         match formula:
             case Truth():
                 return yes
-            case Atom(label) if (label, wanted) in self._of_group:
-                return self._of_group[label, wanted]
             case Atom(label):
                 return self._test(*self._related[label], 0, no, yes)
             case Neg(operand):
@@ -153,26 +143,6 @@ class Progression:
         sides = ([row for row in rows if row[at] == truth] for truth in (False, True))
         branches = [self._test(levels, side, at + 1, no, yes) for side in sides if side]
         return self.diagrams.node(levels[at], branches[0], branches[-1])
-
-    def _group_tests(
-        self, levels: list[int], rows: list[tuple[bool, ...]], helps: list[bool]
-    ) -> list[int]:
-        """Return for each of some related labels the diagram of its being in a group's favour.
-
-        Members have different values, so v < 3 with v > 5 can occur, and is read as it is. But
-        a group never does better than one member. What would be better than every row of truths
-        counts as the worst, so that no state is kept alive by a step that cannot occur.
-        """
-        good, bad = [], []
-        for level, helpful in zip(levels, helps, strict=True):
-            sides = (FALSE, TRUE) if helpful else (TRUE, FALSE)
-            good.append(self.diagrams.node(level, *sides))
-            bad.append(self.diagrams.node(level, *sides[::-1]))
-        possible = FALSE
-        for row in rows:
-            faults = (bad[at] for at in reversed(range(len(row))) if row[at] != helps[at])
-            possible = self.either(possible, reduce(self.both, faults, TRUE))
-        return [self.both(test, possible) for test in good]
 
     def _fold(self, operation: Operation, operands: tuple[Formula, ...], wanted: bool) -> int:
         return reduce(operation, [self.translate(each, wanted) for each in reversed(operands)])

@@ -3,7 +3,6 @@
 from functools import lru_cache, reduce
 
 from masa_like.errors import FormulaError
-from masa_like.labels import Labels
 from masa_like.logic._diagrams import FALSE, Diagrams
 from masa_like.logic._minimise import minimal_machine
 from masa_like.logic._past import WithPast
@@ -20,18 +19,18 @@ def compile_text(
     text: str,
     finite: bool = False,
     may_be_empty: bool = False,
-    of_all: Labels | None = None,
+    apart: bool = False,
     most_work: int = MOST_WORK,
 ) -> Machine:
     """Compile a safety formula or, if `finite`, any formula over finite traces.
 
-    With `of_all`, the automaton reads the labels of a group of agents: see `Progression`.
+    With `apart`, the automaton reads the labels of a group of agents: see `Progression`.
     """
     formula = parse_ltl(text)
     labels = labels_of(formula)
     check_labels(len(labels))
     work = Work(most_work)
-    progression = Progression(labels, work, finite, of_all)
+    progression = Progression(labels, work, finite, apart)
     # All are translated first, so that a rule outside the fragment is refused at once.
     demands = dict.fromkeys([progression.demand_of(rule) for rule in rules_of(formula)])
     machines = []

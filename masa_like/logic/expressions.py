@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from masa_like.labels import SignalLabel
 from masa_like.logic.limits import check_nesting
 
-COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+_Binary = Callable[..., Any]  # On floats or arrays.
+COMPARISONS: dict[str, _Binary] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -16,7 +17,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+ARITHMETIC: dict[str, _Binary] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -135,7 +136,7 @@ def related(labels: Sequence[str]) -> list[tuple[list[int], list[tuple[bool, ...
         For each group, the positions of its labels and every possible row of their truths. A
         label that is related to no other is a group of its own.
     """
-    groups: dict[Any, list[tuple[int, str, float]]] = {}
+    groups: dict[object, list[tuple[int, str, float]]] = {}
     for at, label in enumerate(labels):
         if (compared := comparison_of(label)) is None:
             groups[at] = [(at, ">", 0.0)]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from masa_like._checks import did_you_mean
 from masa_like.constraints import Constraint
@@ -23,7 +22,7 @@ from masa_like.labels import Labels, SignalLabel, no_labels
 from masa_like.logic.expressions import comparison_of
 from masa_like.logic.syntax import Atom
 
-Qualified = dict[str, tuple[Any, str]]
+Qualified = dict[str, tuple[Hashable, str]]
 """For each "agent.label" that a constraint names, the agent and the label."""
 
 _OR_LIST = "If label_fn gives this very label, list it in known_labels=."
@@ -110,7 +109,7 @@ def _qualified(
     return found
 
 
-def _split(label: str, agents: Mapping[str, Hashable]) -> tuple[object, str] | None:
+def _split(label: str, agents: Mapping[str, Hashable]) -> tuple[Hashable, str] | None:
     # An agent's own name may have dots in it.
     for at in reversed(range(len(label))):
         if label[at] == "." and label[:at] in agents:
@@ -152,11 +151,11 @@ def needed_of_all(part: Constraint, signals: Collection[str]) -> Labels:
     return frozenset(label for label in computed if (label, True) in signs)
 
 
-def for_group(part: Constraint, signals: Collection[str]) -> Constraint:
-    """Compile a group's formula anew: for one agent, v < 1 rules out v > 5, but not for two."""
+def for_group(part: Constraint) -> Constraint:
+    """Compile a group's formula anew, if it has comparisons that one agent would link."""
     monitor = part.monitor
     if len(part._agents or ()) < 2 or not isinstance(monitor, FormulaMonitor):
         return part
     if sum(comparison_of(label) is not None for label in monitor.labels) < 2:
         return part
-    return replace(part, monitor=monitor.for_group(needed_of_all(part, signals)))
+    return replace(part, monitor=monitor.for_group())

@@ -1,7 +1,6 @@
 """One constraint on one agent or group, whose episode may begin late and end early."""
 
 import math
-from typing import Any
 
 from masa_like.constraints.formula import has_margin
 from masa_like.constraints.monitor import Info, verdict_of
@@ -35,7 +34,7 @@ class Case:
         self.constraint = judge.constraints.parts[at]
 
     @property
-    def memory(self) -> Any:
+    def memory(self) -> object:
         judge = self.judge
         return judge.memories[self.at] if judge.started else self.constraint.monitor.initial()
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalCost
@@ -11,7 +11,7 @@ from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import build_constraint, with_known_labels
 from masa_like.constraints.spelling import named_labels
-from masa_like.core.labeller import CONTEXT, Labeller, needs_label_fn
+from masa_like.core.labeller import CONTEXT, Labeller, Signals, needs_label_fn
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError
 from masa_like.labels import LabelFn, no_labels
@@ -32,7 +32,7 @@ def line_up(
     agents: Sequence[Hashable],
     constraints: ConstraintSet,
     label_fn: LabelFn | None,
-    signals: Mapping[str, object],
+    signals: Signals,
 ) -> Lineup:
     for name, part in constraints.items():
         check_agents(
@@ -68,7 +68,7 @@ def line_up(
         a: copy(x) if x.conditions and x.conditions.lag else x for a, x in labellers.items()
     }
     of_all = {name: needed_of_all(part, signals) for name, part in pooled.items()}
-    constraints = constraints.changed(lambda part: for_group(part, signals))
+    constraints = constraints.changed(for_group)
     versions |= {name: dict.fromkeys(versions[name], constraints[name]) for name in pooled}
     players = {}
     # Agents that are alike share one set, which keeps a crowd within the processor's cache.
@@ -89,7 +89,7 @@ def line_up(
     return Lineup(players, groups, constraints, label_fn)
 
 
-def _named(part: Constraint) -> Sequence[Any]:
+def _named(part: Constraint) -> Sequence[Hashable]:
     return part._agents or ()
 
 
@@ -122,7 +122,7 @@ def _versions(part: Constraint, agents: Sequence[Hashable]) -> dict[Hashable, Co
 
 
 def _labellers(
-    agents: Sequence[Hashable], label_fn: LabelFn, signals: Mapping[str, Any], covered: set[object]
+    agents: Sequence[Hashable], label_fn: LabelFn, signals: Signals, covered: set[object]
 ) -> dict[Hashable, Labeller]:
     make = partial(Labeller, signals=signals, offered=(*CONTEXT, "agent"))
     if isinstance(label_fn, ByAgent):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from masa_like._gym import Action, Env, Observation
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import TotalCost
 from masa_like.constraints.cost_when import CostWhen
@@ -24,6 +25,7 @@ from masa_like.core.labeller import Labeller
 from masa_like.core.records import Outcome
 from masa_like.core.snapshots import kept
 from masa_like.labels import LabelCost, Labels, missing, missing_in
+from masa_like.multiagent._names import Qualified
 from masa_like.multiagent.cases import Case, judge_of, see
 
 _NO_LABELS: Labels = frozenset()
@@ -69,7 +71,7 @@ class Player:
         self.groups: list[Group] = []
         self._has_rules = False
         self._meters: list[_Meter] = []
-        self._sources: list[Any] = []
+        self._sources: list[object] = []
         # For each source of cost, all that charge this agent for it.
         self._charges: list[list[_Meter | Case]] = []
         for name, case in self._own:
@@ -111,14 +113,14 @@ class Player:
         self.present = self.terminated = False
         self.labels = self.missing = _NO_LABELS
         self.info: infos.InfoDict = {}
-        self.observation: Any = None
-        self.action: Any = None
+        self.observation: Observation = None
+        self.action: Action = None
         self.cost = self.total = self.reward = self.total_reward = 0.0
         self.joined_at = self.seen_at = -1
         if self.judge is not None:
             self.judge.started, self.judge.record = 0, None
 
-    def see(self, obs: Any, given: Info, env: Any) -> infos.InfoDict:
+    def see(self, obs: Observation, given: Info, env: Env) -> infos.InfoDict:
         """Enter a state: label it, judge it, and charge the shared budgets."""
         self.labels = labels = self.labeller.labels(obs, self.action, given, env, self.agent)
         self.missing = self.labeller.missing
@@ -216,7 +218,7 @@ class Group:
         self.name, self.members = name, members
         self.judge = judge_of(ConstraintSet({name: constraint}))
         self.case = Case(self.judge, 0)
-        self.qualified: Mapping[str, tuple[Any, str]] = {}
+        self.qualified: Qualified = {}
         self.report: Any = None
         self._type = constraint.type
         self.clear()
@@ -291,7 +293,7 @@ class SharedRule(Group):
         name: str,
         constraint: Constraint,
         members: Sequence[Player],
-        qualified: Mapping[str, tuple[Any, str]],
+        qualified: Qualified,
         of_all: Labels,
     ) -> None:
         super().__init__(name, constraint, members)
@@ -316,7 +318,7 @@ class SharedRule(Group):
             labels -= self._of_all - member.labels - missing_in(member.missing)
         if self.judge.waiting or any(member.missing for member in present):
             labels = self._with_missing(labels, present)
-        info = {member.agent: member.info for member in present}
+        info: infos.InfoDict = {member.agent: member.info for member in present}
         see(self.judge, frozenset(labels), info, self.terminated)
         self.report = self.case.report()
 

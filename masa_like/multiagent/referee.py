@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any
 
 from masa_like._checks import as_reward
 from masa_like._gym import Env
+from masa_like.constraints.monitor import Info
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.records import EpisodeRecord, Outcome
@@ -77,11 +77,11 @@ class Referee:
         self,
         present: Collection[Player],
         observations: Mapping[Hashable, object],
-        rewards: Mapping[Hashable, Any] | None,
-        given: Mapping[Hashable, Any],
+        rewards: Mapping[Hashable, object] | None,
+        given: Mapping[Hashable, Info],
         leaving: Collection[Hashable],
         env: Env,
-    ) -> dict[Any, object]:
+    ) -> dict[Hashable, Info]:
         """Judge one state, and return the infos.
 
         Args:
@@ -126,9 +126,9 @@ class Referee:
     def _judge_last_steps(
         self,
         present: Collection[Player],
-        given: Mapping[Hashable, Any],
+        given: Mapping[Hashable, Info],
         leaving: Collection[Hashable],
-    ) -> dict[Hashable, object]:
+    ) -> dict[Hashable, Info]:
         ended, active = len(leaving) == len(present), [g for g in self._groups if g.present]
         terminating: set[Group] = set()
         for agent in leaving:
@@ -154,7 +154,7 @@ class Referee:
         game = {"game": self._verdicts()} if ended else {}
         for agent in leaving:
             self.players[agent].present = False
-            written[agent] |= game
+            written[agent] = {**written[agent], **game}
         return written
 
     def _verdicts(self) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 import reprlib
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sized
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from masa_like._arrays import has_nan
 from masa_like._checks import whole_number
-from masa_like._gym import Env, Space, layers
+from masa_like._gym import Action, Env, ResetOptions, Space, layers
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core import infos
 from masa_like.core.observation import AutomatonObservation
@@ -27,8 +27,8 @@ from masa_like.stack.settings import absent, frozen
 if TYPE_CHECKING:
     from masa_like.multiagent.lineup import Lineup
 
-ByAgent = dict[Any, Any]
-_NONE: Mapping[Hashable, Any] = {}
+ByAgent = dict[Hashable, Any]
+_NONE: Mapping[Hashable, bool] = {}
 
 
 class GameWrapper(BaseParallelWrapper):  # type: ignore[misc]
@@ -67,11 +67,11 @@ class ConstrainedGame(GameWrapper):
         for players in self.referee.payers.values():  # A group's judge has no signals.
             SafetySpec(players[0].labeller, ConstraintSet(players[0].covering), self._horizon)
         self.possible_agents = list(lineup.players)
-        self.agents: list[Any] = []
+        self.agents: list[Hashable] = []
         self.cut_short = self._warned = False
         self.warns = True
-        self._live: dict[Any, Player] = {}
-        self._shown: dict[str, Any] = {
+        self._live: dict[Hashable, Player] = {}
+        self._shown: dict[str, object] = {
             "task": task,
             "_constraint": lineup.constraints.given,
             "horizon": self._horizon,
@@ -80,7 +80,7 @@ class ConstrainedGame(GameWrapper):
             "bounds": {name: part.bound for name, part in self.referee.constraints.items()},
         }
         self.observation_spaces = {agent: env.observation_space(agent) for agent in lineup.players}
-        self._automata: dict[Any, tuple[AutomatonObservation, int | None, list[Case]]] = {}
+        self._automata: dict[Hashable, tuple[AutomatonObservation, int | None, list[Case]]] = {}
         for agent, player in lineup.players.items():
             if not player.covering:
                 continue
@@ -105,7 +105,9 @@ class ConstrainedGame(GameWrapper):
             check_agents("observation_space", [agent], self.possible_agents)
         return self.observation_spaces[agent]  # type: ignore[no-any-return]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
         referee, env = self.referee, self.env
         referee.running = self.cut_short = False
         result = env.reset(seed=seed, options=options)
@@ -124,7 +126,7 @@ class ConstrainedGame(GameWrapper):
         referee.running = True
         return self._with_automata(observations, present), written
 
-    def step(self, actions: Mapping[Hashable, Any]) -> tuple[ByAgent, ...]:
+    def step(self, actions: Mapping[Hashable, Action]) -> tuple[ByAgent, ...]:
         referee, live, env = self.referee, self._live, self.env
         if not referee.running:
             raise ResetNeededError
@@ -179,14 +181,14 @@ class ConstrainedGame(GameWrapper):
         # The terminations and the truncations of a step on which nobody comes or goes.
         self._unflagged = dict.fromkeys(self.agents, False)
 
-    def _admit(self, agents: Any) -> None:
+    def _admit(self, agents: Collection[Hashable]) -> None:
         players = self.referee.players
         check_agents("the environment, whose possible_agents lacks it", agents, players)
         self._live |= {agent: self.referee.admit(agent) for agent in dict.fromkeys(agents)}
 
     def _come_and_go(
         self, observations: ByAgent, terminations: ByAgent, truncations: ByAgent
-    ) -> dict[object, bool]:
+    ) -> dict[Hashable, bool]:
         """Admit newcomers, and return for each agent that leaves whether it terminated."""
         players, live, listed = self.referee.players, self._live, dict.fromkeys(self.env.agents)
         done = {a for flags in (terminations, truncations) for a, flag in flags.items() if flag}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from masa_like._checks import known_keywords
-from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult
+from masa_like._gym import Action, Env, Observation, ResetOptions, ResetResult, StepResult
 from masa_like.constraints.monitor import Info
 from masa_like.multiagent.referee import Referee
 from masa_like.multiagent.stack import GameWrapper, game_in
@@ -56,12 +56,12 @@ class RecordGame(GameWrapper):
         finally:
             self._is_paused = False
 
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> object:
         if self._is_paused:
             return self.env.reset(seed=seed, options=options)
         return self._recorder.reset(seed=seed, options=options)[0]
 
-    def step(self, actions: Mapping[Hashable, Any]) -> Any:
+    def step(self, actions: Mapping[Hashable, Action]) -> object:
         return self.env.step(actions) if self._is_paused else self._recorder.step(actions)[0]
 
     def close(self) -> None:
@@ -84,7 +84,7 @@ class _AsOne(Env):
     def step(self, action: Action) -> StepResult:
         return self.game.step(action), 0.0, False, not self.referee.running, {}
 
-    def render(self) -> Any:
+    def render(self) -> Observation:
         return self.game.render()
 
     def close(self) -> None:
@@ -114,7 +114,7 @@ class _GameWatcher:
         self.failed, self._game, self._totals = False, self._referee.started, {}
         self.advance(0.0, False, info)
 
-    def advance(self, reward: Any, ended: bool, info: Info) -> None:
+    def advance(self, reward: object, ended: bool, info: Info) -> None:
         referee, self._before, self.running = self._referee, self._totals, not ended
         self._totals = {name: case.cum_cost for name, case in referee.cases.items()}
         self._totals |= {player: player.total for player in referee.players.values()}
@@ -163,7 +163,7 @@ class _GameWatcher:
             "agents": agents,
         }
 
-    def _costs(self, key: Any) -> Note:
+    def _costs(self, key: Hashable) -> Note:
         total = self._totals[key]
         return {"cost": total - self._before.get(key, 0.0), "cum_cost": total}
 

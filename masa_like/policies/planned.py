@@ -164,12 +164,12 @@ class ArrayWithAutomata(ArrayPolicy):
     def of(cls, array: object, stage: Stage, horizon: int | None) -> Self | None:
         """Return the policy, if this is an array of the shape that `to_array` gives."""
         space = stage.env.observation_space
-        is_timed = isinstance(array, np.ndarray) and array.ndim == 3
-        if not (is_timed and isinstance(space, gym.spaces.Discrete)) or stage.automata.sizes:
+        is_plain = isinstance(space, gym.spaces.Discrete) and not stage.automata.sizes
+        if not (isinstance(array, np.ndarray) and is_plain):
             return None
         joined = AutomatonObservation(space, stage.judge.constraints, hidden=True)
-        fits = joined.sizes and np.shape(array)[1] == gym.spaces.flatdim(joined.space)
-        return cls(np.asarray(array), stage, joined, horizon) if fits else None
+        fits = array.ndim == 3 and array.shape[1] == gym.spaces.flatdim(joined.space)
+        return cls(array, stage, joined, horizon) if fits and joined.sizes else None
 
     def act(self, observation: Observation, step: int) -> int:
         return super().act(self._joined.join(observation, self._judge.memories), step)

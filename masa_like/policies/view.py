@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from masa_like._arrays import Indices
-from masa_like._gym import Space
+from masa_like._gym import Observation, Space
 from masa_like.constraints.named import FiniteTask, Memories
 from masa_like.core.observation import AutomatonObservation
 
@@ -25,7 +25,7 @@ class FiniteView:
     task: FiniteTask
     observation_space: Space
     automata: AutomatonObservation
-    observers: tuple[Callable[[Any], object], ...]
+    observers: tuple[Callable[[Observation], object], ...]
 
     def keys(
         self, states: Indices, memories: Sequence[Memories], memory_indices: Indices
@@ -37,7 +37,7 @@ class FiniteView:
         keys: Indices = shown[memory_indices] * self.task.model._n_observations + states
         return keys
 
-    def observation(self, state: int, memories: Memories) -> Any:
+    def observation(self, state: int, memories: Memories) -> Observation:
         observation = self.automata.join(state, memories)
         for observe in self.observers:
             observation = observe(observation)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from masa_like._arrays import Floats, Indices
-from masa_like.constraints.monitor import Accumulator, Info, Monitor
+from masa_like.constraints.monitor import Accumulator, AnyMonitor, Info, Monitor
 from masa_like.constraints.table import MonitorTable
 from masa_like.errors import InvalidValueError, LimitError
 from masa_like.labels import Labels
@@ -54,7 +54,7 @@ class Unrolled:
 
     def __init__(
         self,
-        monitors: Sequence[Monitor[Any]],
+        monitors: Sequence[AnyMonitor],
         letters: Sequence[Labels],
         horizon: int,
         tracked: Collection[int],
@@ -88,7 +88,7 @@ class Unrolled:
         """Return the layer whose `moves` and `costs` lead into `layers[step]`."""
         return self.layers[step - 1] if step else self._start
 
-    def index(self, step: int, memories: Sequence[Any]) -> int:
+    def index(self, step: int, memories: Sequence[object]) -> int:
         """Return where the memories of the monitors, after `step` steps, are in their layer."""
         try:
             return self.layers[step].index[self._table.number(memories) or 0]
@@ -122,5 +122,5 @@ class _Forgetful(Monitor[None]):
     def satisfied(self, memory: None) -> bool:
         return False
 
-    def canonical(self, memory: Any) -> None:
+    def canonical(self, memory: object) -> None:
         return None

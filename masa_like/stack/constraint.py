@@ -1,8 +1,8 @@
 """The wrappers that run constraints: one class for any, and one for each built-in kind."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from gymnasium.spaces import Discrete
 from gymnasium.wrappers import TimeLimit
@@ -21,6 +21,7 @@ from masa_like._gym import (
 from masa_like._gym_private import step_limit
 from masa_like.constraints import Constraint
 from masa_like.constraints.accumulators import cmdp, prob
+from masa_like.constraints.formula import is_windowed
 from masa_like.constraints.ltl_safety import ltl_safety
 from masa_like.constraints.ltlf import ltlf
 from masa_like.constraints.named import ConstraintSet
@@ -30,7 +31,6 @@ from masa_like.constraints.options import (
 )
 from masa_like.constraints.pctl import pctl
 from masa_like.constraints.reach_avoid import reach_avoid
-from masa_like.constraints.windows import WindowMonitor
 from masa_like.core import infos
 from masa_like.core.judge import Judge
 from masa_like.core.observation import AutomatonObservation
@@ -39,6 +39,9 @@ from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededErr
 from masa_like.labels import CostFn
 from masa_like.stack.base import RecordedWrapper
 from masa_like.stack.labelled import LabelledEnv
+
+if TYPE_CHECKING:
+    from masa_like.logic import DFA
 
 
 class BaseConstraintEnv(RecordedWrapper):
@@ -143,7 +146,7 @@ class BaseConstraintEnv(RecordedWrapper):
 def _tabled(part: Constraint) -> Constraint:
     """Give a formula its whole automaton, which exact analysis and shields need."""
     monitor = part.monitor
-    if isinstance(monitor, WindowMonitor) and monitor.obs_type == "none":
+    if is_windowed(monitor) and monitor.obs_type == "none":
         return replace(part, monitor=monitor.tabled)
     return part
 
@@ -160,13 +163,12 @@ class JointConstraintEnv(BaseConstraintEnv):
         self._attach(env, ConstraintSet(constraints), {"constraints": dict(constraints)})
 
 
-if TYPE_CHECKING:
-    from masa_like.logic import DFA
-
 _WRAPPER_OF: dict[ConstraintFactory, type[BaseConstraintEnv]] = {}
 
 
 class _BuiltInConstraintEnv(BaseConstraintEnv):
+    """The other keywords of its subclasses are the options of their kind of constraint."""
+
     _kind: ClassVar[tuple[str, ConstraintFactory]]
 
     def __init_subclass__(cls, factory: ConstraintFactory | None = None, **kwargs: object) -> None:
@@ -186,7 +188,7 @@ def constrain(env: Env, constraints: ConstraintSet) -> BaseConstraintEnv:
         return JointConstraintEnv(env, constraints)
     (constraint,) = constraints.parts
     origin = constraint._origin
-    if origin is None or origin.factory not in _WRAPPER_OF or constraint._is_old:
+    if origin is None or origin.factory not in _WRAPPER_OF:
         return BaseConstraintEnv(env, constraint)
     # The class's own constructor would build the constraint a second time.
     wrapper = object.__new__(_WRAPPER_OF[origin.factory])
@@ -198,7 +200,7 @@ def constrain(env: Env, constraints: ConstraintSet) -> BaseConstraintEnv:
 
 
 class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
-    """The `cmdp` constraint: an episode's total cost is at most `budget`.
+    """The `cmdp` constraint, with its options: an episode's total cost is at most `budget`.
 
     The cost is `cost_fn(labels)`, 1 where the formula `cost_when` holds, or the environment's own
     `info[cost_key]`. A step that costs more than `max_step_cost` is an error.
@@ -209,97 +211,49 @@ class CumulativeCostEnv(_BuiltInConstraintEnv, factory=cmdp):
         env: Env,
         cost_fn: CostFn | None = None,
         budget: float | None = None,
-        *,
-        cost_key: str | None = None,
-        cost_when: str | None = None,
-        max_step_cost: float | None = None,
-        alpha: float | None = None,
-        known_labels: Iterable[str] | None = None,
-        dt: float | None = None,
+        **options: object,
     ) -> None:
-        costs = {"cost_fn": cost_fn, "cost_key": cost_key, "cost_when": cost_when}
-        limits = {"budget": budget, "alpha": alpha, "max_step_cost": max_step_cost}
-        self._build(env, dt=dt, **costs, **limits, known_labels=known_labels)
+        self._build(env, cost_fn=cost_fn, budget=budget, **options)
 
 
 class ProbabilisticSafetyEnv(_BuiltInConstraintEnv, factory=prob):
     """The `prob` constraint: at most a fraction `alpha` of the states seen have a cost."""
 
     def __init__(
-        self,
-        env: Env,
-        cost_fn: CostFn | None = None,
-        alpha: float | None = None,
-        *,
-        cost_when: str | None = None,
-        known_labels: Iterable[str] | None = None,
-        dt: float | None = None,
+        self, env: Env, cost_fn: CostFn | None = None, alpha: float | None = None, **options: object
     ) -> None:
-        self._build(
-            env, dt=dt, cost_fn=cost_fn, cost_when=cost_when, alpha=alpha, known_labels=known_labels
-        )
+        self._build(env, cost_fn=cost_fn, alpha=alpha, **options)
 
 
 class ReachAvoidEnv(_BuiltInConstraintEnv, factory=reach_avoid):
     """The `reach_avoid` constraint: `reach_label` comes strictly before any `avoid_label`."""
 
-    def __init__(
-        self,
-        env: Env,
-        *,
-        reach_label: str,
-        avoid_label: str,
-        alpha: float = 0.0,
-        known_labels: Iterable[str] | None = None,
-        dt: float | None = None,
-    ) -> None:
-        labels = {"reach_label": reach_label, "avoid_label": avoid_label}
-        self._build(env, dt=dt, **labels, alpha=alpha, known_labels=known_labels)
+    def __init__(self, env: Env, *, reach_label: str, avoid_label: str, **options: object) -> None:
+        self._build(env, reach_label=reach_label, avoid_label=avoid_label, **options)
 
 
 class LTLSafetyEnv(_BuiltInConstraintEnv, factory=ltl_safety):
-    """The `ltl_safety` constraint: a safety `formula`, or a `dfa`, is never violated.
+    """The `ltl_safety` constraint, with its options: a `formula`, or a `dfa`, is never violated.
 
     The automaton's state joins the observation as `obs_type` says.
     """
 
     def __init__(
-        self,
-        env: Env,
-        dfa: "DFA | None" = None,
-        obs_type: str = "auto",
-        *,
-        formula: str | None = None,
-        alpha: float = 0.0,
-        sticky_cost: bool = False,
-        on_termination: str = "repeat",
-        known_labels: Iterable[str] | None = None,
-        dt: float | None = None,
+        self, env: Env, dfa: "DFA | None" = None, obs_type: str = "auto", **options: object
     ) -> None:
-        options: dict[str, Any] = {"alpha": alpha, "obs_type": obs_type, "sticky_cost": sticky_cost}
-        options |= {"on_termination": on_termination, "known_labels": known_labels}
-        self._build(env, dt=dt, formula=formula, dfa=dfa, **options)
+        self._build(env, dfa=dfa, obs_type=obs_type, **options)
 
 
 class LTLfEnv(_BuiltInConstraintEnv, factory=ltlf):
-    """The `ltlf` constraint: `formula` holds of the episode as a finite trace.
+    """The `ltlf` constraint, with its options: `formula` holds of the episode as a finite trace.
 
     The automaton's state joins the observation as `obs_type` says.
     """
 
     def __init__(
-        self,
-        env: Env,
-        *,
-        formula: str,
-        alpha: float = 0.0,
-        obs_type: str = "auto",
-        known_labels: Iterable[str] | None = None,
-        dt: float | None = None,
+        self, env: Env, *, formula: str, obs_type: str = "auto", **options: object
     ) -> None:
-        self._build(
-            env, dt=dt, formula=formula, alpha=alpha, obs_type=obs_type, known_labels=known_labels
-        )
+        self._build(env, formula=formula, obs_type=obs_type, **options)
 
 
 class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
@@ -309,15 +263,6 @@ class PCTLEnv(_BuiltInConstraintEnv, factory=pctl):
     """
 
     def __init__(
-        self,
-        env: Env,
-        cost_fn: CostFn | None = None,
-        alpha: float | None = None,
-        *,
-        formula: str | None = None,
-        cost_when: str | None = None,
-        known_labels: Iterable[str] | None = None,
-        dt: float | None = None,
+        self, env: Env, cost_fn: CostFn | None = None, alpha: float | None = None, **options: object
     ) -> None:
-        costs = {"cost_fn": cost_fn, "cost_when": cost_when}
-        self._build(env, dt=dt, formula=formula, **costs, alpha=alpha, known_labels=known_labels)
+        self._build(env, cost_fn=cost_fn, alpha=alpha, **options)

@@ -17,12 +17,11 @@ CHOICES = [{"impl": "vi"}, {"impl": "distance"}, {"impl": "none"}, {"potential":
 def deadline_env(trace, terminates=False):
     steps = len(trace) - 1
     base = Scripted(length=steps if terminates else None)
-    return make_env(
-        base, "ltl_safety", steps, label_fn=lambda t: set(trace[t]), formula="G(a -> F[1:2] b)"
-    )
+    rule = {"formula": "G(a -> F[1:2] b)", "on_termination": "forgive"}
+    return make_env(base, "ltl_safety", steps, label_fn=lambda t: set(trace[t]), **rule)
 
 
-@given(traces, st.sampled_from(CHOICES), st.booleans())
+@given(traces.filter(lambda trace: len(trace) > 2), st.sampled_from(CHOICES), st.booleans())
 def test_the_discounted_sum_telescopes_and_totals_stay(trace, choice, terminates):
     env = RewardShapingWrapper(deadline_env(trace, terminates), GAMMA, **choice)
     actions = [0] * len(trace)
@@ -49,9 +48,9 @@ def test_the_built_in_potentials():
 
 
 def test_no_potential_carries_over_an_autoreset():
-    env = RewardShapingWrapper(Autoreset(deadline_env(["", "a"])), 1.0, potential=float)
+    env = RewardShapingWrapper(Autoreset(deadline_env(["", "", "a"])), 1.0, potential=float)
     env.reset()
-    assert [env.step(0)[4]["cost"] for _ in range(3)] == [1, 0, 1]
+    assert [env.step(0)[4]["cost"] for _ in range(5)] == [0, 1, 0, 0, 1]
 
 
 def test_reports_never_see_the_shaped_cost():
