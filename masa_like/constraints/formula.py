@@ -1,7 +1,7 @@
 """What the monitors of LTL formulas share, and the one that runs an automaton."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
 import numpy as np
@@ -81,16 +81,28 @@ class FormulaMonitor(Monitor[_Memory]):
         from masa_like.logic.program import Ending
 
         trace, of = self._robustness.extended(before, gaps), self._robustness.of
-        forgives = self.on_termination is not None
-        margin = of(trace, Ending.NEXT if forgives else Ending.NONE)
-        if forgives and (forgiven := satisfied & (np.asarray(margin) < 0.0)).any():
-            margin = np.where(forgiven, of(trace, Ending.ALL), margin)
-        if self._reads_end and np.any(terminated):
-            repeats = self.on_termination == "repeat"
-            ended = of(trace, Ending.ALL if repeats else Ending.NONE, for_ever=repeats)
-            margin = np.where(terminated, ended, margin)
+        forgives, repeats = self.on_termination is not None, self.on_termination == "repeat"
+
+        def at_a_terminal_state() -> "Margin":
+            return of(trace, Ending.ALL if repeats else Ending.NONE, for_ever=repeats)
+
+        def otherwise() -> "Margin":
+            margin = of(trace, Ending.NEXT if forgives else Ending.NONE)
+            forgiven = forgives & satisfied & (margin < 0.0)
+            return _either(forgiven, lambda: of(trace, Ending.ALL), lambda: margin)
+
+        margin = _either(self._reads_end & terminated, at_a_terminal_state, otherwise)
         # The automaton sees a violation coming, where the numbers so far may not show it.
-        return np.where(satisfied, margin, np.minimum(margin, 0.0))[()] + 0.0  # No -0.0.
+        return _either(satisfied, lambda: margin, lambda: np.minimum(margin, 0.0)) + 0.0  # No -0.0.
+
+
+def _either(
+    where: bool | Flags, yes: Callable[[], "Margin"], no: Callable[[], "Margin"]
+) -> "Margin":
+    """Choose for each episode, and compute only what is chosen for some."""
+    if not isinstance(where, np.ndarray):
+        return yes() if where else no()
+    return np.where(where, yes(), no()) if where.any() else no()
 
 
 def has_margin(monitor: AnyMonitor) -> TypeGuard[FormulaMonitor[object]]:

@@ -165,11 +165,10 @@ def moved(
     would cost. Any other rule waits to start, unless every value would break it.
     """
     move = monitor.start if memory is None else partial(monitor.step, memory)
-    known = visible(labels)
-    if monitor._reads_end and TERMINATED in labels:
-        known |= {TERMINATED}
-    declared = declared_labels(monitor)
-    unknown = missing_in(labels) if MISSING in labels else frozenset[str]()
+    if MISSING not in labels:
+        return move(labels if monitor._reads_end else visible(labels), info)
+    known = visible(labels) | (labels & {TERMINATED} if monitor._reads_end else set())
+    declared, unknown = declared_labels(monitor), missing_in(labels)
     if declared or not monitor.reads_labels:
         unknown = unknown.intersection(declared)
     if not unknown:

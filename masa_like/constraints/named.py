@@ -16,7 +16,7 @@ from masa_like.constraints.monitor import (
     verdict_of,
 )
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.labels import MISSING, Labels, as_cost, visible
+from masa_like.labels import MISSING, TERMINATED, Labels, as_cost
 from masa_like.models import TabularMDP
 
 Memories = tuple[Any, ...]
@@ -41,14 +41,15 @@ class JointMonitor(Monitor[Memories]):
         self, memory: Memories | None, labels: Labels, info: Info
     ) -> tuple[Memories, list[float]]:
         """Return the next memory and each monitor's cost. A memory of None means the reset."""
-        shown = visible(labels)
-        memories = (None,) * len(self.monitors) if memory is None else memory
-        pairs = zip(self.monitors, memories, strict=True)
-        if memory is None or MISSING in labels:
-            moves = [moved(monitor, own, labels, info) for monitor, own in pairs]
+        if memory is None:
+            moves = [moved(monitor, None, labels, info) for monitor in self.monitors]
+        elif MISSING in labels or TERMINATED in labels:
+            moves = [
+                moved(x, own, labels, info) for x, own in zip(self.monitors, memory, strict=True)
+            ]
         else:
             moves = [
-                each.step(own, labels if each._reads_end else shown, info) for each, own in pairs
+                x.step(own, labels, info) for x, own in zip(self.monitors, memory, strict=True)
             ]
         costs = [as_cost(cost, "A monitor's cost") for _, cost in moves]
         return tuple(own for own, _ in moves), costs

@@ -178,7 +178,7 @@ class Builder:
             gather = _gatherer(sign, batch)
             return lambda frame: gather([read(frame) for read in readers])
         compares = sign in COMPARISONS
-        apply = ARITHMETIC.get(sign) or COMPARISONS.get(sign) or _power
+        apply: Callable[..., Floats] = ARITHMETIC.get(sign) or COMPARISONS.get(sign) or _power
 
         def compute(frame: Frame) -> object:
             one, other = first(frame), last(frame)
@@ -213,7 +213,7 @@ def _quietly(plain: Callable[..., float], by_element: np.ufunc, *values: object)
     return result if np.ndim(result) else float(result)
 
 
-_power = partial(_quietly, math.pow, np.power)
+_power: Callable[..., Any] = partial(_quietly, math.pow, np.power)
 
 
 def _gatherer(function: str, batch: bool) -> Callable[[list[Floats]], object]:

@@ -107,6 +107,7 @@ class Conditions:
         self.inputs = tuple(name for name in found if name not in texts)
         self.extras = tuple(name for name in self.inputs if name not in ROOTS)
         self._tests, self._history = self._built(batch=False)
+        self._quick_tests = [test[:] for test in self._tests]  # A plain tuple unpacks sooner.
         self._array_tests, self._array_history = self._built(batch=True)
         self.lag = max(map(window_of, self._history), default=0)
         self.starts = dict(zip(self.labels, map(self._start, self._expressions), strict=True))
@@ -142,7 +143,7 @@ class Conditions:
     def read(self, frame: Frame) -> tuple[Labels, list[float]]:
         """Return the labels of one state, with the markers of those that it lacks, and the gaps."""
         bits, gaps = 0, []
-        for bit, left, test, right, rounded, expression, _ in self._tests:
+        for bit, left, test, right, rounded, expression, _ in self._quick_tests:
             try:
                 one = left(frame)
                 other = right if type(right) is float or right is None else right(frame)  # type: ignore[operator]

@@ -206,19 +206,21 @@ class Evaluator(ABC, Generic[Column, Value]):
         stop: int | None = None,
     ) -> list[Column]:
         """Return each operation's column. `assumed` gives some of them a value at one step."""
-        program, length, results = self.program, tail.length, list[Column]()
-        for (at, behind), value in zip(program.pasts.items(), tail.pasts, strict=False):
-            assumed[at] = program.behind - behind, value
+        program, length = self.program, tail.length
+        results: list[Column] = []
+        for at, value in zip(program.pasts, tail.pasts, strict=True) if tail.pasts else ():
+            assumed[at] = program.behind - program.pasts[at], value
         for at, op in enumerate(program.ops[:stop]):
-            kind, args = op.kind, [results[arg] for arg in op.args]
-            if kind == "atom":
+            if (kind := op.kind) == "atom":
                 result = self._atom(op, tail.columns[op.label], length)
             elif kind == "and":
-                result = reduce(self._both if op.wanted else self._either, args)
+                result = reduce(
+                    self._both if op.wanted else self._either, map(results.__getitem__, op.args)
+                )
             elif kind == "true":
                 result = self._constant(op.wanted, tail)
             else:
-                goal, guard = args[0], args[1] if len(args) > 1 else None
+                goal, guard = results[op.args[0]], results[op.args[1]] if op.args[1:] else None
                 if at in assumed:  # The goal has that value there, and the guard lets nothing by.
                     step, value = assumed[at]
                     guard = self._constant(op.wanted, tail) if guard is None else guard

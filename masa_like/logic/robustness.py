@@ -26,7 +26,7 @@ class Trace(NamedTuple):
     """
 
     tails: tuple[Tail[Floats, Margin], ...] = ()
-    early: Margin = math.inf
+    early: Margin | None = None
 
 
 class Robustness:
@@ -34,9 +34,10 @@ class Robustness:
 
     def __init__(self, formula: Formula) -> None:
         self._labels = tuple(map(str, labels_of(formula)))
-        rules = list(rules_of(formula))
-        # Each part folds on its own. One with no comparison would not know the trace's length.
-        self._parts = list(map(_Margins, rules if all(map(labels_of, rules)) else [formula]))
+        self._parts, rules = [_Margins(formula)], list(rules_of(formula))
+        # A part with no comparison would not know how long the trace is.
+        if not self._parts[0].program.can_fold and all(map(labels_of, rules)):
+            self._parts = list(map(_Margins, rules))
 
     def extended(self, trace: Trace | None, gaps: Gaps) -> Trace:
         """Return the trace with more steps. A missing gap is NaN."""
@@ -51,7 +52,8 @@ class Robustness:
             alone = {label: gaps[label][None, :late] for label in self._labels}
             for part in self._parts:
                 margins = part.value(part.extended(None, alone), Ending.ALL)
-                early = np.minimum(early, np.min(np.atleast_1d(margins), axis=0))
+                least = np.min(margins, axis=0)
+                early = least if early is None else np.minimum(early, least)
             if late == len(lacking):
                 return Trace((), early)
             gaps = {label: gaps[label][late:] for label in self._labels}
@@ -71,12 +73,13 @@ class Robustness:
 
     def of(self, trace: Trace, ending: Ending, for_ever: bool = False) -> Margin:
         """Return the margin. With `for_ever`, the last state repeats."""
-        margin: Margin = math.inf
-        for part, tail in zip(self._parts, trace.tails, strict=False):
-            margin = np.minimum(margin, part.value(part.held(tail) if for_ever else tail, ending))
-        if trace.early is not math.inf:
-            margin = np.minimum(margin, np.where(trace.early < 0.0, trace.early, math.inf))
-        return margin
+        margins = [
+            part.value(part.held(tail) if for_ever and part.program.span > 1 else tail, ending)
+            for part, tail in zip(self._parts, trace.tails, strict=False)
+        ]
+        if trace.early is not None:
+            margins.append(np.where(trace.early < 0.0, trace.early, math.inf))
+        return reduce(np.minimum, margins)
 
 
 class _Margins(Evaluator[Floats, Margin]):
@@ -92,11 +95,16 @@ class _Margins(Evaluator[Floats, Margin]):
         return tail._replace(length=len(joined[0]), columns=joined)
 
     def value(self, tail: Tail[Floats, Margin], ending: Ending) -> Margin:
-        *_, root = self.program.ops
-        if tail.table or root != Op("until", False, root.args[:1], last=None):
+        root = self.program.ops[-1]
+        if tail.table or (root.kind, root.wanted, root.last, len(root.args)) != (
+            "until",
+            False,
+            None,
+            1,
+        ):
             return super().value(tail, ending)
         # An outermost G is needed at the first step alone, which is much quicker.
-        least: Margin = self._run(tail, ending, {}, -1)[root.args[0]].min(axis=0)
+        least: Margin = np.minimum.reduce(self._run(tail, ending, {}, -1)[root.args[0]])
         return least
 
     def held(self, tail: Tail[Floats, Margin]) -> Tail[Floats, Margin]:

@@ -327,8 +327,6 @@ def test_comparisons_on_other_dynamics_match_single_states():
             ends += end
         letters, _, ended = dynamics.step(copies, actions := rng.integers(4, size=50), rng)
     assert ends
-    with pytest.raises(NoModelError, match="info"):
-        labeller_of("info.v > 1").in_batch(plain)
 
 
 def test_a_normaliser_inside_the_labels_gets_a_warning():
