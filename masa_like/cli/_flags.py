@@ -226,8 +226,9 @@ def loaded(task: Task, policy: str, normaliser: str | None) -> Iterator[tuple[En
     if Path(policy).is_dir() or Path(policy).suffix == ".zip":
         from masa_like.adapters import sb3
 
-        named = _given(normaliser=False if normaliser == "none" else normaliser)
-        env, model = sb3.load(policy, task, **named)
+        env, model = sb3.load(
+            policy, task, normaliser=False if normaliser == "none" else normaliser
+        )
         with closing(env):
             yield env, model
     elif normaliser is not None:
@@ -235,15 +236,6 @@ def loaded(task: Task, policy: str, normaliser: str | None) -> Iterator[tuple[En
     else:
         with closing(task.make()) as env:
             yield env, _plain_policy(policy, env)
-
-
-def as_judged(policy: str, deterministic: bool | None) -> bool:
-    from masa_like.reports import runs
-
-    folder = Path(policy) if Path(policy).is_dir() else Path(policy).parent
-    if deterministic is None and (Path(policy).is_dir() or runs.is_seed_folder(folder)):
-        return bool(runs.Settings.load(runs.seed_folders(folder)[0]).training.get("deterministic"))
-    return deterministic is not False
 
 
 def _plain_policy(name: str, env: Env) -> PolicyLike:

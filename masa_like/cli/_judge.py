@@ -18,7 +18,6 @@ from masa_like.cli._flags import (
     Seed,
     ShieldBound,
     TaskFlags,
-    as_judged,
     loaded,
     takes_task,
     task_for,
@@ -87,7 +86,7 @@ def evaluate(
     ):
         evaluation = Evaluation(
             *(env, actor, episodes, seed, confidence),
-            deterministic=as_judged(policy, deterministic),
+            deterministic=deterministic,
             strict=strict,
             accept=accept or (),
             until=until,
@@ -115,10 +114,7 @@ def verify(
         raise InvalidValueError("verify runs no episodes to put in a CSV. Save it as JSON.")
     with loaded(task_for(flags, None, policy), policy, normaliser) as (env, actor):
         report = evaluation.verify(
-            *(env, actor),
-            deterministic=as_judged(policy, deterministic),
-            strict=strict,
-            accept=accept or (),
+            env, actor, deterministic=deterministic, strict=strict, accept=accept or ()
         )
     conclude(report, save, as_json)
 

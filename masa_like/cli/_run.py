@@ -19,7 +19,6 @@ from masa_like.cli._flags import (
     Seed,
     ShieldBound,
     TaskFlags,
-    as_judged,
     loaded,
     takes_task,
     task_for,
@@ -66,8 +65,7 @@ def run(
         "video_kwargs": {"overlay": True, "keep": keep, "name_prefix": Path(name).name},
     }
     with loaded(task.replace(**recording), policy, normaliser) as (env, actor):
-        how = as_judged(policy, deterministic)
-        report = sampled(Evaluation(env, actor, episodes, seed, 0.95, deterministic=how))
+        report = sampled(Evaluation(env, actor, episodes, seed, 0.95, deterministic=deterministic))
     recorders = (each for each in layers(env) if hasattr(each, "video_paths"))
     videos = [str(path) for path in next(recorders).video_paths] if video else []
     columns = {key: each.tolist() for key, each in report.per_episode.items() if key != "seed"}

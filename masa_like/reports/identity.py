@@ -57,15 +57,13 @@ def is_log(report: ReportFields) -> bool:
 
 def is_same_run(one: ReportFields, other: ReportFields) -> bool:
     """Return whether two reports of one task are of one trained model, or of one sample."""
-    if one.policy != other.policy:
-        return False
-    has_hash = ", SHA-256 " in one.policy
+    digest = one.policy.partition(", SHA-256 ")[2]
     # Separate trainings may end in the same table, but not in the same weights.
-    if has_hash and "array (" not in one.policy:
-        return True
-    if one.seed != other.seed:
+    if digest and "array (" not in one.policy:
+        return other.policy.endswith(digest)
+    if (one.policy, one.seed) != (other.policy, other.seed):
         return False
-    if has_hash or one.policy == "uniform":
+    if digest or one.policy == "uniform":
         return True
     # Different functions may share a name, and then only their results tell them apart.
     if one.per_episode and one.per_episode.keys() == other.per_episode.keys():

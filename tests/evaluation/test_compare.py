@@ -179,6 +179,14 @@ def test_a_run_counts_once_however_its_report_is_given(reports, tmp_path):
             compare({"method": given})
 
 
+def test_the_same_weights_count_once_under_any_name(reports):
+    names = ["PPO, SHA-256 ab12", "ActorCriticPolicy, SHA-256 ab12", "PPO, SHA-256 cd34"]
+    named = [replace(x, policy=name) for x, name in zip(reports["uniform"], names, strict=True)]
+    assert compare({"method": named[1:]}).rows["method"].seeds == 2
+    with pytest.raises(MasaLikeError, match="same run"):
+        compare({"method": named[:2]})
+
+
 def test_different_policies_may_share_a_seed_of_evaluation():
     functions = [lambda level, action=action: action for action in (0, 1)]
     for policies in (functions, [FAST, 1 - FAST]):
