@@ -31,12 +31,13 @@ class AutomatonObservation:
     """
 
     def __init__(self, inner: Space, constraints: ConstraintSet, hidden: bool = False) -> None:
-        """With `hidden`, join the formulas' automata that the observation does not show."""
-        shown = {
-            at: each
-            for at, each in constraints.automata.items()
-            if each.obs_type != "none" or (hidden and isinstance(each, MachineMonitor))
-        }
+        """With `hidden`, join those that are not shown: the formulas', or else any others."""
+        automata = constraints.automata
+        shown = {at: each for at, each in automata.items() if each.obs_type != "none"}
+        if hidden:
+            shown = {
+                at: x for at, x in automata.items() if isinstance(x, MachineMonitor)
+            } or automata
         self.positions = tuple(shown)
         self._inner = inner
         self.sizes = tuple(automaton.n_states for automaton in shown.values())

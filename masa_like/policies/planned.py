@@ -43,7 +43,7 @@ class PlannedPolicy:
     def to_array(self) -> Floats:
         """Return the [step, observation, action] probabilities. `numpy.asarray` does the same.
 
-        If the policy acts on a formula's automaton, the second axis is as `obs_type="discrete"`
+        If the policy acts on a rule's automaton, the second axis is as `obs_type="discrete"`
         has it. `verify` and `evaluate` take such an array under `obs_type="none"` too.
 
         Raises:

@@ -19,6 +19,7 @@ from masa_like import (
     verify,
 )
 from masa_like.constraints.named import ConstraintSet
+from masa_like.evaluation._solve import Solution
 from masa_like.solvers._mixture import Mixture
 from tests import brute_force as brute
 from tests.reference import cases
@@ -169,8 +170,9 @@ def test_a_policy_with_a_memory_acts_alike_in_every_engine():
         assert report.violation_probability.low < 0.3 < report.violation_probability.high
     env.reset(seed=0)
     assert solution.policy.act(env) in (0, 1)
+    assert_confirmed(env, Solution(solution.value, solution.policy.to_array()))
     with pytest.raises(InvalidValueError, match="no array holds it"):
-        solution.policy.to_array()
+        solve(make_env("media_streaming", "cmdp", budget=1, alpha=0.3)).policy.to_array()
     with pytest.raises(InvalidValueError, match="another constraint"):
         verify(make_env("media_streaming", "cmdp", budget=1), solution.policy)
     with pytest.raises(InvalidValueError, match="horizon of 40"):
