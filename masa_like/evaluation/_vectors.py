@@ -95,7 +95,11 @@ class VectorEpisodes(StackRunner):
                 watches.enter_context(counting(each, {None: self._labeller}, self._hidden))
             # Other processes cannot be watched, so one more copy plays here, at random.
             if not (here or chunk.number) and hasattr(inner, "env_fns"):
-                env = self._stack.labelled.env if is_ours else inner.env_fns[0]()
+                env = (
+                    self._stack.labelled.env
+                    if is_ours
+                    else watches.enter_context(inner.env_fns[0]())
+                )
                 if any(effect_of(x) is not Effect.NEUTRAL for x in list(layers(env))[:-1]):
                     draw = sampler(env.action_space, rng := np.random.default_rng(0), wild=False)
                     with counting(env, {None: self._labeller}, self._hidden):

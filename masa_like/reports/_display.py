@@ -34,7 +34,7 @@ def reasons_of(why: Explanation) -> list[str]:
     lines = [f"The rule {why.rule} failed at step {why.step}."]
     lines += [] if why.part is None else [f"The part that failed is {why.part}."]
     lines += why.reasons
-    for step, values in why.values.items():
+    for step, values in sorted(why.values.items()):
         if shown := [f"{name} = {x:.7g}" for name, x in values.items() if x is not None]:
             lines.append(f"Values at step {step}: {', '.join(shown)}.")
     return list(map(printable, lines))
@@ -77,7 +77,7 @@ def title(report: ReportFields) -> str:
     ):
         how += [word] if applies else []
     horizon = "" if report.horizon is None else f", horizon {report.horizon}"
-    return f"{printable(report.environment)}{horizon} ({', '.join(how)})"
+    return printable(f"{report.environment}{horizon} ({', '.join(how)})")
 
 
 def verdict_text(report: ReportFields) -> str:
@@ -86,7 +86,7 @@ def verdict_text(report: ReportFields) -> str:
     remarks = [f"doubts: {', '.join(standing)}"] if standing else []
     remarks += [f"accepted: {', '.join(report.accepted)}"] if report.accepted else []
     remarks += [f"{others} warning{'s' * (others > 1)}"] if others else []
-    return report.verdict + (f" ({'; '.join(remarks)})" if remarks else "")
+    return report.verdict + printable(f" ({'; '.join(remarks)})" if remarks else "")
 
 
 def doubt_in(warning: str, report: ReportFields) -> str | None:

@@ -84,7 +84,8 @@ def _sections(report: ReportFields) -> Iterator[_Section]:
         (name or part.type, report.rules.get(name, "not recorded"), part.bound, part.verdict)
         for name, part in (report.constraints or {"": report}).items()
     ]
-    yield "Rules", [("constraint", "rule", "bound", "verdict"), *rules]
+    if report.method != "run":  # One run has no rate to bound, and its table has the rules.
+        yield "Rules", [("constraint", "rule", "bound", "verdict"), *rules]
     remarks = [("kind", "what was found")]
     for warning in report.warnings:
         name = doubt_in(warning, report)

@@ -54,6 +54,7 @@ class LabelledEnv(RecordedWrapper):
             raise InvalidValueError(f"The environment has an Autoreset wrapper, {_AUTORESET_FIX}")
         self._labeller = Labeller(function("label_fn", label_fn), signals)
         self._own_label_fn = self._labeller.label_fn
+        self._may_read_action = "action" in self._labeller.context or bool(signals)
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -62,7 +63,7 @@ class LabelledEnv(RecordedWrapper):
     def step(self, action: Action) -> StepResult:
         labeller, given = self._labeller, action
         # An environment may convert the action to its own units in place.
-        if type(action) is not int and (labeller.conditions or labeller.context):
+        if self._may_read_action:
             given = snapshot(action)
         obs, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and not info.keys().isdisjoint(AUTORESET_KEYS):
@@ -80,6 +81,7 @@ class LabelledEnv(RecordedWrapper):
         """Give the labels that these constraints read, and refuse those that cannot come."""
         labeller = self._labeller
         labeller.check_names(constraints, self._base_model)
+        self._may_read_action |= labeller.reads_action
         if labeller.label_fn is no_labels and needs_label_fn(constraints, labeller.signals):
             raise InvalidTypeError("The constraint reads labels. Give LabelledEnv a label_fn.")
         for name in normalisers_in(self.env)[:1] if self._reads_obs else ():

@@ -186,8 +186,8 @@ def test_a_report_of_format_version_2_opens(tmp_path):
 def test_control_characters_in_names_are_shown_as_text():
     name = "a\x1b[2J\nverdict  holds\u202e"
     report = verify(make_env("media_streaming", {name: make_constraint("cmdp", budget=1)}, 3))
-    text = str(replace(report, environment=name, warnings=(name,)))
-    assert text.count(r"a\x1b[2J\nverdict  holds\u202e") == 3
+    text = str(replace(report, environment=name, warnings=(name,), until=name, doubts=(name,)))
+    assert text.count(r"a\x1b[2J\nverdict  holds\u202e") == 5
     assert text.replace("\n", "").isprintable()
 
 

@@ -30,6 +30,7 @@ from masa_like.reports._blame import Blame
 from masa_like.reports.rules import text_of
 from masa_like.reports.why import Witness, as_text
 from tests.evaluation.test_false_alarms import UP, Lifts, high
+from tests.reference import DATA
 
 AWKWARD = "<script>a</script> | *b* [c](http://d) @e `f` \x1b[2J"
 BRAKES = "G(speed < 99) & G(info.brake -> F[0:2s] speed < 26)"
@@ -228,3 +229,12 @@ def test_an_exact_report_has_a_page_and_other_suffixes_are_refused(tmp_path):
     with pytest.raises(InvalidValueError, match=r"cannot be saved as '\.xlsx'"):
         exact.save(tmp_path / "report.xlsx")
     assert [path.name for path in tmp_path.iterdir()] == ["report.HTML"]
+
+
+def test_a_report_of_format_version_3_opens_with_its_explanation(tmp_path):
+    loaded = Report.load(DATA / "formats" / "report_v3.json")
+    (why,) = loaded.explanations
+    assert (why.started, why.step, why.values[5]["speed"]) == (2, 5, 29)
+    assert (loaded.verdict, loaded.method, loaded.rules[""]) == ("violated", "run", why.rule)
+    loaded.save(tmp_path / "report.html")
+    assert "fails at step 5" in (tmp_path / "report.html").read_text()

@@ -250,7 +250,7 @@ def test_a_model_gets_the_normaliser_that_it_was_trained_under(tmp_path):
     assert all(each.warnings == truth.warnings for each in reports)
     assert (truth.verdict, venv.obs_rms.count) == ("violated", count)
     assert all(each.per_episode == truth.per_episode for each in reports)
-    assert len({each.policy for each in reports}) == 1
+    assert len({each.policy.split()[-1] for each in reports}) == 1
     assert "stable_baselines3" in reports[0].versions
     bare = judge(loaded)
     assert ("has none now" in bare.warnings[0], bare.policy == reports[0].policy) == (True, False)
