@@ -39,7 +39,8 @@ NEEDS_A_TABLE = (
 class Predictor(Protocol):
     """A model as Stable-Baselines3 has them."""
 
-    predict: Callable[..., object]
+    @property
+    def predict(self) -> Callable[..., object]: ...
 
 
 class Function(Policy):

@@ -326,3 +326,22 @@ def test_the_worst_episodes_are_those_that_break_the_violated_constraint():
     report = evaluate(make_env(Lift(), rules, 8), lambda obs: STAY, episodes=100)
     broken = np.flatnonzero(report.per_episode["satisfied[rare]"] == 0)
     assert sorted(report.worst(len(broken))) == broken.tolist()
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"formula": "G(action[0] < 0.5)"},
+        {"formula": "G(push < 0.5)", "signals": {"push": lambda obs, action: np.max(action or 0)}},
+        {"label_fn": lambda obs, action: {"high"} if action == 1 else ()},
+    ],
+)
+def test_a_rule_reads_the_action_as_it_was_given(rule):
+    class Geared(Lift):
+        action_space = spaces.Box(-1, 1, (1,))
+
+        def step(self, action):
+            action *= 0.1
+            return super().step(0)
+
+    assert judge(lambda obs: np.ones(1, np.float32), Geared(), **rule).violations == 20

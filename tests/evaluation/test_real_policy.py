@@ -259,7 +259,7 @@ def test_a_model_gets_the_normaliser_that_it_was_trained_under(tmp_path):
     fresh.env.reset()
     assert "has seen 1 " in judge(fresh).warnings[0]
     twice = evaluate(boiler(wrappers=[NormWrapper]), model, episodes=2)
-    assert "normalised twice" in twice.warnings[0]
+    assert "normalised twice" in " ".join(twice.warnings)
 
 
 def test_a_model_without_the_wrapper_that_it_was_trained_under_is_in_doubt():
