@@ -6,7 +6,7 @@ from masa_like.constraints.constraint import Constraint, RiskBound
 from masa_like.constraints.monitor import Automaton, Info
 from masa_like.constraints.options import alternatives, required_cost_fn
 from masa_like.errors import FormulaError, InvalidTypeError
-from masa_like.labels import CostFn, Labels, as_cost
+from masa_like.labels import TERMINATED, CostFn, Labels, as_cost
 
 if TYPE_CHECKING:
     from masa_like.logic.syntax import Until
@@ -41,19 +41,22 @@ class PathFormula(Automaton):
     """Follows one until. Its memories count the steps, and the last two are the decided ones.
 
     An episode that ends undecided has not made the until true. So an open F, U or X has failed,
-    and an open G, W or R, which are negated untils, has held.
+    and an open G, W or R, which are negated untils, has held. But a terminal state lasts for ever,
+    so dying does not escape a window that is yet to begin.
 
     Args:
         path: The until, with no `P` operator inside.
         wanted: Whether the until has to hold or to fail.
+        forgives: Whether dying does escape it, as in the first release.
     """
 
-    def __init__(self, path: "Until", wanted: bool) -> None:
+    def __init__(self, path: "Until", wanted: bool, forgives: bool = False) -> None:
         from masa_like.logic.limits import check_states
         from masa_like.logic.syntax import holds, labels_of, signs
 
         self._path, self._wanted, self._holds = path, wanted, holds
         self.labels, self._signs = frozenset(labels_of(path)), signs(path, wanted)
+        self._reads_end = path.first > 0 and not (wanted or forgives)
         self._latest = path.first if path.last is None else path.last
         self._kept, self._violated = self._latest + 1, self._latest + 2
         self.n_states = self._latest + 3
@@ -70,6 +73,8 @@ class PathFormula(Automaton):
             held = True
         elif memory == path.last or not self._holds(path.left, labels):
             held = False
+        elif TERMINATED in labels and self._holds(path.right, labels):
+            held = True
         else:
             return min(memory + 1, self._latest), 0.0
         return (self._kept, 0.0) if held == self._wanted else (self._violated, 1.0)
@@ -84,7 +89,11 @@ class PathFormula(Automaton):
 
 @alternatives({"formula"}, {"cost_fn", "alpha"})
 def pctl(
-    *, formula: str | None = None, alpha: float | None = None, cost_fn: CostFn | None = None
+    *,
+    formula: str | None = None,
+    alpha: float | None = None,
+    cost_fn: CostFn | None = None,
+    rules_version: int | None = None,
 ) -> Constraint:
     """The chance of a path formula, or of any cost, stays within a bound."""
     if formula is not None:
@@ -92,7 +101,7 @@ def pctl(
             raise InvalidTypeError(
                 "The formula gives both the event and its bound. Leave out cost_fn and alpha."
             )
-        return _from_formula(formula)
+        return _from_formula(formula, rules_version == 1)
     if alpha is None:
         raise InvalidTypeError(
             f"The 'pctl' constraint needs formula=, such as '{_EXAMPLE}', or alpha=."
@@ -100,7 +109,7 @@ def pctl(
     return Constraint(AnyCost(required_cost_fn(cost_fn)), RiskBound(alpha))
 
 
-def _from_formula(text: str) -> Constraint:
+def _from_formula(text: str, is_old: bool) -> Constraint:
     from fractions import Fraction
 
     from masa_like.logic.parser import parse_pctl
@@ -131,4 +140,5 @@ def _from_formula(text: str) -> Constraint:
             f"No probability is {query.comparison} {threshold}. Write P{query.comparison}="
             f"{threshold} for certainty."
         )
-    return Constraint(PathFormula(query.path, at_least != query.negated), RiskBound(alpha, strict))
+    monitor = PathFormula(query.path, at_least != query.negated, is_old)
+    return Constraint(monitor, RiskBound(alpha, strict))

@@ -1,10 +1,7 @@
 """What a task asks, apart from any environment."""
 
 from dataclasses import dataclass, replace
-from types import NoneType
 
-from masa_like._gym import Env
-from masa_like.constraints.cost_when import CostWhen
 from masa_like.constraints.formula import has_margin
 from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import ConstraintSet, FiniteTask
@@ -52,19 +49,6 @@ class SafetySpec:
     def has_margins(self) -> bool:
         """Whether a judge gives some constraint a margin."""
         return any(map(has_margin, self.constraints.monitor.monitors))
-
-    def is_fixed_on(self, base: Env) -> bool:
-        """Return whether only data and our own code judge a state, so no table can go stale."""
-        from masa_like.logic import DFACostFn
-
-        labeller = self.labeller
-        if labeller.conditions is not None and labeller.conditions.extras:
-            return False
-        return labeller.label_fn_is_data and all(
-            type(part.monitor).__module__.startswith("masa_like.")
-            and type(part.cost_fn) in (NoneType, LabelCost, CostWhen, DFACostFn)
-            for part in self.constraints.parts
-        )
 
     def task_on(self, model: TabularMDP) -> FiniteTask:
         """Return the finite task on `model`, or raise `NoModelError` with why there is none."""

@@ -240,3 +240,11 @@ def test_a_solved_policy_that_needs_the_automaton_is_an_array_all_the_same():
             report = evaluate(each.replace(wrappers=wrappers), array, episodes=150, seed=0)
             assert report.violations < 4
             assert report.expected_return.value == pytest.approx(best.value, abs=0.15)
+
+
+@pytest.mark.parametrize("formula", ['P<=0 [ F[5,8] "lava" ]', 'P>=1 [ G>=5 !"lava" ]'])
+def test_dying_does_not_escape_a_pctl_window_that_is_yet_to_begin(formula):
+    task = Task("grid_world", "pctl", 9, formula=formula, env_kwargs={"layout": "LST"})
+    for action, risk in ((0, 1), (1, 0)):
+        assert verify(task, [action] * 3).violation_probability.value == risk
+        assert rollout(task.make(), [action])[-1]["cost"] == risk
