@@ -3,7 +3,6 @@
 import copy
 import math
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -277,11 +276,9 @@ def test_a_long_run_keeps_its_margin_and_not_its_steps(monkeypatch):
     judge = Judge("ltl_safety", formula="G(x > 1 -> F[0:5] y > 0 W y < -1)", signals=XY)
     judge.start([0.0, 0.0])
     sizes = []
-    tracemalloc.start()
     for step in range(1, 4001):
         judge.step([2.0, 0.25] if 50 <= step < 60 else [0.0, 3.0])
         if step % 2000 == 0:
-            sizes.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert sizes[1] < sizes[0] + 8000
+            sizes.append(len(pickle.dumps(judge)))
+    assert sizes[1] < sizes[0] + 2000  # The gaps of 2,000 steps would take 48,000 bytes.
     assert judge.finish().margin == 0.25
