@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def is_missing(cell: object) -> bool:
     return not isinstance(cell, np.ndarray) and str(cell == cell) in ("False", "<NA>")
 
 
-def read(cells: list[object], decimal: str, marks: set[str]) -> list[Any]:
+def read(cells: list[object], decimal: str, marks: set[str]) -> list[object]:
     """Return the values of a column, with a `BadCell` for each that is missing or unreadable.
 
     `marks` gathers the marks that the column has shown to be decimal ones, also in earlier rows.

@@ -47,7 +47,7 @@ def opened(path: Path) -> Iterator[BufferedIOBase]:
         raise FileFormatError(f"{path} is damaged, or not what its suffix says: {error}") from error
 
 
-def read_file(path: Path, known: Collection[str]) -> list[Any]:
+def read_file(path: Path, known: Collection[str]) -> list[object]:
     """Return the pieces of a log: tables, data frames or dicts. `known` are likely columns."""
     suffix = suffix_of(path, (*TEXT, *_PARQUET, ".npz"))
     if suffix in _PARQUET:
@@ -176,7 +176,7 @@ def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
                 raise csv.Error(f"Every cell of row {blank} is empty. Fill it in, or remove it.")
             yield last, cells
 
-    def table(rows: list[Any], numbers: list[int]) -> LogTable:
+    def table(rows: list[object], numbers: list[int]) -> LogTable:
         columns = list(zip(names, np.array(rows, TEXTS).reshape(-1, width).T, strict=True))
         return LogTable(columns, np.array(numbers), place, "," if separator == ";" else ".", marks)
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 from itertools import chain
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -32,13 +31,13 @@ class _NoCellError(InvalidValueError, LookupError):
     """A row lacks what a rule reads. To a mapping, that is a missing key."""
 
 
-class LogRow(Mapping[str, Any]):
+class LogRow(Mapping[str, object]):
     """The current state of a log, as its `info` and, without a column `obs`, its observation."""
 
     table = LogTable([], (), "")
     at, is_first = 0, False
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str) -> object:
         if (cells := self.table.cells(name)) is None:
             raise _NoCellError(
                 f"There is no column {name!r}.{did_you_mean(name, self.table.names)}"
@@ -48,7 +47,7 @@ class LogRow(Mapping[str, Any]):
             raise kind(f"The cell in the column {name!r} {value.problem}.")
         return value
 
-    def signal(self, name: str, obs: Observation) -> Any:
+    def signal(self, name: str, obs: Observation) -> object:
         """Return a column's value, or None for what a reset lacks."""
         try:
             return self.column(name)
@@ -61,7 +60,7 @@ class LogRow(Mapping[str, Any]):
         infos = self.table.cells("info")
         return infos[self.at] if infos and isinstance(infos[self.at], Mapping) else {}
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         return inner[name] if name in (inner := self.info()) else self.column(name)
 
     def __contains__(self, name: object) -> bool:
@@ -206,7 +205,7 @@ class LogReader:
         # A log of a live run lists the comparisons that held too, which are computed again here.
         return labels - self._computed
 
-    def _flag_columns(self, table: LogTable) -> dict[str, list[Any]]:
+    def _flag_columns(self, table: LogTable) -> dict[str, list[object]]:
         """Return the columns of 0 and 1, as labels for a rule that does not say which it reads."""
         spread = {x for role in SPELLINGS for x in table.parts.get(role, {}).values()}
         names = [name for name in table.names if name not in spread]

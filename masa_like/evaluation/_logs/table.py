@@ -36,7 +36,7 @@ class LogTable:
         marks: The decimal marks seen in each column. The blocks of one file share them.
     """
 
-    columns: list[tuple[str, Cells]]
+    columns: Sequence[tuple[str, Cells]]
     numbers: Sequence[object] | Array
     place: str | Sequence[str]
     decimal: str = "."
