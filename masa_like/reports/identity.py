@@ -124,7 +124,12 @@ def _earlier_task(report: ReportFields) -> tuple[dict[str, object], Code]:
         return read
 
     def constraint(kind: str, texts: Mapping[str, str]) -> dict[str, object]:
-        return {"type": kind, **_EARLIER_DEFAULTS.get(kind, {}), **values("constraint", texts)}
+        read = values("constraint", texts)
+        # The navigation tasks' usual cost is now a function, which a task leaves unsaid.
+        is_usual = read.get("cost_fn") in (["hazard"], ["out_of_bounds"])
+        if is_usual and report.environment.startswith("point_"):
+            del read["cost_fn"]
+        return {"type": kind, **_EARLIER_DEFAULTS.get(kind, {}), **read}
 
     data: dict[str, object] = {
         key: values(key, setup.get(key, {})) for key in ("env_kwargs", "signals")
