@@ -10,6 +10,7 @@ Every figure is that of the stochastic policy as trained, on an environment with
 import argparse
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -57,7 +58,7 @@ def action_probabilities(model: PPO) -> np.ndarray:
 
 
 def train(seed: int, penalised: bool) -> Run:
-    wrappers = [LagrangianWrapper] if penalised else []
+    wrappers = [partial(LagrangianWrapper, gains="fixed")] if penalised else []
     envs = make_vec_env(**TASK, num_envs=COPIES, wrappers=wrappers)
     model = PPO("MlpPolicy", SB3VecEnv(envs), seed=seed, **PPO_SETTINGS)
     plain, run = make_env(**TASK), Run(seed, penalised)
