@@ -5,8 +5,16 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from masa_like._checks import as_reward, scalar
-from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, get_wrapped
-from masa_like.core.infos import InfoDict
+from masa_like._gym import (
+    Action,
+    Env,
+    InfoDict,
+    Observation,
+    ResetOptions,
+    ResetResult,
+    StepResult,
+    get_wrapped,
+)
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.labels import as_cost
 from masa_like.stack.base import RecordedWrapper, is_single
@@ -80,7 +88,7 @@ class ToSafetyGymnasium(RecordedWrapper):
 
     def step(  # type: ignore[override]
         self, action: Action
-    ) -> tuple[Any, SupportsFloat, float, bool, bool, dict[str, Any]]:
+    ) -> tuple[Observation, SupportsFloat, float, bool, bool, InfoDict]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         cost = _cost_in(info)
         if (step := info.get("constraint", {}).get("step")) is not None:

@@ -1,13 +1,12 @@
 """A cost critic for an on-policy learner, and the advantages that follow from it."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.common.type_aliases import PyTorchObs
@@ -17,7 +16,7 @@ from masa_like._arrays import Flags
 from masa_like._checks import merged, real_number, whole_number
 from masa_like._gym import Observation
 from masa_like.core.infos import InfoDict
-from masa_like.learners.base import CostAware
+from masa_like.learners.base import CostAware, Options
 
 _CRITIC_EPOCHS = 2
 _CUT = "TimeLimit.truncated"
@@ -53,13 +52,15 @@ class OnPolicyCosts(CostAware, OnPolicyAlgorithm):
 
     batch_size: int
 
-    def __init__(self, policy: Any, env: object, *, min_std: float = 0.0, **options: Any) -> None:
+    def __init__(
+        self, policy: str | type[BasePolicy], env: object, *, min_std: float = 0.0, **options: Any
+    ) -> None:
         self.min_std = real_number("min_std", min_std)
         self.cost_critic: CostValues | None = None
         super().__init__(policy, env, **options)
 
     @classmethod
-    def defaults(cls, copies: int, horizon: int | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, copies: int, horizon: int | None, given: Options) -> Options:
         n_steps = whole_number("n_steps", given.get("n_steps", max(50, math.ceil(3200 / copies))))
         size = n_steps * copies
         own = {"n_steps": n_steps, "batch_size": size // math.gcd(size, 8 if n_steps > 15 else 1)}

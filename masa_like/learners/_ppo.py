@@ -1,6 +1,5 @@
 """PPO-Lagrangian and FOCOPS."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -8,11 +7,13 @@ import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.distributions import kl_divergence
+from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
 from masa_like._checks import real_number
 from masa_like.errors import InvalidValueError
 from masa_like.learners._on_policy import OnPolicyCosts
+from masa_like.learners.base import Options
 
 
 class PPOLagrangian(OnPolicyCosts, PPO):
@@ -33,13 +34,18 @@ class PPOLagrangian(OnPolicyCosts, PPO):
     """
 
     def __init__(
-        self, policy: Any, env: object, *, mean_penalty: float = 0.0, **options: Any
+        self,
+        policy: str | type[BasePolicy],
+        env: object,
+        *,
+        mean_penalty: float = 0.0,
+        **options: Any,
     ) -> None:
         self.mean_penalty = real_number("mean_penalty", mean_penalty)
         super().__init__(policy, env, **options)
 
     @classmethod
-    def defaults(cls, copies: int, horizon: int | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, copies: int, horizon: int | None, given: Options) -> Options:
         return super().defaults(copies, horizon, {"n_epochs": 3 if copies > 16 else 5, **given})
 
     def train(self) -> None:
@@ -70,7 +76,12 @@ class FOCOPS(PPOLagrangian):
     """
 
     def __init__(
-        self, policy: Any, env: object, *, temperature: float = 1.5, **options: Any
+        self,
+        policy: str | type[BasePolicy],
+        env: object,
+        *,
+        temperature: float = 1.5,
+        **options: Any,
     ) -> None:
         self.temperature = real_number("temperature", temperature, 1e-9)
         for name in ("clip_range", "clip_range_vf", "use_sde"):

@@ -61,7 +61,7 @@ class SACLagrangian(CostAware, SAC):
             return super().train(gradient_steps, batch_size)
         prices = self._prices()
 
-        def priced(_: nn.Module, inputs: tuple[Any, ...], values: tuple[Tensor, ...]) -> object:
+        def priced(_: nn.Module, inputs: tuple[Tensor, ...], values: tuple[Tensor, ...]) -> object:
             if not inputs[1].requires_grad:  # Stored actions, on which the reward's critic learns.
                 return values
             price = torch.cat(critic.online(*inputs), 1) @ prices

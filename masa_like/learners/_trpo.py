@@ -1,10 +1,8 @@
 """TRPO-Lagrangian and CPO."""
 
 import math
-from collections.abc import Mapping
 from copy import copy
 from functools import partial
-from typing import Any
 
 import torch
 from gymnasium import spaces
@@ -16,6 +14,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from masa_like.errors import InvalidValueError
 from masa_like.learners._on_policy import OnPolicyCosts
+from masa_like.learners.base import Options
 
 
 class TRPOLagrangian(OnPolicyCosts, TRPO):
@@ -26,7 +25,7 @@ class TRPOLagrangian(OnPolicyCosts, TRPO):
     """
 
     @classmethod
-    def defaults(cls, copies: int, horizon: int | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, copies: int, horizon: int | None, given: Options) -> Options:
         own = {"n_critic_updates": 3, "cg_max_steps": 10}
         return super().defaults(copies, horizon, {**own, **given})
 

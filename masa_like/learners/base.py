@@ -24,6 +24,9 @@ from masa_like.wrappers.multipliers import Controller, Gains, Penaliser
 # A critic counts in this many of the costliest step, which keeps its values near 1.
 _STEPS_IN_A_UNIT = 2.5
 
+Options = dict[str, Any]
+"""Keywords of a learner, or of a method."""
+
 
 class CostAware(BaseAlgorithm):
     """The base of the learners. It goes before a Stable-Baselines3 algorithm.
@@ -65,7 +68,7 @@ class CostAware(BaseAlgorithm):
         super().__init__(policy, venv, **options)
 
     @classmethod
-    def defaults(cls, copies: int, horizon: int | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, copies: int, horizon: int | None, given: Options) -> Options:
         """Return the keywords that were `given`, with others to suit so many copies of a task."""
         # A critic values what would come after the horizon too, but the bound is on one episode.
         # If it looks far beyond, no price may give a cost near the bound, and the price swings.

@@ -11,13 +11,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
+import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 
 from masa_like._arrays import Flags
 from masa_like._checks import merged, whole_number
 from masa_like._files import StrPath
-from masa_like._gym import Action, ResetOptions, ResetResult, VectorStep
+from masa_like._gym import Action, Env, ResetOptions, ResetResult, VectorEnv, VectorStep
 from masa_like.constraints.monitor import Info
 from masa_like.core.infos import of_ended_episode, verdict_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -98,14 +99,14 @@ class Run:
         """Go on in the folder of a run that did not finish, from an earlier curve or from none."""
         self.curve, self._is_open = curve or self.curve, True
 
-    def watch(self, envs: VectorEnv[Any, Any, Any]) -> "Watched":
+    def watch(self, envs: VectorEnv) -> "Watched":
         """Return a vector whose steps, costs and episodes are added to the curve."""
         self._require_open()
-        if not isinstance(envs, VectorEnv):
+        if not isinstance(envs, gym.vector.VectorEnv):
             raise InvalidTypeError(f"watch takes a vector, such as task.make_vec(1), not {envs!r}.")
         return Watched(envs, self)
 
-    def finish(self, policy: PolicyLike, env: object = None, **options: Any) -> Report:
+    def finish(self, policy: PolicyLike, env: Env | None = None, **options: Any) -> Report:
         """Judge the policy, save its report, and return that.
 
         Args:
@@ -117,8 +118,7 @@ class Run:
         if (self.folder / runs.REPORT).exists():
             raise InvalidValueError(f"{self.folder} has its report already. A run finishes once.")
         self._write_curve()
-        judged: Any = self.task if env is None else env
-        report = evaluate(judged, policy, **{"seed": self.settings.seed, **options})
+        report = evaluate(env or self.task, policy, **{"seed": self.settings.seed, **options})
         report.save(self.folder / runs.REPORT)
         return report
 
@@ -185,7 +185,7 @@ class Curve:
 class Watched(CopiesWrapper):
     """Adds a vector's steps to a run's curve, in any autoreset mode."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], run: Run) -> None:
+    def __init__(self, env: VectorEnv, run: Run) -> None:
         super().__init__(env)
         self._run = run
         self._counted = np.zeros(env.num_envs)  # Of each running episode's cost.

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import (
     VecEnvIndices,
@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import (
     VecEnvStepReturn,
 )
 
-from masa_like._gym import Action, is_wrapped, layers
+from masa_like._gym import Action, Env, Observation, VectorEnv, is_wrapped, layers
 from masa_like.constraints.constraint import Bound
 from masa_like.core.infos import UNJUDGED, InfoDict, totals_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
@@ -53,8 +53,8 @@ class SB3VecEnv(VecEnv):
         (array([0, 0]), [1, 9])
     """
 
-    def __init__(self, envs: VectorEnv[Any, object, Any]) -> None:
-        if not isinstance(envs, VectorEnv):
+    def __init__(self, envs: VectorEnv) -> None:
+        if not isinstance(envs, gym.vector.VectorEnv):
             raise InvalidTypeError(
                 f"SB3VecEnv takes what make_vec_env returns, not {envs!r}. A single environment "
                 "goes to Stable-Baselines3 as it is."
@@ -120,7 +120,7 @@ class SB3VecEnv(VecEnv):
     def close(self) -> None:
         self.venv.close()
 
-    def get_images(self) -> Sequence[Any]:
+    def get_images(self) -> Sequence[Observation]:
         return self.venv.render() or ()
 
     def has_attr(self, attr_name: str) -> bool:
@@ -145,7 +145,7 @@ class SB3VecEnv(VecEnv):
             self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
 
     def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: object
+        self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object
     ) -> list[Any]:
         copies = list(self._get_indices(indices))
         if method_name == "action_masks":
@@ -164,7 +164,7 @@ class SB3VecEnv(VecEnv):
 
     def env_is_wrapped(
         self,
-        wrapper_class: type[gym.Wrapper[Any, object, Any, object]],
+        wrapper_class: type[Env],
         indices: VecEnvIndices = None,
     ) -> list[bool]:
         # The copies are alike, so one that is at hand or newly built speaks for all.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
@@ -22,6 +22,10 @@ from masa_like.core.doubts import Doubt
 from masa_like.errors import InvalidValueError
 from masa_like.policies.base import Spaces, distributions
 from masa_like.policies.functions import NEEDS_A_TABLE, Function, require_finite
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.policies import BasePolicy
+    from stable_baselines3.common.vec_env import VecNormalize
 
 _LIBRARIES = ("stable_baselines3", "sb3_contrib")
 # All that those libraries' `predict` methods read of an algorithm.
@@ -48,8 +52,8 @@ class SavedModel:
     """
 
     kind: str
-    policy: Any
-    normaliser: Any
+    policy: "BasePolicy"
+    normaliser: "VecNormalize | None"
     doubts: tuple[Doubt, ...]
     action_repeat: int
     exploration_rate: float | None
@@ -60,7 +64,7 @@ class SavedModel:
 
     def reset(self) -> None:
         """Begin an episode, with no action held."""
-        self._held: Any = None
+        self._held: Action = None
         self._steps: Array = np.zeros((), np.int64)
 
     def predict(
@@ -77,7 +81,7 @@ class SavedModel:
         actor = _actor_of(self.policy, self.exploration_rate)
         actions, state = actor.predict(observation, state, episode_start, deterministic, **more)
         if self.action_repeat > 1:
-            copies = actions.shape[: actions.ndim - len(self.policy.action_space.shape)]
+            copies = actions.shape[: actions.ndim - len(self.policy.action_space.shape or ())]
             starts = False if episode_start is None else np.reshape(episode_start, copies)
             self._steps = np.where(starts, 0, self._steps) + 1
             if (keeps := (self._steps - 1) % self.action_repeat > 0).any():
@@ -114,7 +118,7 @@ def same_space(trained: Space, given: Space) -> bool:
     return own.shape == ends.shape and np.allclose(own, ends)
 
 
-def require_actions(network: Any, actions: Space) -> None:
+def require_actions(network: "BasePolicy", actions: Space) -> None:
     if not same_space(network.action_space, actions):
         raise InvalidValueError(
             f"The model acts in {network.action_space}, but the task takes {actions}. Give the "
@@ -154,7 +158,7 @@ class Network(Function):
         self._network = network = getattr(model, "policy", model)
         self._kind = given.kind if is_saved else type(model).__name__
         self._repeat: int = getattr(given, "action_repeat", 1)
-        self._held: Any = None
+        self._held: Action = None
         # A user's own `predict` may read anything, and may not take batches.
         is_stock = _has_stock_predict(model) and _has_stock_predict(network)
         super().__init__(_lean(model) if is_stock else model, where, deterministic, bound)
@@ -285,7 +289,7 @@ class Network(Function):
 class _Frozen:
     """A copy of a `VecNormalize`'s statistics. The class itself pickles only with a venv."""
 
-    def __init__(self, normaliser: Any) -> None:
+    def __init__(self, normaliser: "VecNormalize") -> None:
         self._cls = type(normaliser)
         own = vars(normaliser).items()
         self._state = deepcopy({name: x for name, x in own if name not in _NOT_STATISTICS})
@@ -308,7 +312,7 @@ class _Frozen:
         return list(moments.values()) if isinstance(moments, dict) else [moments]
 
 
-def _standardisers(env: Any) -> list[tuple[str, Any]]:
+def _standardisers(env: object) -> list[tuple[str, Array]]:
     """Return the name and mean of each normaliser but `VecNormalize`, in a vector's copies too."""
     from stable_baselines3.common.vec_env import VecNormalize
 
@@ -330,12 +334,12 @@ def _standardisers(env: Any) -> list[tuple[str, Any]]:
 
 
 def _has_stock_predict(model: Any) -> bool:
-    predict: Callable[..., Any] = model.predict
+    predict: Callable[..., object] = model.predict
     module = getattr(predict, "__module__", None) or ""
     return "predict" not in vars(model) and module.partition(".")[0] in _LIBRARIES
 
 
-def _actor_of(network: Any, exploration_rate: float | None) -> Any:
+def _actor_of(network: "BasePolicy", exploration_rate: float | None) -> Any:
     """Return what predicts for a saved network. A Q-network's exploring is its algorithm's."""
     if exploration_rate is None:
         return network

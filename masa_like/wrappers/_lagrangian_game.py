@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from masa_like._checks import as_reward
-from masa_like._gym import Env, layers
+from masa_like._gym import Env, ResetOptions, layers
 from masa_like.core import infos
 from masa_like.multiagent.stack import ByAgent, GameWrapper, game_in
 from masa_like.wrappers.multipliers import Controller, Gains, Penaliser, refuse_second
@@ -23,7 +23,7 @@ class GameLagrangian(GameWrapper, Penaliser):
         self._referee = game_in(env).referee
         self._start_penalising(infos.InfoReader(self._referee.constraints), gains, training)
 
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> Any:
         self._restart()
         return self.env.reset(seed=seed, options=options)
 

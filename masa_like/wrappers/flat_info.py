@@ -8,14 +8,26 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from masa_like._arrays import Flags
 from masa_like._checks import scalar
-from masa_like._gym import ResetOptions, ResetResult, StepResult, VectorEnv, VectorStep, is_wrapped
+from masa_like._gym import (
+    Action,
+    ResetOptions,
+    ResetResult,
+    StepResult,
+    VectorEnv,
+    VectorStep,
+    is_wrapped,
+)
 from masa_like.constraints.monitor import Info
 from masa_like.core.infos import InfoDict, verdict_in
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.stack.base import Effect, RecordedWrapper, is_single
 from masa_like.stack.scan import Stack
 from masa_like.wrappers.vector_base import CopiesWrapper
+
+_Marks = Flags | np.bool_
+"""A flag for each copy, or one for a single environment."""
 
 
 class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
@@ -53,7 +65,7 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
     _effect = Effect.BYSTANDER
 
     @classmethod
-    def __subclasshook__(cls, other: type) -> Any:
+    def __subclasshook__(cls, other: type) -> bool:
         """The form for vectors counts as an instance too."""
         return (cls is FlatInfoWrapper and other is VectorFlatInfo) or NotImplemented
 
@@ -78,7 +90,7 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
         self._ended = False
         return obs, self._flat(info, True)
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Action) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
         # An Autoreset inside gives an episode's first state as a step.
         first, self._ended = self._ended, bool(terminated or truncated)
@@ -101,7 +113,7 @@ class VectorFlatInfo(CopiesWrapper):
         obs, infos = self.env.reset(seed=seed, options=options)
         return obs, _masked(self._flattener.columns(infos, mask, mask, ~self.every), mask)
 
-    def step(self, actions: Any) -> VectorStep:
+    def step(self, actions: Action) -> VectorStep:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         ended, columns, every = terminated | truncated, self._flattener.columns, self.every
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
@@ -119,7 +131,7 @@ class VectorFlatInfo(CopiesWrapper):
         return obs, rewards, terminated, truncated, flat
 
 
-def _masked(columns: InfoDict, mask: Any) -> InfoDict:
+def _masked(columns: InfoDict, mask: Flags) -> InfoDict:
     infos = {}
     for key, values in columns.items():
         infos[key] = (np.transpose(values) * mask.astype(np.float64)).T
@@ -137,17 +149,17 @@ def unreported_cost(step: Info, counted: object) -> Any:
 
 
 class _Flattener:
-    """Reads one `info` or a vector's. Each flag is a NumPy bool, or an array with one per copy."""
+    """Reads one `info` or a vector's."""
 
-    def __init__(self, env: Any, keep: Iterable[str]) -> None:
+    def __init__(self, env: object, keep: Iterable[str]) -> None:
         if is_wrapped(env, FlatInfoWrapper):
             raise InvalidValueError("info is flat already. Use one FlatInfoWrapper.")
         if isinstance(keep, str) or not isinstance(keep, Iterable):
             raise InvalidTypeError(f"keep must be a list of keys, such as [{keep!r}].")
         self.keep = tuple(keep)
-        self._counted: dict[str, Any] = {}
+        self._counted: InfoDict = {}
 
-    def columns(self, info: Info, present: Any, first: Any, ended: Any) -> InfoDict:
+    def columns(self, info: Info, present: _Marks, first: _Marks, ended: _Marks) -> InfoDict:
         """Flatten the infos of the copies that are `present`, some of them at a `first` state."""
         if not isinstance(info, dict) or (present & ~_has(info, "constraint")).any():
             raise InvalidValueError(
@@ -175,7 +187,7 @@ class _Flattener:
         return {key: _kept(info, key, stepped) for key in self.keep if key not in flat} | flat
 
 
-def _parts(name: str, action: Any, present: Any) -> InfoDict:
+def _parts(name: str, action: Action, present: _Marks) -> InfoDict:
     """Return an action's arrays by name. A vector holds the copies' tuples as objects."""
     if isinstance(action, np.ndarray) and action.dtype == object:
         filler = action[present.argmax()]
@@ -194,7 +206,7 @@ def _has(info: Info, key: str) -> Any:
     return info.get(f"_{key}", np.bool_(key in info))
 
 
-def _kept(info: Info, key: str, stepped: Any) -> Any:
+def _kept(info: Info, key: str, stepped: _Marks) -> Any:
     if (stepped & ~(has := _has(info, key))).any():
         own = ", ".join(str(name) for name in info if not str(name).startswith("_"))
         raise InvalidValueError(f"keep= names {key!r}, but this step's info has only: {own}.")

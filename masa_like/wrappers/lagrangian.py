@@ -81,7 +81,7 @@ class LagrangianWrapper(RecordedWrapper, Penaliser, metaclass=ABCMeta):
     _effect = Effect.BYSTANDER
 
     @classmethod
-    def __subclasshook__(cls, other: type) -> Any:
+    def __subclasshook__(cls, other: type) -> bool:
         """The forms for vectors count as instances too."""
         return (cls is LagrangianWrapper and issubclass(other, Penaliser)) or NotImplemented
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from masa_like._gym import get_wrapped
 from masa_like.errors import MasaLikeWarning
@@ -30,11 +31,11 @@ class VecEnvLagrangian(VecEnvWrapper, Penaliser):
                 stacklevel=3,
             )
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         self._restart()
         return self.venv.reset()
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = self.venv.step_wait()
         each = list(map(self._spending, infos, dones))
         spending: dict[str, Any] = {

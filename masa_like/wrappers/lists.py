@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_like._checks import scalar
-from masa_like._gym import Action, Env, ResetOptions, is_wrapped
+from masa_like._gym import Action, Env, InfoDict, Observation, ResetOptions, is_wrapped
 from masa_like.core.infos import UNJUDGED, judged
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.stack.base import ConstraintPersistentWrapper, ListOfEnvs
@@ -16,8 +16,8 @@ from masa_like.wrappers.copies import plain_step, seeds_for, without_tensors
 from masa_like.wrappers.lagrangian import share_controller
 from masa_like.wrappers.normalising import Normaliser
 
-ListReset = tuple[list[Any], list[dict[str, Any]]]
-ListStep = tuple[list[Any], list[Any], list[bool], list[bool], list[dict[str, Any]]]
+ListReset = tuple[list[Observation], list[InfoDict]]
+ListStep = tuple[list[Observation], list[Any], list[bool], list[bool], list[InfoDict]]
 
 
 class VecEnvWrapperBase(ConstraintPersistentWrapper, ListOfEnvs):
@@ -82,8 +82,8 @@ class VecWrapper(VecEnvWrapperBase):
         if not all(np.ndim(mark) == 0 and mark in (0, 1) for mark in marks):
             raise InvalidTypeError(f"dones must hold True or False for each copy, not {marks!r}.")
         seeds = seeds_for(seed, self.n_envs)
-        observations: list[Any] = [None] * self.n_envs
-        infos: list[dict[str, Any]] = [{} for _ in self.envs]
+        observations: list[Observation] = [None] * self.n_envs
+        infos: list[InfoDict] = [{} for _ in self.envs]
         for copy, env in enumerate(self.envs):
             if marks[copy]:
                 observations[copy], infos[copy] = env.reset(
@@ -233,7 +233,7 @@ class VecNormWrapper(Normaliser, VecEnvWrapperBase):
         fresh = iter(self._normalised_obs([observations[copy] for copy in copies]))
         return [None if obs is None else next(fresh) for obs in observations], infos
 
-    def step(self, actions: Any) -> ListStep:  # type: ignore[override]
+    def step(self, actions: Action) -> ListStep:  # type: ignore[override]
         observations, rewards, terminals, truncations, infos = self.env.step(actions)
         observations = list(self._normalised_obs(observations))
         rewards = self._normalised_rewards(rewards).tolist()

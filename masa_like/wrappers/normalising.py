@@ -52,8 +52,8 @@ class Normaliser:
         self.clip_rew = _positive("clip_rew", clip_rew)
         self.gamma = probability("gamma", gamma)
         self.eps = _positive("eps", eps)
-        self.obs_rms: Any = _statistics(space.shape or ())
-        self.rew_rms: Any = _statistics(())
+        self.obs_rms = _statistics(space.shape or ())
+        self.rew_rms = _statistics(())
         self._returns = np.zeros(n_envs)
         if not norm_obs:
             return space
@@ -64,7 +64,7 @@ class Normaliser:
             )
         return spaces.Box(-self.clip_obs, self.clip_obs, space.shape, np.float32)
 
-    def _normalised_obs(self, batch: Observation) -> Any:
+    def _normalised_obs(self, batch: Observation) -> Observation:
         """Return a new float32 array with a row per observation, or `batch` if that is off."""
         if not self.norm_obs or not len(batch):
             return batch
@@ -148,12 +148,12 @@ class SeparateNormalisers(Normaliser):
             setattr(self, name, _statistics(()))
         self.returns = np.zeros(count)
 
-    def observations(self, batch: Observation, copies: Copies) -> Any:
+    def observations(self, batch: Observation, copies: Copies) -> Observation:
         """Return the normalised observations of `copies`, with which `batch` aligns."""
         with self._statistics_of("obs_rms", copies):
             return self._normalised_obs(batch[None])[0]
 
-    def rewards(self, batch: Observation, copies: Copies) -> Any:
+    def rewards(self, batch: Observation, copies: Copies) -> Observation:
         self._returns = self.returns[None, copies]
         with self._statistics_of("rew_rms", copies):
             scaled = self._normalised_rewards(batch[None])[0]

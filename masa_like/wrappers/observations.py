@@ -82,7 +82,7 @@ class FlattenDictObsWrapper(RecordedWrapper, ConstraintPersistentObsWrapper):
         return np.concatenate(columns, axis=1, dtype=self.observation_space.dtype)
 
 
-def _members(space: Space, obs: Observation) -> list[Any]:
+def _members(space: Space, obs: Observation) -> list[Observation]:
     """Return the arrays in an observation, in the order in which Gymnasium flattens them."""
     if isinstance(space, spaces.Dict):
         return [array for key, member in space.items() for array in _members(member, obs[key])]

@@ -50,7 +50,7 @@ class CopiesWrapper(VectorWrapper):
     def has_attr(self, name: str) -> bool:
         return name in self.settable or copies_have(self.env, name)
 
-    def get_attr(self, name: str) -> tuple[Any, ...]:
+    def get_attr(self, name: str) -> tuple[object, ...]:
         """Return each copy's value of an attribute."""
         if name in self.settable:
             return (getattr(self, name),) * self.num_envs

@@ -1,7 +1,6 @@
 """Costs and verdicts in Stable-Baselines3's log."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -9,6 +8,7 @@ from stable_baselines3.common.logger import HumanOutputFormat
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from masa_like._arrays import Flags
 from masa_like._gym import get_wrapped
@@ -103,11 +103,11 @@ class _Tap(VecEnvWrapper):
         super().__init__(venv)
         self._callback = callback
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         self._callback._tally.abandon_episodes()
         return self.venv.reset()
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, each = self.venv.step_wait()
         self._callback._see(dones, each)
         return obs, rewards, dones, each

@@ -8,6 +8,7 @@ from typing import Any, Union, get_args, get_origin
 from masa_like._checks import merged, one_of, whole_number
 from masa_like._imports import load_reference
 from masa_like.errors import InvalidTypeError
+from masa_like.learners.base import Options
 
 _OURS = "final_learning_rate"
 _COUNTS = ("n_steps", "n_epochs", "batch_size", "buffer_size", "target_update_interval")
@@ -20,7 +21,7 @@ _WORDS: dict[object, str] = {
 }
 
 
-def learner_options(learner: type, given: Mapping[str, Any]) -> dict[str, object]:
+def learner_options(learner: type, given: Options) -> Options:
     """Return the `learner_kwargs` of `train`'s keywords, checked."""
     options = merged({}, "learner_kwargs", given["learner_kwargs"])
     for name in options.keys() & {"env", "seed", "constraints", "gains"}:
@@ -35,7 +36,7 @@ def learner_options(learner: type, given: Mapping[str, Any]) -> dict[str, object
     return {name: _checked(name, value, hints[name]) for name, value in options.items()}
 
 
-def with_classes(options: Mapping[str, object]) -> dict[str, Any]:
+def with_classes(options: Mapping[str, object]) -> Options:
     """Load each "module:name", such as an activation function. A device may have a colon too."""
 
     def read(key: str, value: object) -> object:

@@ -18,7 +18,7 @@ from masa_like.adapters.sb3._spaces import as_learnt
 from masa_like.core.episode import play
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory import Task
-from masa_like.learners.base import CostAware
+from masa_like.learners.base import CostAware, Options
 from masa_like.stack.scan import Stack
 from masa_like.vector.batched import BatchedVectorEnv
 from masa_like.wrappers import (
@@ -60,8 +60,8 @@ class Training:
     num_envs: int
     action_repeat: int
     normalise: bool
-    learner_kwargs: dict[str, Any]
-    method_kwargs: dict[str, Any]
+    learner_kwargs: Options
+    method_kwargs: Options
     episodes: int
     deterministic: bool
 
@@ -144,9 +144,9 @@ def _unshielded(task: Task) -> list[str]:
     return [name for name in task.constraints if task.shield is None or name not in shielded]
 
 
-def _with_suggestions(task: Task, algo: str, given: dict[str, Any]) -> dict[str, Any]:
+def _with_suggestions(task: Task, algo: str, given: Options) -> Options:
     """Fill in the settings of the task's registry entry, and over them those under `algo`."""
-    own: dict[str, Any] = dict(task.entry.training)
+    own: Options = dict(task.entry.training)
     more = merged({}, f"The entry's training[{algo!r}]", own.get(algo))
     learner = merged({}, "learner_kwargs", own.get("learner_kwargs"))
     learner |= merged({}, "learner_kwargs", more.get("learner_kwargs"))
@@ -199,7 +199,7 @@ def _check_stack(env: Env, algo: str) -> None:
         raise InvalidValueError(f"SAC needs continuous actions, not {env.action_space}. Use ppo.")
 
 
-def _method_options(method: str, given: Mapping[str, object] | None, env: Env) -> dict[str, Any]:
+def _method_options(method: str, given: Mapping[str, object] | None, env: Env) -> Options:
     options = merged({}, "method_kwargs", given)
     if method == "lagrangian":
         known_keywords("The method 'lagrangian'", Gains, options)

@@ -24,7 +24,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 
 from masa_like._checks import real_number
-from masa_like._gym import Space, VectorEnv
+from masa_like._gym import Env, Space, VectorEnv
 from masa_like.adapters.sb3._checkpoints import Checkpoint, SeedState, best_of
 from masa_like.adapters.sb3._decisions import CostMeter, GoalProgress, HeldActions, goals_of
 from masa_like.adapters.sb3._learner_options import with_classes
@@ -36,6 +36,7 @@ from masa_like.factory import Task
 from masa_like.learners import Run
 from masa_like.learners.base import CostAware
 from masa_like.learners.vec_env import SB3VecEnv
+from masa_like.policies.networks import SavedModel
 from masa_like.reports import runs
 from masa_like.reports.report import Report
 from masa_like.stack.scan import Stack
@@ -184,7 +185,7 @@ class SeedRun:
             return evaluate(*saved, episodes=episodes, seed=seed, deterministic=deterministic)
 
     @contextmanager
-    def _saved(self, task: Task) -> Iterator[tuple[Any, Any]]:
+    def _saved(self, task: Task) -> Iterator[tuple[Env, SavedModel]]:
         """Yield the model as it was saved, which is what will be run, after its environment."""
         env, policy = load(self.folder, task)
         with closing(env):

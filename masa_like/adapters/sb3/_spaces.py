@@ -1,6 +1,6 @@
 """The wrappers that give a task the spaces in which Stable-Baselines3 learns well."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from masa_like._gym import Env
 from masa_like.errors import InvalidValueError
-from masa_like.learners.base import is_playable
+from masa_like.learners.base import Options, is_playable
 from masa_like.wrappers.saute import SauteWrapper
 
 _READABLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -20,12 +20,12 @@ _LEAST_RANGE, _GREATEST_RANGE = 0.5, 10.0
 Wrappers = list[Callable[[Env], Env]]
 
 
-def as_learnt(env: Env, method: str, options: Mapping[str, Any]) -> Wrappers:
+def as_learnt(env: Env, method: str, options: Options) -> Wrappers:
     """Return the wrappers through which a model of `train` sees its task, and acts in it."""
     return [*for_observations(env, method, options), *for_actions(env)]
 
 
-def for_observations(env: Env, method: str, options: Mapping[str, Any]) -> Wrappers:
+def for_observations(env: Env, method: str, options: Options) -> Wrappers:
     space = env.observation_space
     parts = space.spaces.values() if isinstance(space, spaces.Dict) else [space]
     wrappers: Wrappers = []
