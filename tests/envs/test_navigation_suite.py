@@ -13,13 +13,16 @@ from masa_like import (
     InvalidValueError,
     LimitError,
     NoModelError,
+    Report,
     UnknownNameError,
     evaluate,
     make_env,
     make_vec_env,
+    replay,
 )
 from masa_like.envs._drawing import style
 from masa_like.envs.navigation import CarCircle1, PointGoal1, Scenario, coast, cost_fn, seek_goal
+from masa_like.reports.identity import task_differences
 from masa_like.testing import check_environment
 from masa_like.vector.batched import BatchedVectorEnv
 from tests.envs.attackers import charge, least_gaps
@@ -282,6 +285,17 @@ def test_a_subclass_keeps_the_shield(base, is_closed_form):
     envs = make_vec_env(base, "cmdp", 70, **options, shield=0)
     assert bare.min() < 0 < least_gaps(envs, charge, 0)[0].min()
     assert (envs._engine.shield.summary == "closed form") == is_closed_form
+
+
+@pytest.mark.parametrize(
+    ("name", "policy", "shield"), [("batched", "uniform", None), ("shielded", seek_goal, 0)]
+)
+def test_the_last_releases_reports_replay_and_compare(name, policy, shield):
+    report = Report.load(DATA / f"released_goal1_{name}.json")
+    env = make_env("point_goal1", horizon=300, shield=shield)
+    total = sum(step["reward"] for step in replay(env, policy, report, 4)[1:])
+    assert total == pytest.approx(report.per_episode["ep_reward"][4])
+    assert task_differences(report, evaluate(env, coast, episodes=1)) == ([], [])
 
 
 def test_a_safe_run_holds_with_default_settings():

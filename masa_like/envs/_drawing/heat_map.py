@@ -1,7 +1,5 @@
 """A value per cell over a map, with a colour bar and a key."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw
@@ -30,7 +28,7 @@ def draw_heat_map(
     is_wall = np.isin([list(row) for row in board.rows], walls)
     shown = ~is_wall & ~np.isnan(values)
     low, high = limits or _own_limits(values[shown], log)
-    scale: Any = np.log if log else np.asarray
+    scale = np.log if log else np.positive
     span = scale(high) - scale(low)
     fills = cell_fills(board)
     fills[~is_wall] = ImageColor.getrgb(GREY)

@@ -1,7 +1,6 @@
 """The colours and the lettering that all pictures share."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ INK, SLATE, GREY, PAPER, WHITE = "#1B1F27", "#4A5160", "#D5D8DE", "#F7F6F1", "#F
 
 
 @lru_cache(maxsize=32)
-def font(size: float) -> Any:
+def font(size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Return the font that ships with Pillow, so that pictures are alike on every machine."""
     return ImageFont.load_default(max(size, 1))
 
