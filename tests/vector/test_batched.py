@@ -20,6 +20,7 @@ from masa_like import (
     make_env,
     make_vec_env,
 )
+from masa_like.labels import visible
 from masa_like.stack.scan import Match, Stack
 from tests.support import random_model
 from tests.vector.support import AUTORESETS, assert_same, constraints, corridors, play
