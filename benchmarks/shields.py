@@ -11,6 +11,7 @@ import os
 import statistics
 import sys
 import time
+from itertools import product
 
 import numpy as np
 from gymnasium import spaces
@@ -81,15 +82,19 @@ def cost():
     print(f"Target, at most {MOST_OVERHEAD} times the stack's: {met(worst <= MOST_OVERHEAD)}")
 
 
-def serve_episodes(name):
+def serve_episodes(name, side):
     task, backup = TASKS[name]
-    env = make_env(name, **task | {"horizon": 60}, shield=0, shield_kwargs={"backup": backup})
+    env = make_env(name, **task, shield=0, shield_kwargs={"backup": backup})
+    free = make_env(name, **task)
+    free.reset(seed=0)
 
     def measure():
+        if side == "no shield":
+            return sum(seconds(free, backup, task["horizon"]) for _ in range(5))
         env.action_space.seed(0)
         start = time.process_time()
         env.reset(seed=0)
-        for _ in range(60):
+        for _ in range(40):
             env.step(env.action_space.sample())
         return time.process_time() - start
 
@@ -97,13 +102,13 @@ def serve_episodes(name):
 
 
 def against(folder):
-    for name in TASKS:
-        with served(sys.executable, __file__, "serve", name) as ours:
+    for name, side in product(TASKS, ("look-ahead", "no shield")):
+        with served(sys.executable, __file__, "serve", name, side) as ours:
             os.environ["PYTHONPATH"] = folder
-            with served(sys.executable, __file__, "serve", name) as theirs:
+            with served(sys.executable, __file__, "serve", name, side) as theirs:
                 del os.environ["PYTHONPATH"]
                 times = adjacent({"ours": ours, "theirs": theirs}, 15)
-        print(f"{name:15} {median_ratio(*times.values()):.2f} times the time of {folder}")
+        print(f"{name:15} {side:10} {median_ratio(*times.values()):.2f} times the time of {folder}")
 
 
 def attacked(env, danger, generations, size=8):

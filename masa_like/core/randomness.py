@@ -1,7 +1,6 @@
 """Finding the random number generators that a function can reach, to watch or to seed them."""
 
 import gc
-import pickle
 import random
 import sys
 from collections.abc import Iterator
@@ -59,7 +58,7 @@ class Generators:
 
     def states(self) -> list[object]:
         """Return a value that changes whenever one of the generators is drawn from."""
-        return list(map(_comparable_state, self.found))
+        return [_comparable(_state(generator)) for generator in self.found]
 
     def seed(self, seeds: np.random.SeedSequence) -> None:
         """Give each generator a stream of its own."""
@@ -150,11 +149,10 @@ def _state(generator: Any) -> Any:
     )
 
 
-def _comparable_state(generator: object) -> object:
-    state = _state(generator)
-    if isinstance(state, dict):  # It may hold arrays.
-        return pickle.dumps(state)
-    return state if isinstance(state, tuple) else state.numpy().tobytes()
+def _comparable(state: Any) -> object:
+    if isinstance(state, dict):
+        return list(map(_comparable, state.values()))
+    return state if isinstance(state, tuple | int | float | str) else np.asarray(state).tobytes()
 
 
 def _restore(generator: Any, state: Any) -> None:

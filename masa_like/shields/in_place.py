@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from copy import copy
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ class InPlace:
 
     def __init__(self) -> None:
         self._spares: dict[int, list[Any]] = {}
-        self._arrays: dict[int, list[Array]] = {}
+        self._parts: dict[int, tuple[list[Array], list[str]]] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return InPlace, ()  # What it has cached belongs to the original objects.
@@ -56,16 +56,19 @@ class InPlace:
 
     def _keep_model(self, model: Any, undo: ExitStack[Any]) -> None:
         """A step may move a target, or change a mass or the wind."""
-        if id(model) not in self._arrays:
-            self._arrays[id(model)] = [
+        if id(model) not in self._parts:
+            options = dict(_fields(model.opt))
+            arrays = [
                 value
-                for name, value in _fields(model)
+                for name, value in (*_fields(model), *options.items())
                 if isinstance(value, np.ndarray)
                 and 0 < value.size <= _MOST_NUMBERS
                 and (value.dtype.kind == "f" or name.startswith("geom_con"))
             ]
-        arrays = self._arrays[id(model)]
-        undo.callback(_put_back, model, copy(model.opt), arrays, b"".join(arrays))  # type: ignore[arg-type]
+            self._parts[id(model)] = arrays, [k for k, v in options.items() if np.isscalar(v)]
+        arrays, names = self._parts[id(model)]
+        numbers = zip(names, attrgetter(*names)(model.opt), strict=True)
+        undo.callback(_put_back, model.opt, numbers, arrays, b"".join(arrays))  # type: ignore[arg-type]
 
 
 def is_physics(value: object) -> bool:
@@ -84,10 +87,11 @@ def _fields(struct: object) -> Iterator[tuple[str, object]]:
             yield name, getattr(struct, name)
 
 
-def _put_back(model: Any, options: object, arrays: list[Array], contents: bytes) -> None:
-    if model.opt != options:
-        for name, value in _fields(options):
-            setattr(model.opt, name, value)
+def _put_back(
+    options: object, numbers: Iterable[tuple[str, float]], arrays: list[Array], contents: bytes
+) -> None:
+    for name, number in numbers:
+        setattr(options, name, number)
     if b"".join(arrays) != contents:  # type: ignore[arg-type]
         at = 0
         for array in arrays:

@@ -165,12 +165,13 @@ class Rollouts:
         valid = every_action(space) if isinstance(space, spaces.Discrete) else ()
         # A policy has itself refused an action for a Box that is not finite.
         form = (space.dtype, space.shape) if isinstance(space, spaces.Box) else None
+        has_memory, sees_automata = backup.has_memory, backup.sees_automata
         backup.policy.begin()
         while True:
             if action is BACKUP:
-                if not backup.has_memory:
+                if not has_memory:
                     backup.policy.begin()
-                action = act(obs if backup.sees_automata else judge.observation, judge.steps)
+                action = act(obs if sees_automata else judge.observation, judge.steps)
                 if type(action) is np.ndarray and (action.dtype, action.shape) == form:
                     action = action.copy()
                 elif type(action) is not int or action not in valid:

@@ -92,6 +92,9 @@ class Sandbox:
             reachable(self._deep) if "mujoco" in sys.modules and self._simulator is None else ()
         )
         self._physics = [each for each in reached if is_physics(each)]
+        # Generators are not copied, so that a draw shows in the ones that were found.
+        self._kept = [*self._all, *self._flat, *self._generators.found, self._base.np_random]
+        self._kept.append(self._base.metadata)
         with self.undone() as inside:
             # An object may copy its generators itself, and a `restore` may replace them.
             moved = set(map(id, inside.found)) != set(map(id, self._generators.found))
@@ -107,8 +110,7 @@ class Sandbox:
         """Yield the generators that a step within the block could draw from."""
         base = self._base
         with ExitStack() as undo:
-            # Generators are not copied, so that a draw shows in the ones that were found.
-            kept = {id(each): each for each in (*self._all, *self._flat, *self._generators.found)}
+            kept = {id(each): each for each in self._kept}
             if self._simulator is not None:
                 undo.callback(self._simulator.restore, base, self._simulator.save(base))
             # Everything is copied before anything is swapped, so that no copy is copied again.
@@ -132,7 +134,7 @@ class Sandbox:
                     outer.env = inner
             if base.render_mode == "human":
                 _assign(base, "render_mode", None, undo)
-            newer = (key not in kept for key, each in memo.items() if isinstance(each, KINDS))
+            newer = (isinstance(memo[key], KINDS) for key in memo.keys() - kept.keys())
             is_stale = self._moves_generators or any(newer)
             yield self._search() if is_stale else self._generators
 
