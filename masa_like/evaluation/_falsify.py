@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import count
 from numbers import Real
 from typing import Any
 
@@ -139,16 +138,15 @@ class _Search:
         self._rng = np.random.default_rng(whole_number("seed", seed, least=0))
         self.failure: Trial | None = None
         self.setting: dict[str, float] = {}
-        self.spent, self.horizon, self.least_margin = 0, 1, math.inf
+        self.spent, self.horizon, self.least_margin, self._round = 0, 1, math.inf, 0
 
     def run(self) -> None:
-        if not self._ranges:
-            with self.playing({}) as player:
-                for self._round in count():
+        while True:
+            with self.playing(self._worst_setting() if self._ranges else {}) as player:
+                # Without ranges, one environment serves all the rounds that the cap allows.
+                for _ in range(1 if self._ranges else self._episodes):
                     self._split(player)
-        for self._round in count():
-            with self.playing(self._worst_setting()) as player:
-                self._split(player)
+                    self._round += 1
 
     @contextmanager
     def playing(self, setting: dict[str, float]) -> Iterator[BranchingEpisodes]:

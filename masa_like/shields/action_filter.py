@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pickle import PickleError
 from weakref import WeakValueDictionary
 
@@ -77,11 +77,15 @@ class Filtering(ShieldRule):
         actions = every_action(self._env.action_space)
         return np.equal(self._previews(actions), actions)
 
+    @cached_property
+    def _generators(self) -> Generators:
+        return Generators(self._fn)
+
     def _previews(self, actions: Sequence[Action]) -> list[Action]:
         """Return the answer to each action, and leave the filter as it was."""
-        generators, rounds = Generators(self._fn), []
+        rounds = []
         for _ in range(2):
-            with generators.restored():
+            with self._generators.restored():
                 rounds.append([self._ask(self._copy_of(self._fn), each) for each in actions])
         if not all(map(same, *rounds)):
             raise InvalidTypeError(

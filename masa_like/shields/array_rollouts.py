@@ -15,7 +15,6 @@ from masa_like.core.actions import as_action, same
 from masa_like.core.array_env import ArrayEnv, read_only
 from masa_like.core.shield_rule import NO_WAY_BACK
 from masa_like.core.vectorized import Vectorized, bools, refuse_nan
-from masa_like.errors import NoModelError
 from masa_like.policies.base import ArrayPolicy
 from masa_like.policies.in_batches import InBatches
 from masa_like.shields.rollouts import Backup
@@ -25,7 +24,7 @@ _MOST_FORKS = 1 << 15  # More at once would not fit the processor's cache.
 _FEW_FORKS = 2_000
 # Most rollouts that fail do so early.
 _FIRST_RUN, _RUN = 8, 30
-_COPIES_TRIED, _STEPS_TRIED = 8, 50
+_COPIES_TRIED = 32
 
 
 class ArrayRollouts:
@@ -34,9 +33,6 @@ class ArrayRollouts:
     Attributes:
         engine: One copy, without a shield.
         is_steady: Whether the backup was seen to neither draw nor remember.
-
-    Raises:
-        NoModelError: If a step depends on more than the states, the actions and `rng`.
     """
 
     def __init__(self, engine: Engine, backup: Backup) -> None:
@@ -55,19 +51,8 @@ class ArrayRollouts:
         is_usual = isfunction(source) and len(parameters(source) or ()) == 1
         is_usual &= isinstance(backup.policy, InBatches) and all(isinstance(x, Box) for x in both)
         self._bare: Callable[[Array], Array] | None = source if is_usual else None  # type: ignore[assignment]
-        self.is_steady = not hasattr(backup.policy.source, "reset")
-        backup.policy.seed(np.random.default_rng(0))
-        starts = self.starts(_COPIES_TRIED, np.random.default_rng(1))
-        one, two = (starts.fork(np.arange(_COPIES_TRIED), np.random.default_rng(2)) for _ in "12")
-        taken: list[Array] = []
-        while one.all_running() and len(taken) < _STEPS_TRIED:
-            taken.append(self.actions(one))
-            one.step(taken[-1])
-        for actions in taken:
-            self.is_steady &= same(actions, self.actions(two))
-            two.step(actions)
-        if not same(one.dynamics.states, two.dynamics.states):
-            raise NoModelError("transition gives different results for the same arguments.")
+        is_repeated = same(self.fingerprint(0), self.fingerprint(1))
+        self.is_steady = is_repeated and not hasattr(source, "reset")
 
     def starts(self, count: int, rng: np.random.Generator) -> Engine:
         """Return so many copies, each just reset."""
@@ -75,11 +60,11 @@ class ArrayRollouts:
         forks.reset()
         return forks
 
-    def fingerprint(self) -> object:
+    def fingerprint(self, backup_seed: int = 0) -> object:
         """Return a value that changes if the simulator or the backup does."""
-        self.backup.policy.seed(rng := np.random.default_rng(0))
-        forks = self.starts(_COPIES_TRIED, rng)
-        for _ in range(_FIRST_RUN):
+        self.backup.policy.seed(np.random.default_rng([backup_seed, 1]))
+        forks = self.starts(_COPIES_TRIED, np.random.default_rng(0))
+        for _ in range(min(_FIRST_RUN, forks.horizon)):
             forks.step(self.actions(forks))
         return forks.dynamics.states, forks.totals
 

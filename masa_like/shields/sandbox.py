@@ -17,7 +17,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from masa_like._checks import parameters
 from masa_like._gym import Env, layers
 from masa_like.core.randomness import KINDS, Generators, reachable
 from masa_like.errors import InvalidTypeError
@@ -61,7 +60,7 @@ class Sandbox:
     """
 
     def __init__(self, env: Env, flat: Sequence[object], simulator: SavesState | None) -> None:
-        if isinstance(simulator, type) and not _takes_env_alone(getattr(simulator, "save", None)):
+        if isinstance(simulator, type):
             raise InvalidTypeError(
                 f"simulator is the class {simulator.__name__}. Pass an instance of it, with "
                 "save(env) and restore(env, state)."
@@ -93,8 +92,8 @@ class Sandbox:
         )
         self._physics = [each for each in reached if is_physics(each)]
         # Generators are not copied, so that a draw shows in the ones that were found.
-        self._kept = [*self._all, *self._flat, *self._generators.found, self._base.np_random]
-        self._kept.append(self._base.metadata)
+        found = *self._generators.found, self._base.np_random
+        self._kept = [*self._all, *self._flat, *found, self._base.metadata]
         with self.undone() as inside:
             # An object may copy its generators itself, and a `restore` may replace them.
             moved = set(map(id, inside.found)) != set(map(id, self._generators.found))
@@ -137,12 +136,6 @@ class Sandbox:
             newer = (isinstance(memo[key], KINDS) for key in memo.keys() - kept.keys())
             is_stale = self._moves_generators or any(newer)
             yield self._search() if is_stale else self._generators
-
-
-def _takes_env_alone(save: object) -> bool:
-    """A class whose methods are static serves as it is."""
-    declared = parameters(save) or () if callable(save) else ()
-    return sum(each.default is each.empty for each in declared) == 1
 
 
 def _copy_of(layer: object, memo: dict[int, object]) -> tuple[dict[str, object], dict[str, object]]:
