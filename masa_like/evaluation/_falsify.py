@@ -224,7 +224,7 @@ class _Search:
             with self.playing(setting_at(point)) as player:
                 return self._safety(self._try(player, path).record)
 
-        bounds = np.array([(0, len(x) - 1) if isinstance(x, range) else x for x in spans], float)
+        bounds = [(0.0, len(x) - 1.0) if isinstance(x, range) else x for x in spans]
         try:
             best = differential_evolution(
                 safety_at,

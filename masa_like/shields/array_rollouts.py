@@ -64,9 +64,11 @@ class ArrayRollouts:
         """Return a value that changes if the simulator or the backup does."""
         self.backup.policy.seed(np.random.default_rng([backup_seed, 1]))
         forks = self.starts(_COPIES_TRIED, np.random.default_rng(0))
-        for _ in range(min(_FIRST_RUN, forks.horizon)):
-            forks.step(self.actions(forks))
-        return forks.dynamics.states, forks.totals
+        taken: list[Array] = []
+        while forks.running.any() and len(taken) < _FIRST_RUN:
+            taken.append(self.actions(forks))
+            forks.step(taken[-1])
+        return forks.dynamics.states, forks.totals, *taken
 
     def actions(self, forks: Engine) -> Array:
         """Return the backup's action for each copy."""

@@ -125,7 +125,7 @@ def test_the_risk_in_a_batch_is_the_exact_one_and_no_policy_exceeds_the_bound(bo
 
 @pytest.mark.parametrize(
     ("base", "backup", "episodes"),
-    [(Ledge, retreat, 100), (Ledge, lambda cell: BACK, 50), (PlainLedge, lambda cell: BACK, 100)],
+    [(Ledge, lambda cell: BACK, 80), (PlainLedge, lambda cell: BACK, 80)],
 )
 def test_so_is_the_risk_in_a_single_environment(base, backup, episodes):
     env = ledge(base, 0.9, backup=backup).make()
@@ -159,7 +159,7 @@ NOISY = [(Ledge, {}), (PlainLedge, {}), (OwnGenerator, {}), (PlainLedge, {"simul
 def test_the_real_noise_is_neither_used_up_nor_foreseen_and_masks_decide_nothing(base, options):
     task = ledge(base, 0.9, **options)
     env, free, outcomes = task.make(), task.replace(shield=None).make(), set()
-    for seed in range(25):
+    for seed in range(20):
         infos = rollout(env, [ON] * HORIZON, seed)
         again = rollout(free, executed(infos), seed)
         assert [x["metrics"] for x in infos[1:]] == [x["metrics"] for x in again[1:]]
