@@ -53,7 +53,7 @@ def test_the_suffix_gives_the_format(suffix, packed, tmp_path):
         ("log.xlsx", b"episode,speed\n0,1\n", "log.xlsx: its suffix"),
         ("log.json", b"[]", "log.json: its suffix"),
         ("log.csv.gz", b"episode,speed\n0,1\n", "damaged"),
-        ("log.csv.gz", gzip.compress(b"episode,speed\n" + b"0,1\n" * 99)[:-9], "damaged"),
+        ("log.csv.gz", gzip.compress(b"episode,speed\n" + b"0,1\n" * 99, mtime=0)[:-9], "damaged"),
         ("log.npz", b"episode,speed", "damaged"),
         ("log.parquet", b"episode,speed", "as .parquet"),
         ("log.csv", b"", "no episodes"),
