@@ -228,7 +228,7 @@ class _Search:
         try:
             best = differential_evolution(
                 safety_at,
-                bounds,
+                bounds,  # type: ignore[arg-type]
                 maxiter=_GENERATIONS,
                 popsize=_SETTINGS_PER_RANGE,
                 seed=self._seed(),

@@ -102,7 +102,8 @@ def test_real_costs_leave_out_only_the_figure_that_has_no_finite_form():
     costs = np.sqrt(np.arange(2, 22))
     options = {"label_fn": lambda s: {str(s)}, "cost_fn": lambda labels: costs[int(*labels)]}
     env = make_env("media_streaming", "cmdp", budget=200, **options)
-    report, sampled = verify(env), evaluate(env, episodes=20_000, confidence=0.999)
+    report = verify(env)
+    sampled = evaluate(env, episodes=20_000, confidence=0.999, mode="batched")
     assert report.violation_probability is None
     assert "Arbitrary real costs" in report.warnings[0]
     assert sampled.expected_cost.low < report.expected_cost.value < sampled.expected_cost.high
