@@ -27,32 +27,45 @@ plugins:
             show_source: false
             filters: ["!^_"]
 nav:
-  - index.md
-  - Tasks:
+  - Start:
+      - index.md
+      - walkthrough.md
+      - choosing.md
+      - glossary.md
+      - cli.md
+  - Rules:
       - make-env.md
       - constraints.md
       - formulas.md
       - cookbook.md
+  - Environments:
       - environments.md
       - navigation.md
-      - multiagent.md
+      - navigation-shield.md
       - own-models.md
+      - arrays.md
+      - multiagent.md
       - plugins.md
   - Learning:
+      - experiments.md
+      - learners.md
+      - shields.md
+      - simulator.md
       - wrappers.md
       - training.md
-      - experiments.md
       - shaping.md
-      - shields.md
       - vector.md
       - adapters.md
-  - Evidence:
+  - Judging:
       - evaluate.md
+      - evidence.md
+      - video.md
+      - compare.md
+      - falsify.md
       - logs.md
+      - monitor.md
       - guarantees.md
       - model-checking.md
-      - video.md
-      - cli.md
   - Reference:
       - api.md
       - limits.md
