@@ -8,11 +8,12 @@ from masa_like.evaluation._verify import verify
 from masa_like.evaluation.sampled import evaluate
 from masa_like.policies.planned import PlannedPolicy
 from masa_like.reports.report import Report
-from masa_like.reports.results import ConstraintReport, Estimate
+from masa_like.reports.results import ConstraintReport, Estimate, Explanation
 
 __all__ = [
     "ConstraintReport",
     "Estimate",
+    "Explanation",
     "Falsification",
     "PlannedPolicy",
     "Report",
