@@ -56,7 +56,9 @@ def rows(batch: Batch, copies: Copies) -> Batch:
 
 def row(batch: Batch, copy: int) -> Batch:
     """Return one copy, without the first axis: new arrays, and Python's numbers."""
-    return mapped(lambda array: array.item(copy) if array.ndim == 1 else array[copy].copy(), batch)
+    if not isinstance(batch, np.ndarray):
+        return mapped(lambda array: row(np.asarray(array), copy), batch)
+    return batch.item(copy) if batch.ndim == 1 else batch[copy].copy()
 
 
 def batch_of_one(value: object) -> Batch:

@@ -59,10 +59,10 @@ class InfoWriter:
         names = list(engine.constraints)
         self._automata = {names[at]: engine.parts[at] for at in engine.constraints.automata}
 
-    def infos(self, mask: Flags) -> InfoDict:
-        """Return the infos of the copies in `mask`."""
-        engine, rows = self._engine, Rows(mask)
-        ended = self._nobody if engine.all_running() else Rows(mask & ~engine.running)
+    def infos(self, rows: Rows) -> InfoDict:
+        """Return the infos of these copies."""
+        engine = self._engine
+        ended = self._nobody if engine.all_running() else Rows(rows.mask & ~engine.running)
         copies, constraints = rows.copies, engine.constraints
         columns: dict[str, Batch] = {
             "labels": self._labels.take(engine.letters[copies]),

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -118,7 +119,7 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
         states, rewards, terminated = next_states(self, self.states, actions, 1, self.np_random)
         self.enter(states, first=False)
         obs, info = self._seen()
-        return obs, float(rewards[0]), bool(terminated[0]), False, info
+        return obs, float(rewards.item()), terminated.item(), False, info
 
     def render(self) -> Any:
         if self.states is None:
@@ -127,9 +128,7 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
 
     def _seen(self) -> ResetResult:
         obs, info = observations_of(self, self.states, 1), infos_of(self, self.states, 1)
-        return obs[0] if type(obs) is np.ndarray and obs.ndim > 1 else row(obs, 0), info and row(
-            info, 0
-        )
+        return row(obs, 0), info and row(info, 0)
 
     @cached_property
     def _initial_takes(self) -> list[str]:
@@ -151,8 +150,8 @@ class StateLabels:
         return cls(names.keys()) if names else None
 
     def __call__(self, obs: Observation, env: ArrayEnv) -> set[str]:
-        states = getattr(env, "states", None)
-        return {name for name, has in self.arrays(env, states, 1).items() if has[0]}
+        given = self.arrays(env, getattr(env, "states", None), 1)
+        return set(compress(given, given.values()))
 
     def arrays(self, env: ArrayEnv, states: Batch, count: int) -> dict[str, Flags]:
         given = label_arrays("labels", env.labels(states), count) if states is not None else {}
@@ -191,10 +190,10 @@ def first_states(
         asked["options"] = options
     if seed is not None and "seed" in env._initial_takes:
         asked["seed"] = seed
-    what = f"{name}.initial"
-    states = per_copy(what, env.initial(count, rng, **asked), count)
+    states = per_copy(what := f"{name}.initial", env.initial(count, rng, **asked), count)
+    mapped(partial(refuse_nan, what), states)
     # A copy, as the environment may keep what it gave.
-    return mapped(lambda array: _sealed(what, array.copy("K")), states)
+    return mapped(lambda array: read_only(array.copy("K")), states)
 
 
 def next_states(
@@ -235,13 +234,8 @@ def infos_of(env: ArrayEnv, states: Batch, count: int) -> dict[str, Batch]:
 
 
 def read_only(array: Array) -> Array:
-    array.setflags(write=False)
+    array.setflags(False)  # With the keyword `write`, it takes three times as long.
     return array
-
-
-def _sealed(what: str, array: Array) -> Array:
-    refuse_nan(what, array)
-    return read_only(array)
 
 
 def _like(what: str, after: Batch, before: Batch) -> Batch:
@@ -249,7 +243,8 @@ def _like(what: str, after: Batch, before: Batch) -> Batch:
     if after is before:  # As for the parts of a state that no step changes.
         return after
     if isinstance(before, np.ndarray) and not isinstance(after, (dict, tuple)):
-        return _sealed(what, shaped(f"The states of {what}", after, before.shape))
+        refuse_nan(what, after := shaped(f"The states of {what}", after, before.shape))
+        return read_only(after)
     if isinstance(before, dict) and isinstance(after, dict) and after.keys() == before.keys():
         return {key: _like(what, after[key], before[key]) for key in before}
     if isinstance(before, tuple) and type(after) is type(before) and len(after) == len(before):
@@ -263,9 +258,11 @@ def _like(what: str, after: Batch, before: Batch) -> Batch:
 def _fitted(what: str, value: Batch, space: Space, count: int) -> Batch:
     if (shape := space.shape) is not None and not isinstance(value, (dict, tuple)):
         array = shaped(f"The result of {what}", value, (count, *shape))
-        if is_new := array.flags.writeable:  # Otherwise it is of the states, which were checked.
+        if (flags := array.flags).writeable:  # Otherwise it is of the states, which were checked.
             refuse_nan(what, array)
-        fitted = array.astype(space.dtype, copy=not (is_new and array.flags.owndata))
+            if flags.owndata and array.dtype == space.dtype:
+                return array
+        fitted = array.astype(space.dtype)
         if fitted.dtype.kind == "f" or array.dtype.kind != "f" or (fitted == array).all():
             return fitted
     elif isinstance(space, spaces.Dict):

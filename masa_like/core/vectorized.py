@@ -1,5 +1,6 @@
 """Marking a user's function as one that takes many copies at once."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import update_wrapper
 
@@ -9,8 +10,6 @@ from masa_like._arrays import Array, Batch, Flags, batch_of_one, has_nan, mapped
 from masa_like._checks import function
 from masa_like._imports import reference_to
 from masa_like.errors import InvalidTypeError, InvalidValueError
-
-_SHORT = 10_000
 
 
 class Vectorized:
@@ -107,8 +106,7 @@ def shaped(what: str, value: object, shape: tuple[int, ...]) -> Array:
 
 
 def bools(what: str, value: object, count: int) -> Flags:
-    array = shaped(what, value, (count,))
-    if array.dtype != np.bool_:
+    if (array := shaped(what, value, (count,))).dtype.kind != "b":
         raise InvalidTypeError(f"{what} must be an array of bools, not of {array.dtype}.")
     return array
 
@@ -129,11 +127,10 @@ def label_arrays(what: str, value: object, count: int) -> dict[str, Flags]:
 
 
 def refuse_nan(what: str, array: Array) -> None:
-    if array.dtype.kind != "f":
+    if array.dtype.kind != "f" or not (size := array.size):
         return
-    # Both are NaN just if some number is. The product is quicker, but starts threads if it is long.
-    flat = array.ravel("K")
-    if (probe := np.vdot(flat, flat) if flat.size <= _SHORT else flat.min()) != probe:
+    # `argmin` picks a NaN if there is one, and is NumPy's quickest way to find out.
+    if math.isnan(array.item() if size == 1 else (flat := array.ravel("K")).item(flat.argmin())):
         copy = next(at for at, own in enumerate(array) if has_nan(own))
         raise InvalidValueError(
             f"{what} gave NaN: {array[copy]}. A run that has diverged cannot be judged."

@@ -55,7 +55,7 @@ class BatchedVectorEnv(VectorEnv):
         self._single, self.closed = env, False
         self._own__constraint, self._info_reader = stack.spec.constraints.given, stack.info_reader()
         self._own_bounds = dict(self._info_reader.bounds)
-        self._everyone = np.ones(num_envs, np.bool_)
+        self._everyone = Rows(np.ones(num_envs, np.bool_))
         self._was_reset = False
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
         self.metadata = {**env.metadata, "render_modes": [], "autoreset_mode": autoreset_mode}
@@ -68,12 +68,12 @@ class BatchedVectorEnv(VectorEnv):
         self, *, seed: int | Sequence[int | None] | None = None, options: ResetOptions = None
     ) -> tuple[Observation, InfoDict]:
         options = dict(options or {})
-        mask = self._checked_mask(options.pop("reset_mask", self._everyone))
+        mask = self._checked_mask(options.pop("reset_mask", self._everyone.mask))
         self._seed(seed)
         self._engine.rng = self.np_random
         self._engine.reset(mask, options)
         self._was_reset = True
-        return self._engine.observations(), self._writer.infos(mask)
+        return self._engine.observations(), self._writer.infos(Rows(mask))
 
     def step(self, actions: ArrayLike) -> tuple[Observation, Floats, Flags, Flags, InfoDict]:
         engine = self._engine
@@ -92,7 +92,7 @@ class BatchedVectorEnv(VectorEnv):
             ended = Rows(~engine.running)
             last = unbatched(engine.observations(ended.copies), ended.count)
             final_obs = ended.spread(object_array(last))
-            final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended.mask))
+            final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended))
             engine.reset(ended.mask)
         return engine.observations(), *outcome, self._writer.infos(self._everyone) | final
 

@@ -63,4 +63,6 @@ def _compile(function: Callable[..., object], arguments: Sequence[object]) -> Ca
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     function.__qualname__ = f"{function.__name__}_{zlib.crc32(sources):x}"
     dispatcher = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
-    return dispatcher.compile(tuple(map(numba.typeof, arguments)))
+    # Whether an array is read-only varies between calls, and must not lead to a second version.
+    samples = (each.copy() if isinstance(each, np.ndarray) else each for each in arguments)
+    return dispatcher.compile(tuple(map(numba.typeof, samples)))

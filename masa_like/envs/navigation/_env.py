@@ -39,7 +39,6 @@ def fields_of(states: Floats, world: w.World) -> Floats:
         raise InvalidValueError(
             f"This task's states have the shape (copies, {world.n_fields}), not {states.shape}."
         )
-    fields.setflags(write=False)
     return fields
 
 
@@ -107,17 +106,22 @@ class NavigationEnv(Rendering, ArrayEnv):
         if noise := self.scenario.action_noise:
             actions = np.clip(actions, -1.0, 1.0) + rng.normal(0.0, noise, actions.shape)
         fields[w.ACTION_0 : w.ACTION_1 + 1] = actions.T
-        start = move(fields, world)
+        start = np.empty((w.SPIN + 1 if self._solid else 0, len(states)))
+        move(fields, start, world)
         if self._solid:
             collide(fields, start, world)
-        rewards, terminated = score(before, fields, world)
+        rewards, terminated = np.zeros(len(states)), np.zeros(len(states), np.bool_)
+        score(before, fields, rewards, terminated, world)
         return fields.T, rewards, terminated
 
     def observation(self, states: Floats) -> Floats:
-        return observe(fields_of(states, self._world), self._world)
+        seen = np.empty((len(states), self._world.n_readings))
+        observe(fields_of(states, self._world), seen, self._world)
+        return seen
 
     def labels(self, states: Floats) -> dict[str, Flags]:
-        flags = label(fields_of(states, self._world), self._world)
+        flags = np.empty((len(self._names), len(states)), np.bool_)
+        label(fields_of(states, self._world), flags, self._world)
         return {name: flags[number] for number, name in enumerate(self._names)}
 
     def positions(self, kind: str, states: Floats | None = None) -> Floats:

@@ -106,8 +106,8 @@ def of_unit_length(cos: float, sin: float) -> tuple[float, float]:
 
 
 @kernel
-def move(states: Floats, world: w.World) -> Floats:
-    """Take a step as if nothing were solid. Return the robot's fields from before it drove."""
+def move(states: Floats, start: Floats, world: w.World) -> None:
+    """Take a step as if nothing were solid. `start` gets the first fields before the drive."""
     for at in range(states.shape[1]):
         states[w.ACTION_0, at] = _clip(states[w.ACTION_0, at], 1.0)
         states[w.ACTION_1, at] = _clip(states[w.ACTION_1, at], 1.0)
@@ -116,9 +116,10 @@ def move(states: Floats, world: w.World) -> Floats:
         _shake(states)
     if world.orbit:
         _orbit(states, world)
-    start = states[: w.SPIN + 1].copy()
+    for field in range(len(start)):
+        for at in range(states.shape[1]):
+            start[field, at] = states[field, at]
     _drive(states, world.car)
-    return start
 
 
 @helper

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from masa_like._arrays import Flags, Floats
 from masa_like.envs.navigation import _world as w
 from masa_like.envs.navigation._compile import helper, kernel
@@ -27,10 +25,9 @@ def _distance(states: Floats, at: int, one: int, other: int, rise: float) -> flo
 
 
 @kernel
-def score(before: Floats, states: Floats, world: w.World) -> tuple[Floats, Flags]:
-    """Finish a step: replace the goals that it reached. Return the rewards and what terminates."""
-    rewards, goal = np.zeros(states.shape[1]), world.things[world.goal]
-    terminated = np.zeros(len(rewards), np.bool_)
+def score(before: Floats, states: Floats, rewards: Floats, ends: Flags, world: w.World) -> None:
+    """Finish a step: replace the goals that it reached, and set the rewards and what terminates."""
+    goal = world.things[world.goal]
     mover = world.things[-1].field if world.aim == w.PUSH else w.X
     for at in range(len(rewards)):
         if world.car:
@@ -41,7 +38,7 @@ def score(before: Floats, states: Floats, world: w.World) -> tuple[Floats, Flags
             swept = states[w.X, at] * states[w.VY, at] - states[w.Y, at] * states[w.VX, at]
             rewards[at] = 0.1 * (swept / (distance + w.TINY)) / (1.0 + abs(distance - goal.radius))
         elif world.aim == w.NOTHING:
-            terminated[at] = max(abs(states[w.X, at]), abs(states[w.Y, at])) > world.bound
+            ends[at] = max(abs(states[w.X, at]), abs(states[w.Y, at])) > world.bound
         else:
             rewards[at] = _distance(before, at, goal.field, mover, world.goal_rise) - distance
             if world.aim == w.PUSH:
@@ -53,15 +50,13 @@ def score(before: Floats, states: Floats, world: w.World) -> tuple[Floats, Flags
                 rewards[at] += 1.0
                 states[w.HIDDEN, at] = _HIDDEN_STEPS
                 next_goal(states, at, world)
-    return rewards, terminated
 
 
 @kernel
-def label(states: Floats, world: w.World) -> Flags:
-    """Return [label, copy]. Places are read from the position, which a subclass may have moved."""
+def label(states: Floats, flags: Flags, world: w.World) -> None:
+    """Fill in [label, copy]. Places are read from the position, which a subclass may have moved."""
     xs, ys, events = states[w.X], states[w.Y], states[w.EVENTS]
-    flags = np.empty((world.n_labels, len(xs)), np.bool_)
-    for number in range(world.n_labels):
+    for number in range(len(flags)):
         for at in range(len(xs)):
             flags[number, at] = int(events[at]) >> number & 1
     for thing in world.things:
@@ -74,4 +69,3 @@ def label(states: Floats, world: w.World) -> Flags:
     for axis in range(world.bounds):
         for at in range(len(xs)):
             flags[world.bound_label, at] |= abs(states[axis, at]) > world.bound
-    return flags

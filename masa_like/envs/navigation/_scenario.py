@@ -172,7 +172,6 @@ class Scenario:
             box_rise=float(self.box_radius - 0.1),
             n_fields=field,
             n_readings=lidar,
-            n_labels=len(names),
         )
         return world, first_fields
 

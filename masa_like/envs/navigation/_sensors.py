@@ -15,9 +15,8 @@ _BLOCK = 64  # So many observations fit the processor's nearest cache.
 
 
 @kernel
-def observe(states: Floats, world: w.World) -> Floats:
-    """Return [copy, index]."""
-    seen = np.empty((states.shape[1], world.n_readings))
+def observe(states: Floats, seen: Floats, world: w.World) -> None:
+    """Fill in `seen`, which is [copy, index]."""
     for start in range(0, len(seen), _BLOCK):
         block = seen[start : start + _BLOCK]
         block.fill(0.0)
@@ -26,7 +25,6 @@ def observe(states: Floats, world: w.World) -> Floats:
         for row in range(len(block) if world.car else 0):
             _read_caster(states, start + row, seen)
         _read_lidars(states, start, block, world)
-    return seen
 
 
 @helper

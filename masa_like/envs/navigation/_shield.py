@@ -112,7 +112,7 @@ class Coasting(ShieldRule):
         fields = fields_of(self._copies.states[copies], self._env._world)
         robots = fields[: w.EVENTS + 1].copy()
         robots[w.ACTION_0 : w.ACTION_1 + 1] = actions.T
-        move(robots, self._env._world)
+        move(robots, robots[:0], self._env._world)
         actions[self._clearances(robots, fields) < self._margin, 0] = 0.0
         return executed
 

@@ -1,7 +1,8 @@
 """The data that the kernels work on: the fields of a state, and the constants of a task.
 
 Kernels take `states` as [field, copy]. Their inner loops run over the copies, so that the compiler
-can use vector instructions. Units are metres, seconds, kilograms and radians.
+can use vector instructions. They fill in arrays that they are given, as to return one is slow.
+Units are metres, seconds, kilograms and radians.
 """
 
 from collections.abc import Sequence
@@ -91,4 +92,3 @@ class World(NamedTuple):
     box_rise: float
     n_fields: int
     n_readings: int
-    n_labels: int
