@@ -221,9 +221,13 @@ def noise():
 
     times = adjacent({"shield": lambda: seconds(env, lambda _: [1.0], 60), "bare": bare}, 15)
     single = 1e3 * statistics.median(times["shield"]) / 60
+    envs = task.make_vec(100)
     start = time.process_time()
-    report = evaluate(env, reckless, episodes=300)
-    batched, risk = 1e3 * (time.process_time() - start) / (300 * 60), report.violation_probability
+    envs.reset(seed=0)
+    for _ in range(60):
+        envs.step(np.ones((100, 1)))
+    batched = 1e3 * (time.process_time() - start) / (100 * 60)
+    risk = evaluate(env, reckless, episodes=300).violation_probability
     print(f"{env._rule.summary}: {single:.2f} ms a step, and {batched:.2f} ms in a batch")
     print(f"{median_ratio(*times.values()):.2f} times a plain NumPy loop over the same rollouts")
     print(f"A reckless policy's risk is {risk.value:.3f}, and at most {risk.high:.3f}")
