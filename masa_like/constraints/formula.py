@@ -42,10 +42,11 @@ class FormulaMonitor(Monitor[_Memory]):
         from masa_like.logic.expressions import comparison_of
         from masa_like.logic.parser import parse_ltl
         from masa_like.logic.robustness import Robustness
+        from masa_like.logic.starts import Starts
         from masa_like.logic.syntax import signs
 
         self.tree = parse_ltl(formula)
-        self._signs = signs(self.tree)
+        self._signs, self._starts = signs(self.tree), Starts(self.tree)
         self.has_margin = bool(self.labels) and all(map(comparison_of, self.labels))
         if self.has_margin:
             self._robustness = Robustness(self.tree)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import combinations, islice
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from masa_like.labels import (
     missing_in,
     visible,
 )
+
+if TYPE_CHECKING:
+    from masa_like.logic.starts import Starts
 
 Memory = TypeVar("Memory")
 Info = Mapping[str, Any]
@@ -69,6 +72,9 @@ class Monitor(ABC, Generic[Memory]):
 
     _deadline = 0
     """The steps that an episode needs for each part of the rule to be able to fail."""
+
+    _starts: "Starts | None" = None
+    """When its formula starts, if it has one."""
 
     has_table = True
     """If False, its memories are too many to tabulate, and each copy is stepped on its own."""
@@ -162,7 +168,8 @@ def moved(
     """Step a monitor, or with no memory start it, on labels that may include the hidden ones.
 
     No value is invented for a label that is missing. A sum is charged the least that any value
-    would cost. Any other rule waits to start, unless every value would break it.
+    would cost. Any other rule waits to start, unless every value would break it, or it has a
+    conjunct that cannot wait.
     """
     move = monitor.start if memory is None else partial(monitor.step, memory)
     if MISSING not in labels:
@@ -173,12 +180,12 @@ def moved(
         unknown = unknown.intersection(declared)
     if not unknown:
         return move(known, info)
-    moves = []
+    moves, starts = [], monitor._starts
     for guess in islice(_guesses(unknown, signs_of(monitor)), _MOST_GUESSES):
         moves.append(move(known | guess, info))
         if moves[-1][1]:
             continue
-        if isinstance(monitor, Accumulator) or not declared:
+        if isinstance(monitor, Accumulator) or not declared or (starts and starts.runs(unknown)):
             break
         return monitor.initial() if memory is None else memory, 0.0
     return min(moves, key=lambda each: each[1])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from masa_like.constraints import Constraint
 from masa_like.constraints.formula import has_margin
 from masa_like.constraints.monitor import declared_labels
 from masa_like.constraints.named import ConstraintSet, FiniteTask
@@ -29,21 +30,34 @@ class SafetySpec:
         self.require_time()
 
     def require_time(self, missing: Labels = frozenset(), until: int = 0) -> None:
-        """Refuse a rule that the horizon leaves no time to fail. `missing` start at `until`."""
-        if (horizon := self.horizon) is None:
-            return
-        starts = {} if self.labeller.conditions is None else self.labeller.conditions.starts
+        """Refuse a rule that starts too late to do its job. `missing` start at `until`."""
         for name, part in self.constraints.items():
-            own = declared_labels(part.monitor)
-            start = max((max(starts.get(x, 0), until * (x in missing)) for x in own), default=0)
-            if (needed := start + part.monitor._deadline) > horizon and not part._is_old:
+            if part._is_old:
+                continue
+            rule = f"The rule{f' {name!r}' * self.constraints.named}"
+            own = {x: max(at, until * (x in missing)) for x, at in self.starts_of(part).items()}
+            start, formula = max(own.values(), default=0), part.monitor._starts
+            for step in {0, *own.values()} if start else ():
+                if formula and formula.loses(unknown := frozenset(x for x in own if own[x] > step)):
+                    raise FormulaError(
+                        f"{rule} has to wait until {min(unknown)} has a value, and its other parts "
+                        "would miss the first states. Give that part a constraint of its own, in "
+                        "a dict of named constraints."
+                    )
+            needed = start + part.monitor._deadline
+            if self.horizon is not None and needed > self.horizon:
                 late = f", as it starts at step {start:,}, when its signals have values"
                 raise FormulaError(
-                    f"The rule{f' {name!r}' * self.constraints.named} has a window that cannot "
-                    f"fail before step {needed:,}{late * bool(start)}, but episodes stop at step "
-                    f"{horizon:,}. Shorten the window, or pass horizon={needed}. For a goal that "
-                    "must be met before the episode ends, use the ltlf constraint."
+                    f"{rule} has a window that cannot fail before step {needed:,}"
+                    f"{late * bool(start)}, but episodes stop at step {self.horizon:,}. Shorten "
+                    f"the window, or pass horizon={needed}. For a goal that must be met before "
+                    "the episode ends, use the ltlf constraint."
                 )
+
+    def starts_of(self, part: Constraint) -> dict[str, int]:
+        """Return the first step at which each label of a constraint can have a value."""
+        starts = {} if self.labeller.conditions is None else self.labeller.conditions.starts
+        return {label: starts.get(label, 0) for label in declared_labels(part.monitor)}
 
     @property
     def has_margins(self) -> bool:

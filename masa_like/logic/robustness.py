@@ -10,6 +10,7 @@ import numpy as np
 from masa_like._arrays import Floats
 from masa_like.logic.expressions import comparison_of
 from masa_like.logic.program import Ending, Evaluator, Op, Tail
+from masa_like.logic.starts import Starts
 from masa_like.logic.syntax import Formula, labels_of, rules_of
 
 Margin = Floats | float
@@ -21,7 +22,7 @@ class Trace(NamedTuple):
     """What `Robustness` keeps of the gaps so far.
 
     Attributes:
-        tails: One for each part of the formula, or none until no value is missing.
+        tails: One for each part of the formula, or none until it starts.
         early: The least margin of the states before that, with the missing values at their best.
     """
 
@@ -34,6 +35,7 @@ class Robustness:
 
     def __init__(self, formula: Formula) -> None:
         self._labels = tuple(map(str, labels_of(formula)))
+        self._starts = Starts(formula)
         self._parts, rules = [_Margins(formula)], list(rules_of(formula))
         # A part with no comparison would not know how long the trace is.
         if not self._parts[0].program.can_fold and all(map(labels_of, rules)):
@@ -46,15 +48,20 @@ class Robustness:
             return trace
         early = trace.early
         if not trace.tails and any(math.isnan(gaps[label].item(0)) for label in self._labels):
-            lacking = reduce(np.logical_or, (np.isnan(gaps[label]) for label in self._labels))
-            late = int(lacking.reshape(len(lacking), -1).any(axis=1).sum())
+            length = len(gaps[self._labels[0]])
+            waits = {x: np.isnan(gaps[x]).reshape(length, -1).any(1).sum() for x in self._labels}
+            late = min(
+                int(step)
+                for step in {0, *waits.values()}
+                if self._starts.runs(frozenset(x for x in waits if waits[x] > step))
+            )
             # Each of those states is judged as a trace of its own.
             alone = {label: gaps[label][None, :late] for label in self._labels}
-            for part in self._parts:
+            for part in self._parts if late else ():
                 margins = part.value(part.extended(None, alone), Ending.ALL)
                 least = np.min(margins, axis=0)
                 early = least if early is None else np.minimum(early, least)
-            if late == len(lacking):
+            if late == length:
                 return Trace((), early)
             gaps = {label: gaps[label][late:] for label in self._labels}
         pairs = zip(self._parts, trace.tails or [None] * len(self._parts), strict=True)
@@ -117,8 +124,8 @@ class _Margins(Evaluator[Floats, Margin]):
         sign = compared and compared.sign
         margins = np.abs(column) if sign in ("==", "!=") else column
         margins = -margins if (sign in ("<", "<=", "==")) == op.wanted else margins
-        # Only a trace of one state has missing values. Each counts as the best.
-        return np.fmin(margins, math.inf) if length == 1 else margins
+        # Missing values come first. Each counts as the best.
+        return np.fmin(margins, math.inf) if math.isnan(column.item(0)) else margins
 
     def _constant(self, truth: bool, tail: Tail[Floats, Margin]) -> Floats:
         return np.full_like(tail.columns[0], math.inf if truth else -math.inf)

@@ -14,9 +14,10 @@ from masa_like.constraints.accumulators import TotalCost, UnsafeFraction
 from masa_like.constraints.monitor import declared_labels
 from masa_like.core.doubts import REFUSALS
 from masa_like.core.judge import Judge
-from masa_like.labels import Labels, missing_in, visible
+from masa_like.labels import MISSING, Labels, missing_in, visible
 from masa_like.logic.expressions import Number, comparison_of
-from masa_like.logic.syntax import Formula, labels_of, rules_of
+from masa_like.logic.starts import Starts
+from masa_like.logic.syntax import Formula, labels_of, rules_of, signs
 from masa_like.reports._blame import Blame, Fact, Sequel
 from masa_like.reports._charts import as_characters as drawing
 from masa_like.reports._display import episode_ids, in_words, worst_first
@@ -115,8 +116,9 @@ class Witness:
         if (tree := tree_of(part)) is None:
             return None
         # A rule starts when its values exist. One that fails sooner does so in that state alone.
-        named, states = frozenset(labels_of(tree)), self._labels
-        start = next((at for at in range(step) if not named & missing_in(states[at])), step)
+        starts, helpful = Starts(tree), {label for label, helps in signs(tree) if helps}
+        start = next((at for at in range(step) if starts.runs(missing_in(self._labels[at]))), step)
+        states = [x | (helpful & missing_in(x)) if MISSING in x else x for x in self._labels]
         sequels: dict[Sequel, str | None] = {"any": None}
         if step == len(states) - 1:
             repeats = self._end[2] and getattr(part.monitor, "on_termination", None) == "repeat"
