@@ -47,12 +47,16 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
     # The innermost layer whose observations the rules could be meant for.
     source = next(x for x in (base, *wrappers[::-1]) if forms(x) == forms(env))
     twins = {agent: _Twins(each, base, agent) for agent, each in labellers.items()}
-    calls, last = Counter[str](), list[Observation]()
+    calls, last, sent = Counter[str](), list[Observation](), list[Action]()
+    # Under a wrapper that rescales them, actions keep their form but not their values.
+    alike = not is_game and _form(env.action_space) == _form(base.action_space)
 
     # Functions, as a shield that looks ahead would copy an object along with the layers.
     def on_base(kind: str, call: _Call, *args: object, **named: object) -> object:
         # A reset may settle by calling its own step, as LunarLander's does.
         calls[kind] += not calls["depth"] or kind == "resets"
+        if alike and kind == "steps" and args and not calls["depth"]:
+            sent[:] = [snapshot(args[0])]
         calls["depth"] += 1
         result = call(*args, **named)
         calls["depth"] -= 1
@@ -67,6 +71,7 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
     def on_env(kind: str, call: _Call, *args: object, **named: object) -> object:
         calls.clear()
         last.clear()
+        sent.clear()
         action: Action = snapshot(args[0]) if args and kind == "steps" else None
         result = call(*args, **named)
         counts["steps"] += max(calls["steps"] - (kind == "steps"), 0)
@@ -79,7 +84,7 @@ def counting(env: Any, labellers: Mapping[Any, Labeller], counts: Counter[str]) 
                 *last,
             ]
             if not is_game:
-                counts["states"] += twin.differ(*values)
+                counts["states"] += twin.differ(*values, *sent[: kind == "steps"])
             elif agent in result[0] and agent in last[0]:
                 counts["states"] += twin.differ(*(each.get(agent) for each in values))
         return result
@@ -98,19 +103,29 @@ class _Twins:
     def __init__(self, labeller: Labeller, base: Env, agent: Hashable) -> None:
         self._outer, self._inner, self._where = copy(labeller), copy(labeller), (base, agent)
         inputs = {*labeller.context, *getattr(labeller.conditions, "inputs", ())}
+        self._reads_action = "action" in inputs
         self._reads_info = bool(inputs - {"obs", "action", "env", "agent"})
 
     def differ(
-        self, action: Action, obs: Observation, info: Info, own_obs: Observation, own_info: Info
+        self,
+        action: Action,
+        obs: Observation,
+        info: Info,
+        own_obs: Observation,
+        own_info: Info,
+        sent: Action = None,
     ) -> bool:
+        own_action = sent if sent is not None and self._reads_action else action
         info = info or {}
         unchanged = {**info, **(own_info or {})} if self._reads_info else info
         one, other = ([obs, info], [own_obs, unchanged]) if self._reads_info else (obs, own_obs)
+        if self._reads_action:
+            one, other = [one, action], [other, own_action]
         if outline(one, whole=True).tobytes() == outline(other, whole=True).tobytes():
             return False
         try:
             shown = self._outer.labels(obs, action, info, *self._where)
-            return shown != self._inner.labels(own_obs, action, unchanged, *self._where)
+            return shown != self._inner.labels(own_obs, own_action, unchanged, *self._where)
         except REFUSALS:
             return False  # The rules cannot read these, so they are meant for the wrapper's.
 

@@ -202,7 +202,6 @@ class SteppedEpisodes(SeededRunner, StackRunner):
         # A wrapper may begin the next episode at once, but what it plays of that would be lost.
         if judge.started != number and (judge.steps or judge.eventful_before > eventful + 1):
             raise InvalidValueError(_HIDDEN)
-        self._hidden["unjudged"] = judge.waiting and judge.started == number
         total_reward, length = self._meter._last_episode
         if not math.isfinite(total_reward):
             raise InvalidValueError(f"An episode's return is {total_reward}. {DIVERGED}")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -29,7 +29,7 @@ class Sample:
         nan: For each episode, whether an observation held NaN.
         cut_short: For each episode, whether the environment truncated it before the horizon.
         hidden: How many "steps", "resets" and "states" were kept from the labels; and in how many
-            episodes the simulator "diverged", or a rule was left "unjudged".
+            episodes the simulator "diverged", or a game left a rule "unjudged".
     """
 
     table: EpisodeTable
@@ -78,6 +78,14 @@ class Sample:
             bool(most or not self.table[f"satisfied{suffix}"].all())
             for most, suffix in zip(self.most_costly, suffixes(constraints), strict=True)
         ]
+
+    def failing(self, episodes: Flags) -> Self:
+        """Return the sample as it would be if these episodes had broken every constraint."""
+        table = EpisodeTable(
+            (name, column * ~episodes if name.startswith("satisfied") else column)
+            for name, column in self.table.items()
+        )
+        return replace(self, table=table)
 
     def __len__(self) -> int:
         return len(self.table["satisfied"])

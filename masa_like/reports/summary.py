@@ -349,6 +349,18 @@ def _doubts(sample: Sample, statistician: Statistician) -> Iterator[Doubt]:
         is_guess = statistician.guesses_range(sample, at) and part.monitor.max_step_cost is None
         if is_guess and statistician.verdict(sample, at) != "violated":
             yield from _unbounded(name, part, sample, statistician, at)
+        # Else a crash before a window has filled would be a way to meet the rule.
+        start = max(statistician.spec.starts_of(part).values(), default=0)
+        short = sample.table["ep_length"] < start
+        if short.any() and (
+            short.all()
+            or statistician.verdict(sample.failing(short), at) != statistician.verdict(sample, at)
+        ):
+            message = (
+                f"{called(name)} has values from step {start:,} on, but {short.sum():,} of "
+                f"{len(short):,} episodes ended sooner, and the verdict rests on them."
+            )
+            yield Doubt("unjudged", message, "Shorten the window of its prev, mean or sum.")
 
 
 def _unbounded(
