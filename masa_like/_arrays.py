@@ -24,6 +24,11 @@ def object_array(values: Sequence[object]) -> NDArray[np.object_]:
     return np.fromiter(values, object, len(values))
 
 
+def all_true(flags: Flags) -> bool:
+    """Return `flags.all()`, in a tenth of its time if they are few."""
+    return 0 not in flags.tobytes()
+
+
 def has_nan(obs: Batch) -> bool:
     """Return whether an observation of any space holds NaN."""
     if isinstance(obs, np.ndarray) and obs.dtype.kind != "O":

@@ -69,15 +69,16 @@ def is_wrapped(env: object, cls: type | None = None, *, wrapper_class: type | No
 @contextmanager
 def watching(layer: object, method: str, watch: Callable[..., object]) -> Iterator[None]:
     """Within the block, a call of the layer's method goes to `watch(real_method, ...)`."""
-    own = vars(layer).get(method)
-    real = getattr(layer, method)
-    vars(layer)[method] = update_wrapper(partial(watch, real), real)
+    held, real = vars(layer), getattr(layer, method)
+    if held:  # Once `vars` has seen them, CPython reads attributes slowly until one is popped.
+        held.update([held.popitem()])
+    own, held[method] = held.get(method), update_wrapper(partial(watch, real), real)
     try:
         yield
     finally:
-        del vars(layer)[method]
+        del held[method]
         if own is not None:
-            vars(layer)[method] = own
+            held[method] = own
 
 
 def is_multiagent(env: object) -> bool:

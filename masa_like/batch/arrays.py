@@ -9,7 +9,18 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, mapped, rows
+from masa_like._arrays import (
+    EVERY,
+    Array,
+    Batch,
+    Copies,
+    Flags,
+    Floats,
+    Indices,
+    all_true,
+    mapped,
+    rows,
+)
 from masa_like._gym import ResetOptions, Space
 from masa_like.core.actions import as_action, no_action
 from masa_like.core.array_env import (
@@ -130,7 +141,7 @@ class ArrayDynamics(BatchDynamics):
 def _checked_actions(space: Space, actions: ArrayLike, running: Flags) -> Array:
     """Return a new array of the space's type, with an action for each copy."""
     given, shape = as_array(actions), (len(running), *(space.shape or ()))
-    if given.shape[:1] == shape[:1] and given.size == shape[0] == math.prod(shape):
+    if given.size == shape[0] == math.prod(shape) and given.shape[:1] == shape[:1]:
         given = given.reshape(shape)
     is_discrete = isinstance(space, spaces.Discrete)
     if given.shape != shape or given.dtype.kind not in ("biu" if is_discrete else "biuf"):
@@ -142,7 +153,7 @@ def _checked_actions(space: Space, actions: ArrayLike, running: Flags) -> Array:
         fine = (given >= space.start) & (given < space.start + space.n)
     else:
         fine = np.isfinite(given) if np.dtype(space.dtype).kind == "f" else given == given.round()
-    if np.count_nonzero(fine) < fine.size:
+    if not all_true(fine):
         wrong = ~fine.reshape(len(running), -1).all(axis=1)
         for at in np.flatnonzero(wrong & running):
             as_action(space, given[at], f"action of copy {at},")  # It says what is wrong.

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, rows
+from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, all_true, rows
 from masa_like._gym import ResetOptions
 from masa_like.batch._margins import Margins
 from masa_like.batch._monitors import batched_monitor, is_data
@@ -143,9 +143,8 @@ class Engine:
 
     def step_or_reset(self, actions: ArrayLike) -> None:
         """Step the running copies, and reset the idle ones."""
-        n_idle = self.num_envs - np.count_nonzero(self.running)
-        idle = ~self.running if n_idle else None
-        if self._moves_idle and 2 * n_idle < self.num_envs:
+        idle = None if self.all_running() else ~self.running
+        if self._moves_idle and (idle is None or 2 * np.count_nonzero(idle) < self.num_envs):
             self._move(EVERY, self.dynamics.checked(actions, self.running))
         else:
             self.step(actions)
@@ -162,8 +161,7 @@ class Engine:
         return certified
 
     def all_running(self) -> bool:
-        # A quarter of the time of `all`.
-        return int(np.count_nonzero(self.running)) == self.num_envs
+        return all_true(self.running)
 
     def paid(self) -> Floats:
         """Return what the last step pays the learners, in a new array."""
@@ -224,7 +222,7 @@ class Engine:
             self.totals[copies] = joint if first else self.totals[copies] + joint
 
     def _note_letters(self, copies: Copies) -> None:
-        if np.count_nonzero(self.letters_seen) < len(self.letters_seen):
+        if not all_true(self.letters_seen):
             self.letters_seen[self.letters[copies]] = True
 
 

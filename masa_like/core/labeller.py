@@ -382,9 +382,10 @@ def _call(
 ) -> object:
     if not wanted:
         return function(obs)
-    context = {"action": action, "info": info, "agent": agent}
-    if "env" in wanted:
-        context["env"] = getattr(env, "unwrapped", env)
+    env = getattr(env, "unwrapped", env) if "env" in wanted else None
+    if wanted == ("env",):
+        return function(obs, env=env)
+    context = {"action": action, "info": info, "env": env, "agent": agent}
     return function(obs, **{key: context[key] for key in wanted})
 
 

@@ -25,6 +25,8 @@ def kept(info: Mapping[str, object]) -> InfoDict:
 
 def snapshot(value: Any) -> Any:
     """Copy containers, arrays and tensors, and share the rest. `deepcopy` fails on handles."""
+    if type(value) in _UNCHANGING:
+        return value
     if type(value) is np.ndarray:
         return value.copy("K")
     if isinstance(value, dict):

@@ -68,10 +68,12 @@ class LabelledEnv(RecordedWrapper):
         obs, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and not info.keys().isdisjoint(AUTORESET_KEYS):
             raise InvalidValueError(f"The environment resets itself (autoreset), {_AUTORESET_FIX}")
-        if (table := labeller.table) is not None and type(obs) is int:
+        if type(obs) is not int:
+            labels, obs = labeller.labels(obs, given, info, self.env), _own(obs)
+        elif (table := labeller.table) is not None:
             labels = table[obs]
         else:
-            labels, obs = labeller.labels(obs, given, info, self.env), _own(obs)
+            labels = labeller.labels(obs, given, info, self.env)
         # A copy, as some environments hand out one dict, or their own arrays, on every step.
         info = kept(info) if info else {}
         info["labels"] = labels
