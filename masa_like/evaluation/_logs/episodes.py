@@ -73,7 +73,7 @@ def _layouts(traces: object, rules: LogRules) -> Iterator[tuple[str | None, Layo
             yield name, rules.layout(table)
         else:
             raise InvalidValueError(f"Episode {name} has no states.")
-    counts = Counter(each for piece in pieces for each in dict.fromkeys(piece.ids))
+    counts = Counter(each for piece in pieces if pieces[1:] for each in dict.fromkeys(piece.ids))
     for shared in [each for each, count in counts.items() if count > 1][:1]:
         tables, problem = (
             [x.table for x in pieces],

@@ -3,12 +3,15 @@
 import csv
 import gzip
 import json
+import re
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from io import BufferedIOBase
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -76,20 +79,29 @@ class _Lines:
     """The lines of a stream. `count` says how many have arrived, so that no block waits."""
 
     def __init__(self, stream: BufferedIOBase) -> None:
-        self._stream, self.count = stream, 0
+        self._stream, self.count, self._waiting = stream, 0, iter(list[bytes]())
 
     def __iter__(self) -> Iterator[str]:
         return map(bytes.decode, chain.from_iterable(self._batches()))
 
-    def _batches(self) -> Iterator[list[bytes]]:
+    def plain_cells(self, separator: str, width: int) -> list[str]:
+        """Take all the lines that wait, if each is `width` bare words. Return those, or none."""
+        text, word = b"".join(copy(self._waiting)), rf'[^\0- "{separator}\x7f-\xff]++'
+        line = f"{word}(?:[{separator}]{word}){{{width - 1}}}"
+        if not re.fullmatch(rf"(?:{line}\r?\n)++".encode(), text):
+            return []
+        deque(self._waiting, maxlen=0)
+        return text.decode().replace(separator, " ").split()
+
+    def _batches(self) -> Iterator[Iterable[bytes]]:
         rest = b""
         while data := self._stream.read1(1 << 16):
             lines = (rest + data).splitlines(keepends=True)
             rest = b"" if lines[-1].endswith(b"\n") else lines.pop()
             if len(rest) > _LONGEST_LINE:
                 raise csv.Error(f"The line is longer than {_LONGEST_LINE:,} bytes.")
-            self.count += len(lines)
-            yield lines
+            self.count, self._waiting = self.count + len(lines), iter(lines)
+            yield self._waiting
         self.count += 1
         yield [rest]
 
@@ -106,11 +118,12 @@ def blocks(
     try:
         first = next(lines).lstrip("\ufeff")
         is_json = suffix in (".jsonl", ".ndjson") if suffix else first.lstrip().startswith("{")
-        records, table = (_json if is_json else _csv)(chain([first], lines), place, known)
-        for number, record in records:
+        lines = chain([first], lines)
+        records, table = _json(lines, place) if is_json else _csv(lines, arrived, place, known)
+        for number, size, record in records:
             if record:
                 rows += record
-                numbers.append(number)
+                numbers += range(number - size + 1, number + 1)
             done = number
             if done >= arrived.count and rows:
                 yield table(rows, numbers)
@@ -128,26 +141,27 @@ def blocks(
         raise FileFormatError(f"{place}, row {done + 1}: {problem}")
 
 
-# The number of each row's last line, with its cells or its one dict; and what tabulates those.
-_Reading = tuple[Iterable[tuple[int, Sequence[object]]], Callable[[list[Any], list[int]], LogTable]]
+# The number of some rows' last line, how many rows they are, and their cells or dicts.
+_Record = tuple[int, int, Sequence[object]]
+_Reading = tuple[Iterable[_Record], Callable[[list[Any], list[int]], LogTable]]
 
 
-def _json(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
+def _json(lines: Iterator[str], place: str) -> _Reading:
     def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
         if len(found := dict(pairs)) < len(pairs):
             raise csv.Error("An object has the same key twice.")
         return found
 
-    def record(line: str) -> list[object]:
+    def record(number: int, line: str) -> _Record:
         if line.strip() and not line.lstrip().startswith("{"):
             raise json.JSONDecodeError("Expecting '{'", line, 0)
-        return [decode(line)] if line.strip() else []
+        return number, 1, [decode(line)] if line.strip() else []
 
     decode = json.JSONDecoder(object_pairs_hook=unique).decode
-    return enumerate(map(record, lines), 1), lambda rows, at: LogTable(columns_of(rows), at, place)
+    return map(record, count(1), lines), lambda rows, at: LogTable(columns_of(rows), at, place)
 
 
-def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
+def _csv(lines: Iterator[str], arrived: _Lines, place: str, known: Collection[str]) -> _Reading:
     top, above, separator, names = _header(lines, known)
     while names and not names[-1]:
         names.pop()
@@ -157,16 +171,16 @@ def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
     rest = chain(top[above:], lines)
     reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
 
-    def records() -> Iterator[tuple[int, list[str]]]:
+    def records() -> Iterator[_Record]:
         for number, line in enumerate(top[: max(above - 1, 0)], 1):
             cells = line.strip().split(separator)
             if len(cells) == width > 1 and all(map(NUMBER.fullmatch, cells)):
                 raise csv.Error(f"There is a row of numbers above the header in row {above}.")
-            yield number, []
-        yield (last := above), []
-        blank = 0
+            yield number, 0, []
+        yield (last := above), 0, []
+        blank, tried, unread = 0, 0, above  # The csv reader has not counted `unread` lines.
         for cells in reader:
-            before, last, is_full = last, above + reader.line_num, len(cells) == width
+            before, last, is_full = last, unread + reader.line_num, len(cells) == width
             if not is_full or last - before > 1:
                 cells = _fitted(cells, width, separator)
             if not any(cells):
@@ -174,7 +188,12 @@ def _csv(lines: Iterator[str], place: str, known: Collection[str]) -> _Reading:
                 blank, cells = last if is_full and is_bare else blank, []
             elif blank:
                 raise csv.Error(f"Every cell of row {blank} is empty. Fill it in, or remove it.")
-            yield last, cells
+            yield last, 1, cells
+            if tried < arrived.count and last >= len(top) and width and not blank:
+                tried, cells = arrived.count, arrived.plain_cells(separator, width)
+                if cells:
+                    unread += (taken := len(cells) // width)
+                    yield (last := last + taken), taken, cells
 
     def table(rows: list[object], numbers: list[int]) -> LogTable:
         columns = list(zip(names, np.array(rows, TEXTS).reshape(-1, width).T, strict=True))
@@ -210,9 +229,9 @@ def _header(lines: Iterator[str], known: Collection[str]) -> tuple[list[str], in
         for separator in ",;\t|":
             *_, cells = csv.reader(top, delimiter=separator, skipinitialspace=True)
             names = list(map(clean, cells))
-            count = sum(name.lower() in known for name in names)
+            hits = sum(name.lower() in known for name in names)
             # With no known column, it is the first line that has anything.
-            rank = count, 0 if count else _MOST_TITLE_LINES - len(top), sum(map(bool, names))
+            rank = hits, 0 if hits else _MOST_TITLE_LINES - len(top), sum(map(bool, names))
             if any(names) and rank > best:
                 best, found = rank, (len(top), separator, names)
         if best[0] > 1:

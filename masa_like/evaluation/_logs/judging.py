@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from masa_like._arrays import Floats, Indices, has_nan
+from masa_like.batch.engine import is_data
 from masa_like.constraints.named import Memories
 from masa_like.core.doubts import Doubt
 from masa_like.core.judge import Judge
@@ -56,6 +57,8 @@ class LogJudge:
         self.rules, self.reader = rules, LogReader(rules, first)
         self.judge, self.timeline = Judge.of(self.reader.spec), Timeline(rules.dt)
         self.doubts: dict[str, Doubt] = {}
+        parts = rules.constraints.parts
+        self._is_pure = all(is_data(part) and not part.monitor.reads_info for part in parts)
         self.marks_ends = self.has_begun = self._nan = False
 
     def stretch(self, layout: Layout, rows: Indices, begins: bool = True) -> Stretch:
@@ -96,15 +99,24 @@ class LogJudge:
         first = rows[0] if stretch.begins else None
         terminal = rows[-1] if stretch.ending.terminated else None
         self._nan = self._has_nan(stretch) or (self._nan and not stretch.begins)
+        # The labels that are known to cost nothing, and to leave the memories as they now are.
+        idle, may_idle = set[Labels](), self._is_pure and letters and judge.observer is None
         try:
             for at in rows[:room]:
                 row.at = at
                 labels = reader.labels(at, at == first) if letters is None else letters[at]
+                if labels in idle and at != terminal:
+                    judge.steps += 1
+                    continue
                 if at == first:
                     before, cost = None, judge.begin(None, labels, row, at == terminal)
                 else:
                     before = tuple(judge.memories)
                     cost = judge.enter(None, labels, row, at == terminal)
+                if may_idle and not cost and before == tuple(judge.memories):
+                    idle.add(labels)
+                elif idle:
+                    idle.clear()
                 if cost:
                     ended = {TERMINATED} if at == terminal else set()
                     yield before, labels | ended | judge.labeller.missing

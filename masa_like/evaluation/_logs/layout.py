@@ -1,10 +1,11 @@
 """What a log's columns stand for, and which of its rows make an episode."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
-from itertools import groupby, pairwise
+from itertools import count, pairwise
 from numbers import Real
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from masa_like._checks import did_you_mean, merged, one_of, scalar
 from masa_like.core.doubts import Doubt
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.evaluation._logs.cells import ABSENT, EMPTY, NUMBER, BadCell, is_missing
-from masa_like.evaluation._logs.table import LogTable, listed
+from masa_like.evaluation._logs.table import TEXTS, LogTable, listed
 
 SPELLINGS = {
     "episode": ("episode", "episode_id", "episode_index"),
@@ -127,15 +128,15 @@ class Layout:
 
     def groups(self) -> Iterator[tuple[str | None, Indices]]:
         """Yield each id with its rows, in the order of their steps."""
-        groups, ids = dict[str | None, list[int]](), self.ids
-        for name, run in groupby(range(len(ids)), ids.__getitem__):
-            groups.setdefault(name, []).extend(run)
-        for key, given in groups.items():
-            yield key, self._in_order(np.array(given))
+        numbers = defaultdict[str | None, int](count().__next__)
+        owners = np.fromiter(map(numbers.__getitem__, self.ids), np.intp)
+        rows, stops = owners.argsort(kind="stable"), np.bincount(owners).cumsum().tolist()
+        for name, (start, stop) in zip(numbers, pairwise([0, *stops]), strict=True):
+            yield name, self._in_order(rows[start:stop])
 
     def pieces(self, rows: Indices) -> list[Indices]:
         """Split the rows of one id after each ending."""
-        cuts = np.flatnonzero(self.ends[rows[:-1]]) + 1
+        cuts = self.ends[rows[:-1]].nonzero()[0] + 1
         for start, cut in pairwise([0, *cuts.tolist(), len(rows)] if cuts.size else ()):
             if cut - start == 1 and self.ends[rows[start]]:
                 role = next(x for x, flags in self._flags.items() if flags[rows[start]] == 1)
@@ -169,10 +170,11 @@ class Layout:
     def _ids(self) -> list[str]:
         columns = []
         for name in self.named.get("episode") or [self.names["episode"]]:
-            texts = list(map(str, listed(x) if (x := self.table.raw(name)) is not None else []))
+            texts = listed(x) if (x := self.table.raw(name)) is not None else []
+            texts = texts if getattr(x, "dtype", None) == TEXTS else list(map(str, texts))
             # One log may have the same id as 7, 7.0, "7" and "7.0".
             same = {x: re.sub(r"^(-?\d+)[.,]0$", r"\1", x.strip()) for x in dict.fromkeys(texts)}
-            ids = list(map(same.__getitem__, texts))
+            ids = texts if [*same] == [*same.values()] else list(map(same.__getitem__, texts))
             # Among numbers, a word is a heading or a total, and would count as an episode.
             numbered = NUMBER.fullmatch(ids[0])
             for text in same.values():

@@ -186,7 +186,8 @@ class LogReader:
         with suppress(MasaLikeError):  # Going row by row then names the row.
             truths, gaps = conditions.read_arrays(inputs, table.size)
             self.spec.labeller.missing = frozenset()
-            bits = truths @ np.array([1 << n for n in range(truths.shape[1])], object)
+            count = truths.shape[1]
+            bits = truths @ np.array([1 << n for n in range(count)], int if count < 63 else object)
             return list(map(cache(conditions.letter), bits.tolist())), gaps
         return None, None
 
