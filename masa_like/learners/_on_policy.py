@@ -18,7 +18,7 @@ from masa_like._gym import Observation
 from masa_like.core.infos import InfoDict
 from masa_like.learners.base import CostAware, Options
 
-_CRITIC_EPOCHS = 2
+_CRITIC_EPOCHS = 3
 _CUT = "TimeLimit.truncated"
 
 

@@ -19,14 +19,14 @@ def navigation_training(robot: str, task: str) -> dict[str, object]:
             "near": [len(scales) + _BINS * lidar for lidar in lidars],
         },
     }
-    steps = {"zones": 16_000_000, "circle": 8_000_000}.get(task.rstrip("012"), 10_000_000)
+    steps = {"zones": 5_000_000, "circle": 8_000_000}.get(task.rstrip("012"), 14_000_000)
     # With a lower λ, or once the spread has collapsed, the cost stays high at any price.
     on_policy = {
         "n_steps": 32,
         "batch_size": 2048,
         "gae_lambda": 0.97,
         "min_std": 0.2,
-        "policy_kwargs": features | {"log_std_init": -0.5},
+        "policy_kwargs": features | {"log_std_init": -0.5, "ortho_init": False},
     }
     first_order = {"learner_kwargs": on_policy | {"mean_penalty": 1e-3, "max_grad_norm": 1.0}}
     second_order = {"learner_kwargs": on_policy}

@@ -12,9 +12,9 @@ import numpy as np
 
 # A cost that hovers about the bound itself would be over it half the time.
 _AIM, _LEAST_AIM = 0.9, 0.3
-# A verdict's interval needs two standard errors, and the noise of validation four more. It also
+# A verdict's interval needs two standard errors, and the noise of validation two more. It also
 # allows for about four unseen episodes of the greatest cost.
-_STANDARD_ERRORS, _UNSEEN_EPISODES = 6.0, 4.0
+_STANDARD_ERRORS, _UNSEEN_EPISODES = 4.0, 4.0
 # The P term is strong, as a learner that is left alone soon stops exploring.
 _KP, _KI = 0.7, 0.15
 _GREATEST_RATIO = 20.0
@@ -76,7 +76,8 @@ class Gauge:
         round: The round under way.
         last: The round before it, if there was one.
         rollout: If it is known, the steps between two updates of the learner.
-        judged_on: If it is known, how many episodes will judge the result, and their horizon.
+        judged_on: If it is known, how many episodes will judge the result, and how many of the
+            steps that this sees each has at most.
         scale: The multiplier at which a typical costly step cancels a typical reward, each from
             the round where it was greatest. It is 0 until there have been rewards and costs.
     """
@@ -141,9 +142,9 @@ class Gauge:
             average = min(max(average, -1.0), math.log(_GREATEST_RATIO))
             error = average + weight * (error - average)
         # With more copies a learner takes more steps between updates, though not in proportion.
-        duration = ended.steps / max(
-            min(_LEAST_STEPS * math.sqrt(copies), 2 * self.rollout), _LEAST_STEPS
-        )
+        duration = ended.steps / (_LEAST_STEPS * math.sqrt(copies))
+        # Where updates are known to be frequent, two of them are a whole round's worth.
+        duration = max(duration, min(ended.steps / max(2 * self.rollout, _LEAST_STEPS), 1.0))
         # Long rounds are few, so each counts for more. In full, one would overshoot.
         duration = min(duration, math.sqrt(duration), _GREATEST_DURATION)
         # Linear in the cost, so that the mean cost comes to rest at the aim.

@@ -162,7 +162,7 @@ def test_the_best_checkpoint_that_holds_is_kept():
 
     best, tried = best_of(looks, {"constraint": task.constraint.bound}, validated, 2000)
     assert best.steps == 2
-    assert [(each["steps"], each["holds"]) for each in tried] == [(3, False), (2, True)]
+    assert [(each["steps"], each["holds"]) for each in tried] == [(4, True), (3, False), (2, True)]
 
 
 class Recorder(gym.Env):

@@ -97,7 +97,8 @@ def best_of(
 ) -> tuple[Checkpoint, list[dict[str, object]]]:
     """Return the best checkpoint that holds, or else the safest; and a record of each one tried.
 
-    Validation is slow, so once one holds, it is only for those that looked better in training.
+    Validation is slow. It begins with the last, and once one holds, it is only for those that
+    looked better in training.
     """
     if len(candidates) == 1 or not bounds:
         return candidates[-1], []
@@ -112,7 +113,7 @@ def best_of(
 
     best, best_score = candidates[-1], (-math.inf, -math.inf)
     tried: list[dict[str, object]] = []
-    for each in sorted(candidates, key=promise, reverse=True):
+    for each in [best, *sorted(candidates[:-1], key=promise, reverse=True)]:
         if best_score[0] == math.inf and promise(each)[:2] <= (True, best_score[1]):
             break
         report = validated(each)

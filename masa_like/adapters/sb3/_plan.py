@@ -174,12 +174,12 @@ def _with_suggestions(task: Task, algo: str, given: Options) -> Options:
 
 
 def _tightness(task: Task) -> float:
-    """Return how much longer than usual a task takes to learn: up to 3, under a low budget."""
+    """Return how much longer than usual a task takes to learn: up to 2, under a low budget."""
     usual, asked = (
         getattr(getattr(each, "bound", None), "budget", None)
         for each in (task.entry.constraint, task.constraint)
     )
-    return min(max(usual / asked, 1.0), 3.0) if usual and asked else 1.0
+    return min(max(usual / asked, 1.0), 2.0) if usual and asked else 1.0
 
 
 def _enough_episodes(task: Task, horizon: int, is_quick: bool) -> int:

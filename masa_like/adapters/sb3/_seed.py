@@ -129,8 +129,9 @@ class SeedRun:
                 ) from error
         with closing(self.task.make()) as env:
             describe_training(model, env, training.action_repeat)
-            for gauge in model.controller.gauges.values():
-                gauge.judged_on = training.episodes, Stack(env).spec.horizon or 1
+            decisions = math.ceil((Stack(env).spec.horizon or 1) / training.action_repeat)
+        for gauge in model.controller.gauges.values():
+            gauge.judged_on = training.episodes, decisions
         # Copy i gets seed + i, so neighbouring seeds would share most of their copies.
         mixed = np.random.default_rng([self.seed, model.num_timesteps])
         model.set_random_seed(int(mixed.integers(2**31)))
