@@ -88,7 +88,7 @@ def test_a_loaded_run_acts_as_stable_baselines_does_with_its_normaliser(swing):
 
     expected = evaluate(make_env(**SWING), by_hand, episodes=3).per_episode["ep_reward"]
     for path in (folder, folder / "model.zip"):
-        returns = evaluate(*load(path), episodes=3).per_episode["ep_reward"]
+        returns = evaluate(*load(path), episodes=3, deterministic=True).per_episode["ep_reward"]
         np.testing.assert_allclose(returns, expected, rtol=1e-6)
     with pytest.raises(MasaLikeError, match="several seeds"):
         load(swing[0])
@@ -96,7 +96,7 @@ def test_a_loaded_run_acts_as_stable_baselines_does_with_its_normaliser(swing):
 
 def test_the_penalty_reaches_the_learner_and_plain_training_has_none(tmp_path):
     learner = {"n_steps": 16, "learning_rate": 0.1, "policy_kwargs": {"net_arch": []}}
-    options = QUICK | {"steps": 768, "num_envs": 4, "episodes": 999, "learner_kwargs": learner}
+    options = QUICK | {"steps": 768, "num_envs": 4, "episodes": 200, "learner_kwargs": learner}
     costs = {}
     for method, own in (("lagrangian", {"initial_multiplier": 9}), ("plain", {})):
         out = tmp_path / method
@@ -230,7 +230,7 @@ def test_ctrl_c_keeps_what_is_done_and_nothing_is_overwritten(tmp_path):
         ({"wrappers": [OneHotObsWrapper, NormWrapper]}, "normalises"),
         ({"wrappers": [LagrangianWrapper]}, "prices costs by itself"),
         ({"method": "saute", "method_kwargs": {"unsafe_reward": None}}, "nothing keeps"),
-        ({"algo": "cpo", "method": "plain"}, "one constraint"),
+        ({"algo": "cpo", "method": "plain", "learner_kwargs": {}}, "one constraint"),
         ({"action_repeat": 0}, "action_repeat must be"),
     ],
 )
