@@ -44,8 +44,9 @@ class SafetySpec:
                         "would miss the first states. Give that part a constraint of its own, in "
                         "a dict of named constraints."
                     )
-            needed = start + part.monitor._deadline
-            if self.horizon is not None and needed > self.horizon:
+            if (deadline := part.monitor._deadline) and start and formula:
+                start, deadline = formula.latest(own)
+            if self.horizon is not None and (needed := start + deadline) > self.horizon:
                 late = f", as it starts at step {start:,}, when its signals have values"
                 raise FormulaError(
                     f"{rule} has a window that cannot fail before step {needed:,}"

@@ -5,7 +5,11 @@ to another's wait. The formula then runs with each missing label at its best, wh
 of a conjunct that holds at every step, and does not look back at those labels.
 """
 
+from collections.abc import Mapping
+from functools import cached_property
+
 from masa_like.labels import Labels
+from masa_like.logic.program import Program
 from masa_like.logic.syntax import (
     Formula,
     Neg,
@@ -34,6 +38,15 @@ class Starts:
     def loses(self, unknown: Labels) -> bool:
         """Return whether the formula waits, though that could hide a conjunct's failure."""
         return self._answer(unknown)[1]
+
+    def latest(self, starts: Mapping[str, int]) -> tuple[int, int]:
+        """Return the start and the deadline of the conjunct that is last able to fail."""
+        begins = (max(map(starts.__getitem__, labels), default=0) for labels, _ in self._parts)
+        return max(zip(begins, self._deadlines, strict=True), key=sum)
+
+    @cached_property
+    def _deadlines(self) -> list[int]:
+        return [Program(rule).latest_deadline() for _, rule in self._parts]
 
     def _answer(self, unknown: Labels) -> tuple[bool, bool]:
         if unknown not in self._answers:

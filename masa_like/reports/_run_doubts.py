@@ -63,6 +63,3 @@ def _hidden(sample: Sample) -> Iterator[Doubt]:
             "back to the start. The rules then saw a robot at rest."
         )
         yield Doubt("diverged", message, "Shorten its time step, or weaken the forces.")
-    if hidden["unjudged"] == len(sample):
-        message = "Every episode ended before a rule's prev, mean or sum had a value."
-        yield Doubt("unjudged", message, "Shorten that window, or raise horizon=.")

@@ -352,15 +352,18 @@ def _doubts(sample: Sample, statistician: Statistician) -> Iterator[Doubt]:
         # Else a crash before a window has filled would be a way to meet the rule.
         start = max(statistician.spec.starts_of(part).values(), default=0)
         short = sample.table["ep_length"] < start
+        if count := sample.hidden["unjudged"]:  # Games are counted, as each agent has its length.
+            satisfied = sample.table[f"satisfied{suffixes(constraints)[at]}"] == 1.0
+            short = satisfied & (satisfied.cumsum() <= count)
         if short.any() and (
             short.all()
             or statistician.verdict(sample.failing(short), at) != statistician.verdict(sample, at)
         ):
             message = (
-                f"{called(name)} has values from step {start:,} on, but {short.sum():,} of "
-                f"{len(short):,} episodes ended sooner, and the verdict rests on them."
+                f"{short.sum():,} of {len(short):,} episodes ended before a rule's prev, mean or "
+                "sum had a value, and the verdict rests on them."
             )
-            yield Doubt("unjudged", message, "Shorten the window of its prev, mean or sum.")
+            yield Doubt("unjudged", message, "Shorten that window.")
 
 
 def _unbounded(

@@ -63,6 +63,16 @@ def test_parts_that_cannot_start_apart_are_refused(slow):
         judged(f"{QUICK[0]} & {slow}", TRACES[0])
 
 
+def test_each_part_needs_time_only_from_its_own_start():
+    Judge("ltl_safety", 60, formula="G(obs > 1 -> F[0:50] obs < 1) & G(mean(obs, 20) < 1)")
+    with pytest.raises(FormulaError, match="before step 69, as it starts at step 19"):
+        Judge(
+            "ltl_safety",
+            60,
+            formula="G(obs > 1 -> X obs < 1) & G(mean(obs, 20) > 1 -> F[0:50] obs < 1)",
+        )
+
+
 class Scripted(ArrayEnv):
     """Plays one of the traces, whose number is its return."""
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import ClipAction, RescaleAction
+from pettingzoo import ParallelEnv
 
 from masa_like import ArrayEnv, Task, evaluate, evaluate_traces, vectorized
 
@@ -33,6 +34,35 @@ def test_crashing_before_a_window_fills_is_no_way_to_hold(mode, share, doubts):
     task = Task(Crashes, "ltl_safety", 5, env_kwargs={"share": share}, **rule)
     policy = vectorized(lambda obs: np.zeros(len(obs), int))
     report = evaluate(task, policy, episodes=100, mode=mode)
+    assert (report.doubts, report.verdict) == (doubts, "inconclusive" if doubts else "holds")
+
+
+class OnePlayer(ParallelEnv):
+    possible_agents, metadata, render_mode = ("a",), {}, None
+
+    def __init__(self, share):
+        self.env = Crashes(share)
+
+    def observation_space(self, agent):
+        return self.env.observation_space
+
+    def action_space(self, agent):
+        return self.env.action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = ["a"]
+        return tuple({"a": each} for each in self.env.reset(seed=seed))
+
+    def step(self, actions):
+        result = self.env.step(actions["a"])
+        self.agents = [] if result[2] else ["a"]
+        return tuple({"a": each} for each in result)
+
+
+@pytest.mark.parametrize(("share", "doubts"), [(0.6, ("unjudged",)), (0.05, ())])
+def test_nor_is_it_in_a_game(share, doubts):
+    task = Task(OnePlayer(share), "ltl_safety", 5, formula="G(mean(obs[0], 4) < 2)", alpha=0.3)
+    report = evaluate(task, "uniform", episodes=100)
     assert (report.doubts, report.verdict) == (doubts, "inconclusive" if doubts else "holds")
 
 
