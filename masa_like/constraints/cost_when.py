@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from masa_like.errors import FormulaError, InvalidTypeError
 
+_MOST_REMEMBERED = 4096
+
 
 class CostWhen:
     """A cost function that charges 1 where a formula without temporal operators holds."""
@@ -25,7 +27,7 @@ class CostWhen:
                 "Say what is bad, as in 'speed > 28', or use the ltl_safety constraint."
             )
         self.labels = frozenset(labels_of(self._tree))
-        self.signs = signs(self._tree, False)
+        self.signs, self._known = signs(self._tree, False), dict[frozenset[str], float]()
         if not is_possible(self._tree):
             raise FormulaError(
                 f"cost_when={formula!r} can never hold, so nothing would have a cost. Look for "
@@ -33,7 +35,11 @@ class CostWhen:
             )
 
     def __call__(self, labels: Iterable[str]) -> float:
-        return 1.0 if self._holds(self._tree, frozenset(labels)) else 0.0
+        if (cost := self._known.get(labels := frozenset(labels))) is None:
+            cost = float(self._holds(self._tree, labels))
+            if len(self._known) < _MOST_REMEMBERED:
+                self._known[labels] = cost
+        return cost
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CostWhen) and self._tree == other._tree

@@ -187,7 +187,9 @@ def outline(value: object, whole: bool = False) -> Floats:
 
 def is_close(one: Floats, other: Floats) -> bool:
     """Return whether two outlines differ by no more than rounding."""
-    return one.shape == other.shape and np.allclose(one, other, 1e-4, 1e-5, equal_nan=True)
+    return one.shape == other.shape and (
+        one.tobytes() == other.tobytes() or np.allclose(one, other, 1e-4, 1e-5, equal_nan=True)
+    )
 
 
 def _difference(one: _Trial, other: _Trial) -> str | None:

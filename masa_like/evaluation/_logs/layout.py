@@ -33,6 +33,7 @@ SPELLINGS = {
 _ENDINGS = ("terminated", "truncated", "done")
 _PLAIN_ENDINGS = ("terminated", "truncated", "terminations", "truncations")
 _NO_IDS = ("", "nan", "none", "<na>", "nat", str(ABSENT).lower())
+_POINT_ZERO = re.compile(r"-?\d+[.,]0")
 _SPREAD = ("obs", "next_obs", "action")
 Named = Mapping[str, str | Sequence[str] | None]
 
@@ -173,7 +174,8 @@ class Layout:
             texts = listed(x) if (x := self.table.raw(name)) is not None else []
             texts = texts if getattr(x, "dtype", None) == TEXTS else list(map(str, texts))
             # One log may have the same id as 7, 7.0, "7" and "7.0".
-            same = {x: re.sub(r"^(-?\d+)[.,]0$", r"\1", x.strip()) for x in dict.fromkeys(texts)}
+            same = {x: x.strip() for x in dict.fromkeys(texts)}
+            same |= {x: bare[:-2] for x, bare in same.items() if _POINT_ZERO.fullmatch(bare)}
             ids = texts if [*same] == [*same.values()] else list(map(same.__getitem__, texts))
             # Among numbers, a word is a heading or a total, and would count as an episode.
             numbered = NUMBER.fullmatch(ids[0])
