@@ -3,7 +3,6 @@
 import csv
 import gzip
 import json
-import re
 import zipfile
 import zlib
 from collections import deque
@@ -27,6 +26,7 @@ TEXT = (".csv", ".tsv", ".jsonl", ".ndjson")
 _PARQUET = (".parquet", ".pq")
 _MOST_TITLE_LINES = 50
 _LONGEST_LINE = 1 << 26
+_BARE = bytes(range(33, 127)).replace(b'"', b"")  # What the csv module takes as it is.
 
 
 def suffix_of(path: Path, known: Sequence[str]) -> str:
@@ -86,12 +86,14 @@ class _Lines:
 
     def plain_cells(self, separator: str, width: int) -> list[str]:
         """Take all the lines that wait, if each is `width` bare words. Return those, or none."""
-        text, word = b"".join(copy(self._waiting)), rf'[^\0- "{separator}\x7f-\xff]++'
-        line = f"{word}(?:[{separator}]{word}){{{width - 1}}}"
-        if not re.fullmatch(rf"(?:{line}\r?\n)++".encode(), text):
+        text = b"".join(lines := [*copy(self._waiting)]).replace(b"\r\n", b"\n")
+        between = text.translate(None, _BARE.replace(mark := separator.encode(), b""))
+        is_plain = between == (mark * (width - 1) + b"\n") * len(lines)
+        cells = text.decode().replace(separator, " ").split() if is_plain else []
+        if not cells or len(cells) != width * len(lines):
             return []
         deque(self._waiting, maxlen=0)
-        return text.decode().replace(separator, " ").split()
+        return cells
 
     def _batches(self) -> Iterator[Iterable[bytes]]:
         rest = b""
@@ -189,7 +191,7 @@ def _csv(lines: Iterator[str], arrived: _Lines, place: str, known: Collection[st
             elif blank:
                 raise csv.Error(f"Every cell of row {blank} is empty. Fill it in, or remove it.")
             yield last, 1, cells
-            if tried < arrived.count and last >= len(top) and width and not blank:
+            if tried < arrived.count and last >= len(top) and not blank:
                 tried, cells = arrived.count, arrived.plain_cells(separator, width)
                 if cells:
                     unread += (taken := len(cells) // width)
