@@ -234,7 +234,7 @@ def infos_of(env: ArrayEnv, states: Batch, count: int) -> dict[str, Batch]:
 
 
 def read_only(array: Array) -> Array:
-    array.setflags(False)  # With the keyword `write`, it takes three times as long.
+    array.setflags(False)  # type: ignore[call-arg]  # With write=, it takes three times as long.
     return array
 
 
