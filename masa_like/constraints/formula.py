@@ -1,7 +1,7 @@
 """What the monitors of LTL formulas share, and the one that runs an automaton."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
 import numpy as np
@@ -83,27 +83,20 @@ class FormulaMonitor(Monitor[_Memory]):
 
         trace, of = self._robustness.extended(before, gaps), self._robustness.of
         forgives, repeats = self.on_termination is not None, self.on_termination == "repeat"
-
-        def at_a_terminal_state() -> "Margin":
-            return of(trace, Ending.ALL if repeats else Ending.NONE, for_ever=repeats)
-
-        def otherwise() -> "Margin":
-            margin = of(trace, Ending.NEXT if forgives else Ending.NONE)
-            forgiven = forgives & satisfied & (margin < 0.0)
-            return _either(forgiven, lambda: of(trace, Ending.ALL), lambda: margin)
-
-        margin = _either(self._reads_end & terminated, at_a_terminal_state, otherwise)
+        margin = of(trace, Ending.NEXT if forgives else Ending.NONE)
+        if forgives and _any(margin < 0.0) and _any(forgiven := (margin < 0.0) & satisfied):
+            margin = np.where(forgiven, of(trace, Ending.ALL), margin)
+        if self._reads_end and _any(terminated):
+            final = of(trace, Ending.ALL if repeats else Ending.NONE, for_ever=repeats)
+            margin = np.where(terminated, final, margin)
         # The automaton sees a violation coming, where the numbers so far may not show it.
-        return _either(satisfied, lambda: margin, lambda: np.minimum(margin, 0.0)) + 0.0  # No -0.0.
+        if satisfied is not True:
+            margin = np.where(satisfied, margin, np.minimum(margin, 0.0))
+        return margin + 0.0  # No -0.0.
 
 
-def _either(
-    where: bool | Flags, yes: Callable[[], "Margin"], no: Callable[[], "Margin"]
-) -> "Margin":
-    """Choose for each episode, and compute only what is chosen for some."""
-    if not isinstance(where, np.ndarray):
-        return yes() if where else no()
-    return np.where(where, yes(), no()) if where.any() else no()
+def _any(flags: bool | np.bool_ | Flags) -> bool:
+    return bool(flags.any() if isinstance(flags, np.ndarray) else flags)
 
 
 def has_margin(monitor: AnyMonitor) -> TypeGuard[FormulaMonitor[object]]:

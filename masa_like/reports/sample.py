@@ -66,10 +66,10 @@ class Sample:
             for name, values in own.items()
             if values is not None
         )
-        unmet = [np.sum(left_open(part.satisfied, part.metrics)) for part in record.parts]
+        unmet = [np.count_nonzero(left_open(part.satisfied, part.metrics)) for part in record.parts]
         size = len(table["satisfied"])
         flags = np.full(size, nan, np.bool_), np.full(size, cut_short, np.bool_)
-        arrays = np.array(record.most_costly), np.array(unmet), *flags
+        arrays = np.array(record.most_costly), np.array(unmet, float), *flags
         return cls(table, record.labels, *arrays, hidden=Counter(hidden))
 
     def failed(self, constraints: ConstraintSet) -> list[bool]:
