@@ -22,6 +22,7 @@ from masa_like._arrays import (
     rows,
 )
 from masa_like._gym import ResetOptions, Space
+from masa_like.batch.draws import draws_once
 from masa_like.core.actions import as_action, no_action
 from masa_like.core.array_env import (
     ArrayEnv,
@@ -163,23 +164,28 @@ def _checked_actions(space: Space, actions: ArrayLike, running: Flags) -> Array:
 
 def require_own_draws(env: ArrayEnv) -> None:
     """Run a reset and a step of like copies, and refuse what would tie their episodes together."""
-    start = rows(some_states(env, 1), np.zeros(_PROBED, np.intp))
+    start = some_states(env, 1)
     sampler = deepcopy(env.action_space)
     sampler.seed(0)
-    actions = np.array([sampler.sample()] * _PROBED, sampler.dtype)
-    calls: dict[str, Callable[[np.random.Generator], Batch]] = {
-        "initial": partial(first_states, env, _PROBED),
-        "transition": partial(next_states, env, start, actions, _PROBED),
+    action = np.array([sampler.sample()], sampler.dtype)
+
+    def step(count: int, rng: np.random.Generator) -> Batch:
+        like = np.zeros(count, np.intp)
+        return next_states(env, rows(start, like), action[like], count, rng)
+
+    calls: dict[str, Callable[[int, np.random.Generator], Batch]] = {
+        "initial": partial(first_states, env),
+        "transition": step,
     }
     for method, call in calls.items():
         what = f"{type(env).__name__}.{method}"
-        *runs, again = (call(np.random.default_rng(seed)) for seed in (0, 1, 2, 3, 0))
+        *runs, again = (call(_PROBED, np.random.default_rng(seed)) for seed in (0, 1, 2, 3, 0))
         if not np.array_equal(_numbers(runs[0]), _numbers(again)):
             raise NoModelError(
                 f"{what} gave two results for the same arguments. Draw only from rng, and keep all "
                 "that changes in the states."
             )
-        if shares_a_draw(runs):
+        if shares_a_draw(runs) or draws_once(call):
             raise NoModelError(f"{what} {SHARED_DRAW}")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from masa_like._arrays import Array, Floats, row
 from masa_like._gym import Env
 from masa_like.batch.arrays import SHARED_DRAW, shares_a_draw
+from masa_like.batch.draws import draws_once
 from masa_like.batch.engine import Engine, play_batch
 from masa_like.core import infos
 from masa_like.core.doubts import Doubt
@@ -93,7 +94,8 @@ class BatchedEpisodes(StackRunner):
             with closing(self._states(chunk)) as states:
                 return [outline(actions) for _, actions in islice(states, _OPENING_STEPS)]
 
-        def first_actions(rng: np.random.Generator) -> Array:
+        def first_actions(count: int, rng: np.random.Generator) -> Array:
+            alike = engine.fork(np.zeros(count, np.intp), np.random.default_rng(0))
             with seeded_generators(policy.source, np.random.SeedSequence(rng.integers(SEEDS))):
                 policy.seed(rng)
                 policy.begin()
@@ -104,10 +106,13 @@ class BatchedEpisodes(StackRunner):
             message = "The policy acted otherwise when the first episodes were run again."
             fix = "If it has a memory, give it a reset(). Take its draws from a parameter rng."
             return [Doubt("policy_memory", message, fix)]
-        engine = self._make_engine(1, rng := np.random.default_rng(0))
+        engine = self._make_engine(1, np.random.default_rng(0))
         engine.reset()
-        alike = engine.fork(np.zeros(max(chunk.size, self.least_chunk), np.intp), rng)
-        if shares_a_draw([first_actions(np.random.default_rng(seed)) for seed in range(4)]):
+        size = max(chunk.size, self.least_chunk)
+        runs = [first_actions(size, np.random.default_rng(seed)) for seed in range(4)]
+        if shares_a_draw(runs) or (
+            getattr(policy, "_takes_rng", False) and draws_once(first_actions)
+        ):
             raise InvalidValueError(f"The vectorized policy {SHARED_DRAW}")
         return []
 

@@ -15,13 +15,15 @@ from masa_like._files import StrPath
 from masa_like._gym import Env, VectorEnv
 from masa_like._imports import load_reference
 from masa_like.constraints import Constraint
+from masa_like.core.array_env import StateLabels
 from masa_like.core.judge import Judge
 from masa_like.core.labeller import needs_label_fn
+from masa_like.core.seen_labels import SeenLabels
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.factory.assembly import Parts, Wrapper, assemble, judged_vector
 from masa_like.factory.base_env import EnvChoice, Instance, entry_for
 from masa_like.plugins import load_plugins
-from masa_like.plugins.choice import choose_constraint, with_options
+from masa_like.plugins.choice import choose_constraint, read_constraint, read_options, with_options
 from masa_like.plugins.entries import ConstraintChoice, LazyByAgent, resolve
 
 if TYPE_CHECKING:
@@ -87,7 +89,7 @@ class Task(Parts):
             constraint_options | _if_given(cost_fn=cost_fn), "constraint_kwargs", constraint_kwargs
         )
         given = _if_given(
-            constraint=constraint,
+            constraint=read_constraint(constraint),  # A copy: the caller may change a dict.
             horizon=horizon,
             label_fn=label_fn,
             signals=signals,
@@ -101,7 +103,7 @@ class Task(Parts):
             video_kwargs=video_kwargs,
         )
         # The constraint's options stay apart, as they belong to its kind.
-        given["constraint_kwargs"] = options
+        given["constraint_kwargs"] = read_options(options)
         given = _changed(name, given) if isinstance(name, Task) else given | {"name": name}
         vars(self).update(_resolved(given))
 
@@ -141,6 +143,8 @@ class Task(Parts):
         if label_fn is None and needs_label_fn(self.constraints, self.signals):
             with closing(assemble(self, several=False)) as env:  # Its model has the labels.
                 label_fn = env.get_wrapper_attr("label_fn")
+                if isinstance(label_fn, StateLabels):
+                    label_fn = SeenLabels(env.unwrapped, label_fn)
         return Judge(self.constraint, self.horizon, label_fn=label_fn, signals=self.signals)
 
     def replace(self, **changes: object) -> Self:

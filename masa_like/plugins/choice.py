@@ -140,7 +140,7 @@ def read_constraint(choice: Any) -> Any:
     if is_constraint_data(choice):
         options = read_options(choice)
         return make_constraint(options.pop("type"), **options)
-    if isinstance(choice, Mapping) and any(map(is_constraint_data, choice.values())):
+    if isinstance(choice, Mapping) and not isinstance(choice, ConstraintSet):
         return {name: read_constraint(part) for name, part in choice.items()}
     return choice
 
