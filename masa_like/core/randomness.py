@@ -121,6 +121,8 @@ def _children(parent: Any) -> list[object]:
 
 def _named_by(function: FunctionType) -> list[object]:
     """Return the globals that a function names, and what it names in the user's own modules."""
+    if _package(function.__globals__.get("__name__")) in _LIBRARIES:
+        return []
     names = names_in(function.__code__)
     found: list[object] = [function.__globals__.get(name, sys.modules.get(name)) for name in names]
     opened = set()

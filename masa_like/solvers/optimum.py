@@ -40,10 +40,10 @@ class Optimum:
 
 def constrained_optimum(task: FiniteTask, risk: RiskBound | None = None) -> Optimum:
     """Return the best policy under the task's bounds, or else under one `risk` of any failure."""
-    return _Search(task, risk).run()
+    return _PriceSearch(task, risk).run()
 
 
-class _Search:
+class _PriceSearch:
     def __init__(self, task: FiniteTask, risk: RiskBound | None) -> None:
         self._constraints, self._joint = task.constraints, risk is not None
         self._bounds = [part.bound for part in task.constraints.parts] if risk is None else [risk]

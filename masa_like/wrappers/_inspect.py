@@ -93,7 +93,7 @@ class LayerStep:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trace:
+class StepTrace:
     """What `trace_step` saw. It prints as a table.
 
     Attributes:
@@ -125,7 +125,7 @@ class Trace:
         return info
 
 
-def trace_step(env: Env, action: Action) -> Trace:
+def trace_step(env: Env, action: Action) -> StepTrace:
     """Take one real step, and note what each layer received and returned.
 
     The episode moves on just as under `env.step(action)`. In the printed table, the actions go
@@ -153,7 +153,7 @@ def trace_step(env: Env, action: Action) -> Trace:
             note = partial(_note_step, steps, type(layer).__name__, depth)
             watched.enter_context(watching(layer, "step", note))
         result = env.step(action)
-    return Trace(result, tuple(step for step in steps if step.result))
+    return StepTrace(result, tuple(step for step in steps if step.result))
 
 
 def _note_step(

@@ -143,7 +143,7 @@ def test_every_built_in_conforms(name, tmp_path, monkeypatch):
     robot = name.endswith("_velocity")
     result = check_environment(name, steps=20 if robot else 200)
     skipped = {check.name for check in result.checks if check.status != "passed"}
-    has_model = not (robot or name.startswith(("cartpole", "mountain_car", "point_")))
+    has_model = not (robot or name.startswith(("cartpole", "mountain_car", "point_", "car_")))
     assert skipped - ({"rendering"} if robot else set()) == (set() if has_model else {"model"})
 
 

@@ -24,7 +24,7 @@ class GameScene(NamedTuple):
     history: Sequence[Round]
 
 
-class _Row(NamedTuple):
+class _AgentRow(NamedTuple):
     """A player, or in a crowd all who took one action."""
 
     title: str
@@ -35,7 +35,7 @@ class _Row(NamedTuple):
     cells: list[tuple[int, float]]
 
 
-def _rows(scene: GameScene) -> list[_Row]:
+def _rows(scene: GameScene) -> list[_AgentRow]:
     history, players = scene.history, len(scene.action_names)
     moves, rewards, _ = history[-1] if history else ((), (), False)
     rows = []
@@ -43,14 +43,14 @@ def _rows(scene: GameScene) -> list[_Row]:
         for at, names in enumerate(scene.action_names):
             title, cells = f"player_{at}", [(each[0][at], 1.0) for each in history]
             if moves:
-                rows.append(_Row(title, names[moves[at]], moves[at], rewards[at], cells))
+                rows.append(_AgentRow(title, names[moves[at]], moves[at], rewards[at], cells))
             else:
-                rows.append(_Row(title, "", None, None, cells))
+                rows.append(_AgentRow(title, "", None, None, cells))
         return rows
     for action, name in enumerate(scene.action_names[0]):
         reward = rewards[moves.index(action)] if action in moves else None
         cells = [(action, each[0].count(action) / players) for each in history]
-        rows.append(_Row(f"{moves.count(action)} take", name, action, reward, cells))
+        rows.append(_AgentRow(f"{moves.count(action)} take", name, action, reward, cells))
     return rows
 
 
