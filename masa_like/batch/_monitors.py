@@ -57,8 +57,8 @@ class BatchedMonitor(ABC):
         self.costs = np.zeros(num_envs)
         self.totals = np.zeros(num_envs)
 
-    def see(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> Floats:
-        """Consume one letter in each copy, which with `first` is its reset's. Return the costs.
+    def see(self, copies: Copies, letters: Indices, infos: Batch, first: bool) -> None:
+        """Consume one letter in each copy, which with `first` is its reset's.
 
         `infos` are the environment's own, or None if no monitor reads them.
         """
@@ -67,7 +67,12 @@ class BatchedMonitor(ABC):
             self.totals[copies] = costs
         else:
             self.totals[copies] += costs
-        return costs
+
+    def run_on(self, copies: Indices, letters: Indices) -> None:
+        """Consume a repeat of each copy's terminal state, which is charged its greatest cost."""
+        costs = np.maximum(self._advance(copies, letters, None, False), self.costs[copies])
+        self.totals[copies] += costs - self.costs[copies]
+        self.costs[copies] = costs
 
     def fork(self, copies: Indices) -> Self:
         """Return a monitor with the memories of these copies. It shares this one's tables."""

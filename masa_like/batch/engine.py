@@ -13,7 +13,7 @@ from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indice
 from masa_like._gym import ResetOptions
 from masa_like.batch._margins import Margins
 from masa_like.batch._monitors import batched_monitor, is_data
-from masa_like.constraints.formula import has_margin
+from masa_like.constraints.formula import has_margin, steps_run_on
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.actions import no_action
 from masa_like.core.dynamics import BatchDynamics
@@ -71,9 +71,11 @@ class Engine:
         self.rng, self.shield = rng, shield
         self.num_envs = num_envs = dynamics.num_envs
         self._automata = AutomatonObservation(dynamics.observation_space, constraints)
-        self.parts = [batched_monitor(part, dynamics, horizon) for part in constraints.parts]
+        self._run_on = [steps_run_on(part.monitor, dynamics.lags) for part in constraints.parts]
+        longest = horizon + max(self._run_on)
+        self.parts = [batched_monitor(part, dynamics, longest) for part in constraints.parts]
         margins &= any(has_margin(part.monitor) for part in constraints.parts)
-        self._margins = Margins(dynamics.measured, horizon, num_envs) if margins else None
+        self._margins = Margins(dynamics.measured, longest, num_envs) if margins else None
         self._reads_info = constraints.monitor.reads_info
         self.letters_seen = np.zeros(len(dynamics.letters), np.bool_)
         self.running, self.terminated, self.intervened = np.zeros((3, num_envs), np.bool_)
@@ -179,10 +181,11 @@ class Engine:
     def outcomes(self, copies: Copies = EVERY) -> tuple[Outcome, list[Outcome]]:
         """Judge the episodes as ending where they are: as a whole, and by constraint."""
         parts = []
-        for part, constraint in zip(self.parts, self.constraints.parts, strict=True):
+        for part, rule, more in zip(self.parts, self.constraints.parts, self._run_on, strict=True):
             satisfied, metrics = part.satisfied(copies), part.metrics(copies)
-            if self._margins is not None and has_margin(monitor := constraint.monitor):
-                ends = self.lengths[copies], satisfied, self.terminated[copies]
+            if self._margins is not None and has_margin(monitor := rule.monitor):
+                terminated = self.terminated[copies]
+                ends = self.lengths[copies] + more * terminated, satisfied, terminated
                 metrics["margin"] = self._margins.of(monitor, copies, *ends)
             parts.append(Outcome(part.totals[copies], satisfied, metrics))
         if not self.constraints.named:
@@ -216,9 +219,15 @@ class Engine:
         if self._margins is not None:
             self._margins.note(copies, self.lengths[copies], self.dynamics.gaps)
         infos = self.dynamics.infos(copies) if self._reads_info else None
-        costs = [part.see(copies, letters, infos, first) for part in self.parts]
-        if len(costs) > 1:
-            self.costs[copies] = joint = _rounded_once(costs)
+        for part, more in zip(self.parts, self._run_on, strict=True):
+            part.see(copies, self.dynamics.unmarked if more else letters, infos, first)
+            if more and not first and (ended := self._all[copies][self.terminated[copies]]).size:
+                for step, (later, gaps) in enumerate(self.dynamics.sequel(ended, more), 1):
+                    part.run_on(ended, later)
+                    if self._margins is not None:
+                        self._margins.note(ended, self.lengths[ended] + step, gaps)
+        if len(self.parts) > 1:
+            self.costs[copies] = joint = _rounded_once([x.costs[copies] for x in self.parts])
             self.totals[copies] = joint if first else self.totals[copies] + joint
 
     def _note_letters(self, copies: Copies) -> None:

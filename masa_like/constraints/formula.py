@@ -1,7 +1,7 @@
 """What the monitors of LTL formulas share, and the one that runs an automaton."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
 import numpy as np
@@ -101,6 +101,12 @@ def _any(flags: bool | np.bool_ | Flags) -> bool:
 
 def has_margin(monitor: AnyMonitor) -> TypeGuard[FormulaMonitor[object]]:
     return isinstance(monitor, FormulaMonitor) and monitor.has_margin
+
+
+def steps_run_on(monitor: AnyMonitor, lags: Mapping[str, int]) -> int:
+    """Return how often a terminal state repeats before the monitor's labels stop changing."""
+    repeats = isinstance(monitor, FormulaMonitor) and monitor.on_termination == "repeat"
+    return max((lags.get(x, 0) for x in monitor.labels), default=0) if repeats else 0
 
 
 def is_windowed(monitor: AnyMonitor) -> TypeGuard[FormulaMonitor[object]]:

@@ -41,12 +41,9 @@ class JointMonitor(Monitor[Memories]):
         self, memory: Memories | None, labels: Labels, info: Info
     ) -> tuple[Memories, list[float]]:
         """Return the next memory and each monitor's cost. A memory of None means the reset."""
-        if memory is None:
-            moves = [moved(monitor, None, labels, info) for monitor in self.monitors]
-        elif MISSING in labels or TERMINATED in labels:
-            moves = [
-                moved(x, own, labels, info) for x, own in zip(self.monitors, memory, strict=True)
-            ]
+        if memory is None or MISSING in labels or TERMINATED in labels:
+            pairs = zip(self.monitors, memory or [None] * len(self.monitors), strict=True)
+            moves = [moved(monitor, own, labels, info) for monitor, own in pairs]
         else:
             moves = [
                 x.step(own, labels, info) for x, own in zip(self.monitors, memory, strict=True)

@@ -50,7 +50,6 @@ class WindowMonitor(FormulaMonitor[Tails]):
         sticky_cost: bool = False,
         on_termination: str | None = None,
     ) -> None:
-
         tree = parse_ltl(formula)
         check_labels(len(labels_of(tree)))
         super().__init__(formula, labels_of(tree), obs_type, on_termination)
@@ -67,7 +66,6 @@ class WindowMonitor(FormulaMonitor[Tails]):
 
     @cached_property
     def tabled(self) -> AnyMonitor:
-
         try:
             return self._compile(MOST_WORK)
         except LimitError:

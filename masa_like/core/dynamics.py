@@ -1,7 +1,7 @@
 """What the engine needs of an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import Self
 
@@ -29,6 +29,8 @@ class BatchDynamics(ABC):
         is_table: Whether they are a finite model's, and run no code of the user's.
         measured: The labels that are comparisons.
         gaps: Their left sides minus their right, as [copy, comparison], in the last states entered.
+        lags: For each label, how many repeats of a state may still change it. The default is 0.
+        unmarked: If there are lags, the letters of the last states entered, without `TERMINATED`.
     """
 
     letters: Sequence[Labels]
@@ -40,6 +42,8 @@ class BatchDynamics(ABC):
     is_table = False
     measured: Sequence[str] = ()
     gaps: Floats
+    lags: Mapping[str, int] = {}
+    unmarked: Indices
 
     @property
     def unwrapped(self) -> "BatchDynamics":
@@ -68,6 +72,10 @@ class BatchDynamics(ABC):
             raise NoModelError("A label_fn or a signal reads `env`, which holds only one copy.")
         context = {name: actions if name == "action" else self.infos(copies) for name in wanted}
         return fn(self.observe(copies), **context)
+
+    def sequel(self, copies: Indices, steps: int) -> Iterator[tuple[Indices, Floats]]:
+        """Yield the letters and gaps of each repeat, for all the copies that just terminated."""
+        raise NotImplementedError
 
     def enter(self, states: Batch, actions: Array, terminated: Flags) -> Indices:
         """Put every copy in these states, to which the actions led, and return their letters."""

@@ -10,8 +10,8 @@ import numpy as np
 from masa_like._arrays import Floats, has_nan
 from masa_like._checks import as_reward, keywords, merged, whole_number
 from masa_like._gym import Action, Observation
-from masa_like.constraints.formula import has_margin
-from masa_like.constraints.monitor import AnyMonitor, Info, verdict_of
+from masa_like.constraints.formula import has_margin, steps_run_on
+from masa_like.constraints.monitor import AnyMonitor, Info, moved, verdict_of
 from masa_like.constraints.named import Memories
 from masa_like.core.labeller import Labeller, Signals, needs_label_fn
 from masa_like.core.records import EpisodeRecord, Outcome, Step
@@ -115,7 +115,12 @@ class Judge:
         if self.finished == self.started or self._failed:
             raise ResetNeededError(_NOT_RUNNING)
         if terminated and not self._terminated:
-            self._end_last_move()
+            # Take the last move again as one into a terminal state, and charge what that adds.
+            before, labels, info = self._last_move
+            self._terminated: bool = True
+            if self.reads_end:
+                self.memories[:], costs = self.ended(before, labels | self.labeller.missing, info)
+                self._charge([new - old for new, old in zip(costs, self.costs, strict=True)])
         self.running = False
         record = self.conclude(self._return)
         self.warn_of_nan()
@@ -137,6 +142,9 @@ class Judge:
         self.measured = self.labeller.measured if spec.has_margins else ()
         self._collects_labels = collects_labels
         self._only = monitors[0] if len(monitors) == 1 else None
+        lags = self.labeller.conditions.lags if self.labeller.conditions else {}
+        self._run_on = [steps_run_on(monitor, lags) for monitor in monitors]
+        self.reads_end = spec.constraints.monitor._reads_end or any(self._run_on)
         # Whether a step may come. The owner clears this at an episode's end or an error.
         self.running = False
         # The last state seen, before any automaton joins it.
@@ -175,11 +183,7 @@ class Judge:
         self._seen = set(labels if self._collects_labels else ())
         if self.measured:
             self._gaps += self.labeller.gaps
-        read = self._at_the_end(labels) if terminated else labels
-        if self.labeller.missing:
-            read = self._with_missing(read)
-        self.memories[:], costs = self.constraints.monitor.step_each(None, read, info)
-        self._charge(costs)
+        self._move(None, labels, info, terminated)
         if self.observer is not None:
             self.observer(self, labels)
         self.running = True
@@ -199,20 +203,35 @@ class Judge:
             if len(self._gaps) > _MOST_GAPS:
                 self._fold_gaps()
         memories, only = self.memories, self._only
-        read = self._at_the_end(labels) if terminated else labels
-        if self.labeller.missing:
-            read, only = self._with_missing(read), None
-        if only is None:
-            memories[:], costs = self.constraints.monitor.step_each(tuple(memories), read, info)
-            self._charge(costs)
+        if only is None or terminated or self.labeller.missing:
+            self._move(tuple(memories), labels, info, terminated)
         else:
-            memories[0], cost = only.step(memories[0], read, info)
+            memories[0], cost = only.step(memories[0], labels, info)
             # A free step after a free step leaves every cost as it is.
             if not (type(cost) is float and cost == self.cost == 0.0):
                 self._charge([as_cost(cost, "The monitor's cost")])
         if self.observer is not None:
             self.observer(self, labels)
         return self.cost
+
+    def ended(
+        self, before: Memories | None, labels: Labels, info: Info
+    ) -> tuple[Memories, list[float]]:
+        """Return the memories and the costs of a move into a terminal state, the last labelled.
+
+        Where its labels go on changing, a rule reads them all, and is charged for one state.
+        """
+        memories, costs, labels = [], [], frozenset(labels)
+        for at, monitor in enumerate(self.constraints.monitor.monitors):
+            sequel = self.labeller.sequel(labels, self._run_on[at])
+            *states, last = labels, *(state for state, _ in sequel)
+            memory, most = None if before is None else before[at], 0.0
+            for state in (*states, last | {TERMINATED}):
+                memory, cost = moved(monitor, memory, state, info)
+                most = max(most, as_cost(cost, "A monitor's cost"))
+            memories.append(memory)
+            costs.append(most)
+        return tuple(memories), costs
 
     def conclude(self, total_reward: float = math.nan, gaps: Floats | None = None) -> EpisodeRecord:
         """Judge the episode as ending in its last state.
@@ -251,43 +270,37 @@ class Judge:
                 stacklevel=3,
             )
 
-    def _end_last_move(self) -> None:
-        """Take the last move again as one into a terminal state, and charge what that adds."""
-        before, labels, info = self._last_move
-        ended = self._at_the_end(labels) | self.labeller.missing
-        if self.constraints.monitor._reads_end:
-            self.memories[:], costs = self.constraints.monitor.step_each(before, ended, info)
-            self._charge([new - old for new, old in zip(costs, self.costs, strict=True)])
+    def _move(self, before: Memories | None, labels: Labels, info: Info, terminated: bool) -> None:
+        if self.labeller.missing:
+            # Only now is it known that the reset lacks a key of `info`, which delays a rule.
+            self.spec.require_time(missing_in(self.labeller.missing), self.steps + 1)
+            labels = labels | self.labeller.missing
+        self._terminated = bool(terminated)
+        move = self.ended if terminated else self.constraints.monitor.step_each
+        self.memories[:], costs = move(before, labels, info)
+        self._charge(costs)
 
-    def _at_the_end(self, labels: Labels) -> Labels:
-        self._terminated: bool = True
-        return frozenset([*labels, TERMINATED]) if self.constraints.monitor._reads_end else labels
-
-    def _with_missing(self, labels: Labels) -> Labels:
-        # Only now is it known that the reset lacks a key of `info`, which delays a rule.
-        self.spec.require_time(missing_in(self.labeller.missing), self.steps + 1)
-        return labels | self.labeller.missing
-
-    def _columns(self, gaps: Floats | None = None) -> dict[str, Floats]:
-        if gaps is None:
-            gaps = np.array(self._gaps).reshape(-1, len(self.measured))
-        return {label: gaps[:, at] for at, label in enumerate(self.measured)}
+    def _columns(self, gaps: Floats) -> dict[str, Floats]:
+        return dict(zip(self.measured, gaps.reshape(-1, len(self.measured)).T, strict=True))
 
     def _fold_gaps(self) -> None:
-        columns, monitors = self._columns(), enumerate(self.constraints.monitor.monitors)
+        columns = self._columns(np.array(self._gaps))
         self._folded = {
             at: each.folded(columns, self._folded.get(at))
-            for at, each in monitors
+            for at, each in enumerate(self.constraints.monitor.monitors)
             if has_margin(each)
         }
         self._gaps = []
 
     def _add_margins(self, parts: list[Outcome], gaps: Floats | None) -> None:
-        columns, before = self._columns(gaps), self._folded if gaps is None else {}
+        gaps, before = (np.array(self._gaps), self._folded) if gaps is None else (gaps, {})
         for at, monitor in enumerate(self.constraints.monitor.monitors):
             if has_margin(monitor):
                 total, satisfied, metrics = parts[at]
-                margin = monitor.margin(columns, satisfied, self._terminated, before.get(at))
+                sequel = self.labeller.sequel(frozenset(), self._run_on[at] * self._terminated)
+                later = [row for _, row in sequel]
+                own = self._columns(np.append(gaps, later) if later else gaps)
+                margin = monitor.margin(own, satisfied, self._terminated, before.get(at))
                 parts[at] = Outcome(total, satisfied, {**metrics, "margin": float(margin)})
 
     def _clear(self) -> None:

@@ -1,7 +1,7 @@
 """From a user's `label_fn` and signals to checked labels, for one step or for a whole model."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from masa_like.constraints.spelling import (
     named_labels,
 )
 from masa_like.core.dynamics import BatchDynamics
+from masa_like.core.snapshots import snapshot
 from masa_like.core.tabulation import Snapshot, tabulated
 from masa_like.core.vectorized import singly
 from masa_like.errors import (
@@ -74,6 +75,7 @@ class Labeller:
         gaps: For each of those, its left side minus its right in the last state labelled.
         missing: The markers of the labels that have no value in that state. Their gaps are NaN.
         past: What `prev`, `mean` and `sum` remember. It is replaced, and never changed.
+        frame: The inputs from which they last read.
 
     Examples:
         >>> from masa_like import make_constraint
@@ -96,6 +98,7 @@ class Labeller:
         self.gaps: Sequence[float] = ()
         self.missing = _NO_LABELS
         self.past: tuple[Seen, ...] = ()
+        self.frame: list[object] = []
         self._offered, self._zeroes = offered, False
         # The signals with windows in seconds, which wait for the constraints' dt.
         self._timed: dict[str, str] = {}
@@ -177,6 +180,7 @@ class Labeller:
         for name in conditions.extras:
             frame.append(_call(*self._functions[name], obs, action, info, env, agent))
         if conditions.lag:
+            self.frame = snapshot(frame)
             self.past = conditions.remember(frame, () if frame[3] else self.past)
         computed, self.gaps = conditions.read(frame)
         if self.missing or MISSING in computed:
@@ -185,6 +189,16 @@ class Labeller:
         if self._obs_decides and type(obs) is int and len(self._by_state) < _MOST_REMEMBERED:
             self._by_state[obs] = labels, self.gaps
         return labels
+
+    def sequel(self, labels: Labels, steps: int) -> Iterator[tuple[Labels, list[float]]]:
+        """Yield the labels and gaps of the last state labelled, each time that it repeats."""
+        if steps and self.frame and (conditions := self.conditions) is not None:
+            past = self.past
+            labels -= {mark + label for label in conditions.lags for mark in ("", MISSING)}
+            for _ in range(steps):
+                past = conditions.remember(frame := self.frame.copy(), past)
+                computed, gaps = conditions.read(frame)
+                yield labels | computed, gaps
 
     def values(self, obs: object, action: object, info: Info, env: Env | None) -> dict[str, float]:
         """Return the numbers that the rules compared in the last state labelled, which is this."""

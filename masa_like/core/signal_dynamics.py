@@ -1,7 +1,7 @@
 """Comparisons in the batched engine."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from itertools import product
 from typing import Self
@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices
+from masa_like._arrays import EVERY, Array, Batch, Copies, Flags, Floats, Indices, rows
 from masa_like._gym import ResetOptions
 from masa_like.core.dynamics import BatchDynamics, as_bits
 from masa_like.core.signals import Conditions
@@ -62,6 +62,7 @@ class SignalDynamics(BatchDynamics):
             self._position = self._position(np.arange(1 << bits)).take
         added = [conditions.letter(bits) for bits in possible]
         self.letters = [own | more | end for own, more, end in product(inner.letters, added, ends)]
+        self.lags = conditions.lags
         self.num_envs, self._reader = inner.num_envs, conditions.for_copies(inner.num_envs)
 
     @property
@@ -93,6 +94,14 @@ class SignalDynamics(BatchDynamics):
         letters = self.inner.enter(states, actions, terminated)
         return self._joined(letters, EVERY, actions, terminated)
 
+    def sequel(self, copies: Indices, steps: int) -> Iterator[tuple[Indices, Floats]]:
+        letters, inputs, ends = self._last
+        reader, letters = self._reader.fork(copies), letters[ends]
+        inputs = {name: rows(inputs[name], ends.nonzero()[0]) for name in self._inputs}
+        for step in range(1, steps + 1):
+            truths, gaps = reader.read(inputs, EVERY, first=False)
+            yield self._letters_of(letters, truths, step == steps), gaps
+
     def observe(self, copies: Copies) -> Batch:
         return self.inner.observe(copies)
 
@@ -108,6 +117,13 @@ class SignalDynamics(BatchDynamics):
             answer = self.inner.ask(*function, copies, actions)
             inputs[name] = per_copy(f"The signal {name!r}", answer, len(letters))
         truths, self.gaps = self._reader.read(inputs, copies, first=actions is None)
+        joined = self._letters_of(letters, truths, terminated)
+        if self.lags:
+            self._last = letters, inputs, np.asarray(terminated)
+            self.unmarked = joined - terminated if self._marks_end else joined
+        return joined
+
+    def _letters_of(self, letters: Indices, truths: Flags, terminated: Flags | bool) -> Indices:
         joined = self._position(as_bits(truths.T, len(letters)))
         if len(self.inner.letters) > 1:
             joined += letters * len(self._possible)

@@ -111,6 +111,7 @@ class Conditions:
         self._array_tests, self._array_history = self._built(batch=True)
         self.lag = max(map(window_of, self._history), default=0)
         self.starts = dict(zip(self.labels, map(self._start, self._expressions), strict=True))
+        self.lags = {label: steps for label, steps in self.starts.items() if steps and self.lag}
         # By a label's bit, that of its marker.
         self._markers: dict[int, int] = {}
         self.columns = self.labels

@@ -84,6 +84,7 @@ class StackRunner(Runner):
                 read = signals.labels(state.obs, state.action, state.info, None)
                 if read == state.labels.intersection(getattr(signals.conditions, "labels", ())):
                     values = signals.values(state.obs, state.action, state.info, None)
+            signals.frame = signals.frame if values else []  # Only the real values may run on.
             enter = judge.enter if at else judge.begin
             enter(state.obs, state.labels, state.info, state.terminated)
         return row, [("", witness)]

@@ -137,7 +137,7 @@ class Witness:
                     part=text_of(rule) if len(list(rules_of(tree))) > 1 else None,
                 )
         reason = f"From step {step} on, nothing that follows could satisfy the rule."
-        return _Finding([reason], (step, step), labels_of(tree))
+        return _Finding([*filter(None, sequels.values()), reason], (step, step), labels_of(tree))
 
     def _charged(self, part: Constraint, step: int, costs: Sequence[float]) -> _Finding:
         charged = [at for at in range(step + 1) if costs[at]]

@@ -9,6 +9,8 @@ from pettingzoo import ParallelEnv
 
 from masa_like import ArrayEnv, Task, evaluate, evaluate_traces, vectorized
 
+FORGIVE = {"on_termination": "forgive"}
+
 
 class Crashes(ArrayEnv):
     """A share of its episodes jump to 9 and terminate at once. The others stay at 0."""
@@ -33,6 +35,9 @@ def test_crashing_before_a_window_fills_is_no_way_to_hold(mode, share, doubts):
     rule = {"formula": "G(mean(obs[0], 4) < 2)", "alpha": 0.3}
     task = Task(Crashes, "ltl_safety", 5, env_kwargs={"share": share}, **rule)
     policy = vectorized(lambda obs: np.zeros(len(obs), int))
+    report = evaluate(task, policy, episodes=100, mode=mode)
+    assert report.verdict == ("violated" if doubts else "holds")
+    task = Task(Crashes, "ltl_safety", 5, env_kwargs={"share": share}, **rule, **FORGIVE)
     report = evaluate(task, policy, episodes=100, mode=mode)
     assert (report.doubts, report.verdict) == (doubts, "inconclusive" if doubts else "holds")
 
@@ -61,14 +66,19 @@ class OnePlayer(ParallelEnv):
 
 @pytest.mark.parametrize(("share", "doubts"), [(0.6, ("unjudged",)), (0.05, ())])
 def test_nor_is_it_in_a_game(share, doubts):
-    task = Task(OnePlayer(share), "ltl_safety", 5, formula="G(mean(obs[0], 4) < 2)", alpha=0.3)
+    rule = {"formula": "G(mean(obs[0], 4) < 2)", "alpha": 0.3}
+    report = evaluate(Task(OnePlayer(share), "ltl_safety", 5, **rule), "uniform", episodes=100)
+    assert report.verdict == ("violated" if doubts else "holds")
+    task = Task(OnePlayer(share), "ltl_safety", 5, **rule, **FORGIVE)
     report = evaluate(task, "uniform", episodes=100)
     assert (report.doubts, report.verdict) == (doubts, "inconclusive" if doubts else "holds")
 
 
 def test_nor_is_it_in_a_log():
     log = [{"v": [9, 9], "terminated": [0, 1]}] * 50 + [{"v": [0] * 6, "terminated": [0] * 6}]
-    report = evaluate_traces(log, "ltl_safety", formula="G(mean(v, 5) < 3)", alpha=0.1)
+    rule = {"formula": "G(mean(v, 5) < 3)", "alpha": 0.1}
+    assert evaluate_traces(log, "ltl_safety", **rule).verdict == "violated"
+    report = evaluate_traces(log, "ltl_safety", **rule, **FORGIVE)
     assert (report.verdict, report.doubts) == ("inconclusive", ("unjudged",))
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from masa_like._arrays import Floats, Indices, has_nan
@@ -131,17 +132,17 @@ class LogJudge:
 
     def finish(self, name: str | None, last: Stretch, total_reward: float = 0.0) -> Logged:
         """End the episode, whose last stretch has been played."""
-        monitor, at_stake = self.rules.constraints.monitor, False
-        if last.ending.terminated is None and monitor._reads_end:
+        monitor = self.rules.constraints.monitor
+        if at_stake := last.ending.terminated is None and self.judge.reads_end:
             if any(getattr(x, "on_termination", "") == "violate" for x in monitor.monitors):
                 raise InvalidValueError(
                     "on_termination='violate' needs a column 'terminated', which is true in the "
                     "last row of an episode that terminated."
                 )
-            before, labels = self._last
-            ended = monitor.step_each(before, labels | {TERMINATED}, self.reader.row)[0]
-            each = zip(monitor.monitors, self.judge.memories, ended, strict=True)
-            at_stake = any(x.satisfied(now) and not x.satisfied(then) for x, now, then in each)
+            with suppress(InvalidValueError):  # A signal with no value at rest leaves it at stake.
+                ended = self.judge.ended(*self._last, self.reader.row)[0]
+                each = zip(monitor.monitors, self.judge.memories, ended, strict=True)
+                at_stake = any(x.satisfied(now) and not x.satisfied(then) for x, now, then in each)
         gaps: Floats | None = None if self.reader.gaps is None else self.reader.gaps[last.rows]
         record = self.judge.conclude(total_reward, gaps)
         # An episode at its horizon was truncated, and a run with no ending has merely stopped.
