@@ -46,6 +46,6 @@ $(LOWEST)/.ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) .ci/lowest_versions.py > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/pins.txt --editable . \
-		hypothesis minigrid pytest pytest-xdist
+		hypothesis minigrid pettingzoo pytest pytest-xdist
 	$(LOWEST)/bin/python -m pip install --quiet --target $(LOWEST)/newest-pillow pillow
 	touch $@

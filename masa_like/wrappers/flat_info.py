@@ -98,7 +98,7 @@ class FlatInfoWrapper(RecordedWrapper, metaclass=ABCMeta):
 
     def _flat(self, info: Info, first: bool) -> InfoDict:
         columns = self._flattener.columns(info, np.True_, np.bool_(first), np.bool_(self._ended))
-        return {key: np.float64(value) for key, value in columns.items()}
+        return {key: np.array(value, np.float64)[()] for key, value in columns.items()}
 
 
 class VectorFlatInfo(CopiesWrapper):
