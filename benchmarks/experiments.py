@@ -1,4 +1,4 @@
-"""`train` with its defaults, on three seeds that played no part in choosing them.
+"""`train` with its defaults, on three seeds that were fixed beforehand.
 
 Run as `python benchmarks/experiments.py [NAME ...] [--seeds 101 102 103] [--out runs/benchmark]`.
 Without a name, it runs the experiments that have a target. `--all` adds the other learners on
