@@ -64,7 +64,8 @@ def as_html(report: ReportFields) -> str:
 
 
 def title(report: ReportFields) -> str:
-    how = ["exact" if report.episodes is None else f"{report.episodes:,} episodes"]
+    count = report.episodes
+    how = ["exact" if count is None else f"{count:,} episode{'s' * (count != 1)}"]
     if report.method == "run":
         how = ["one run", *(f"{x:,} steps" for x in report.per_episode.get("ep_length", ()))]
     for word, applies in (
