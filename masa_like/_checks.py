@@ -170,6 +170,11 @@ def merged(direct: Mapping[str, object], what: str, more: object) -> dict[str, A
     return {**direct, **more}
 
 
+def if_given(**values: object) -> dict[str, Any]:
+    """Return the keywords that are not None."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def takes_keyword(target: Callable[..., object], name: str) -> bool:
     declared = parameters(target)
     takes_any = declared is None or any(each.kind is each.VAR_KEYWORD for each in declared)

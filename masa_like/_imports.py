@@ -1,11 +1,15 @@
 """Imports that wait until they are needed."""
 
+import re
 import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from masa_like.errors import InvalidValueError, MissingExtraError
+
+REFERENCE = re.compile(r"[\w.]+:[\w.]+")
+"""The form of a "module:name"."""
 
 # What texts have pointed at, so that an object without a name of its own keeps its text.
 _LOADED: dict[int, tuple[object, str]] = {}

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from masa_like._checks import did_you_mean, function, merged
+from masa_like._checks import did_you_mean, function, if_given, merged
 from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.cli._config import ConfigFile, read_task
@@ -128,7 +128,7 @@ class TaskFlags:
         choice = task.get("constraint")
         if isinstance(choice, Mapping):
             # Of named constraints, the one that has an option takes its flag.
-            flags, step = self._options(), _given(dt=options.get("dt"))
+            flags, step = self._options(), if_given(dt=options.get("dt"))
             options = read_task(self.config, self.name)[1]
             for each in (flags, options):  # But the time of a step is that of them all.
                 each.pop("dt", None)
@@ -144,8 +144,8 @@ class TaskFlags:
         self, shield: str | None, base: Task | None = None
     ) -> tuple[dict[str, object], dict[str, object]]:
         task, options = read_task(self.config, self.name)
-        task |= _given(name=self.name, constraint=self.constraint, horizon=self.horizon)
-        task |= _given(label_fn=self.label_fn, shield=shield)
+        task |= if_given(name=self.name, constraint=self.constraint, horizon=self.horizon)
+        task |= if_given(label_fn=self.label_fn, shield=shield)
         if isinstance(text := task.get("shield"), str):
             task["shield"] = _shield(text)
         for key, table in (
@@ -160,8 +160,8 @@ class TaskFlags:
     def _options(self) -> dict[str, object]:
         if self.cost_fn is not None and self.cost_label:
             raise InvalidTypeError("Give --cost-fn or --cost-label, not both.")
-        flags = _given(formula=self.formula, dt=self.dt, budget=self.budget, alpha=self.alpha)
-        flags |= _given(cost_fn=self.cost_label or self.cost_fn, cost_when=self.cost_when)
+        flags = if_given(formula=self.formula, dt=self.dt, budget=self.budget, alpha=self.alpha)
+        flags |= if_given(cost_fn=self.cost_label or self.cost_fn, cost_when=self.cost_when)
         return merged(flags, "--option", pairs("--option", self.option))
 
 
@@ -169,10 +169,6 @@ def _named(task: dict[str, object]) -> dict[str, Any]:
     if "name" not in task:
         raise InvalidTypeError("Name an environment, or give a --config file that has name.")
     return task
-
-
-def _given(**values: object) -> dict[str, object]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _implied(options: dict[str, object]) -> tuple[object, dict[str, object]]:
@@ -186,7 +182,7 @@ def _implied(options: dict[str, object]) -> tuple[object, dict[str, object]]:
             raise InvalidTypeError("Beside --formula, a cost counts only with --budget.")
         return kind, options
     own = {key: options.pop(key) for key in _OF_A_BUDGET if key in options}
-    own |= _given(dt=options.get("dt"))
+    own |= if_given(dt=options.get("dt"))
     return {"budget": {"type": "cmdp", **own}, "formula": {"type": kind, **options}}, {}
 
 

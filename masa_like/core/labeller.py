@@ -1,6 +1,5 @@
 """From a user's `label_fn` and signals to checked labels, for one step or for a whole model."""
 
-import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from masa_like._checks import function, merged, near_matches, parameters
 from masa_like._gym import Action, Env, Observation
+from masa_like._imports import REFERENCE
 from masa_like.constraints.monitor import Info, declared_labels, reads_any_label, reads_given_labels
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import awaits_cost_fn, missing_cost_fn
@@ -51,7 +51,6 @@ if TYPE_CHECKING:
 Signals = Mapping[str, Callable[..., object] | str]
 CONTEXT = ("action", "info", "env")
 _NO_LABELS: Labels = frozenset()
-_REFERENCE = re.compile(r"[\w.]+:[\w.]+")
 _MOST_REMEMBERED = 100_000
 
 
@@ -315,7 +314,7 @@ class Labeller:
             raise InvalidValueError(
                 f"A signal cannot be named {name!r}. Use a str other than obs, action and info."
             )
-        if isinstance(signal, str) and not _REFERENCE.fullmatch(signal):
+        if isinstance(signal, str) and not REFERENCE.fullmatch(signal):
             from masa_like.logic.parser import has_times
 
             if has_times(signal):

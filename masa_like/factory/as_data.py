@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
@@ -12,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from masa_like._checks import parameters
-from masa_like._imports import reference_to
+from masa_like._imports import REFERENCE, reference_to
 from masa_like.constraints import Constraint
 from masa_like.constraints.cost_when import CostWhen
 from masa_like.labels import LabelCost
 from masa_like.reports.text import redacted
-
-_REFERENCE = re.compile(r"[\w.]+:[\w.]+")
 
 
 class Description:
@@ -69,7 +66,7 @@ class Description:
             value = value.item()
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if isinstance(value, str) and takes_functions and _REFERENCE.fullmatch(value):
+        if isinstance(value, str) and takes_functions and REFERENCE.fullmatch(value):
             self.note_code(key, value)
         if isinstance(value, str | int | None) or (type(value) is float and math.isfinite(value)):
             return value

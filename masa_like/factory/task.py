@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from masa_like._checks import flag, function, keywords, merged, whole_number
+from masa_like._checks import flag, function, if_given, keywords, merged, whole_number
 from masa_like._files import StrPath
 from masa_like._gym import Env, VectorEnv
 from masa_like._imports import load_reference
@@ -86,9 +86,9 @@ class Task(Parts):
         if isinstance(wrappers, str) or not isinstance(wrappers, Iterable):
             raise InvalidTypeError(f"wrappers must be a list, such as [{wrappers!r}].")
         options = merged(
-            constraint_options | _if_given(cost_fn=cost_fn), "constraint_kwargs", constraint_kwargs
+            constraint_options | if_given(cost_fn=cost_fn), "constraint_kwargs", constraint_kwargs
         )
-        given = _if_given(
+        given = if_given(
             constraint=read_constraint(constraint),  # A copy: the caller may change a dict.
             horizon=horizon,
             label_fn=label_fn,
@@ -154,11 +154,11 @@ class Task(Parts):
         not keep the options of the old one.
         """
         own = {name: changes.pop(name) for name in keywords(Task) if name in changes}
-        changes |= _if_given(cost_fn=own.pop("cost_fn", None))
+        changes |= if_given(cost_fn=own.pop("cost_fn", None))
         own["constraint_kwargs"] = merged(
             changes, "constraint_kwargs", own.get("constraint_kwargs")
         )
-        return type(self)(**_if_given(**_changed(self, own)))
+        return type(self)(**if_given(**_changed(self, own)))
 
     def to_dict(self) -> Keywords:
         """Return the keywords of `make_env` as plain data, with each function as "module:name".
@@ -189,7 +189,7 @@ class Task(Parts):
         is_usual = "constraint" not in given and self.constraint == entry.constraint
         is_opaque = any(part._origin is None for part in self.constraints.parts)
         of_video = (key for key in keywords(Task) if "video" in key and self.video is not None)
-        parts = _if_given(
+        parts = if_given(
             name=self.name,
             constraint=None if is_usual and is_opaque else self.constraint,
             horizon=self.horizon,
@@ -258,10 +258,6 @@ def made(env: Any) -> Iterator[Any]:
             yield new
 
 
-def _if_given(**values: object) -> Keywords:
-    return {name: value for name, value in values.items() if value is not None}
-
-
 def _changed(task: Task, changes: Keywords) -> Keywords:
     """Return the arguments that made a task, with these in place of some."""
     given: Keywords = {**task._given, **changes}
@@ -274,7 +270,7 @@ def _changed(task: Task, changes: Keywords) -> Keywords:
         )
     if "shield" in changes and (changes["shield"] is None or changes["shield"] is False):
         given["shield_kwargs"] = changes.get("shield_kwargs")
-    return _if_given(**given)
+    return if_given(**given)
 
 
 def _resolved(given: Keywords) -> dict[str, object]:
@@ -313,7 +309,7 @@ def _resolved(given: Keywords) -> dict[str, object]:
 
 def _video_keywords(given: Keywords) -> Mapping[str, object]:
     trigger = given.get("record_video_episode_trigger")
-    direct = _if_given(episode_trigger=trigger, video_folder=given.get("video_folder"))
+    direct = if_given(episode_trigger=trigger, video_folder=given.get("video_folder"))
     settings = {"video_folder": "videos"} | merged(
         direct, "video_kwargs", given.get("video_kwargs")
     )
