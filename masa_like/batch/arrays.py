@@ -115,12 +115,9 @@ class ArrayDynamics(BatchDynamics):
         return self.num_envs if isinstance(copies, slice) else len(copies)
 
     def _enter(self, copies: Copies, count: int, states: Batch, actions: Array | None) -> Indices:
-        def merged(held: Array, new: Array) -> Array:
-            whole = held.astype(np.result_type(held, new))
-            whole[copies] = new
-            return read_only(whole)
-
-        self.states = states if copies is EVERY else mapped(merged, self.states, states)
+        if copies is not EVERY:
+            states = mapped(partial(_with_rows, copies), self.states, states)
+        self.states = states
         labels = self._labels(copies, count, actions)
         if labels.keys() != self.letters[-1]:
             raise InvalidValueError(
@@ -139,9 +136,18 @@ class ArrayDynamics(BatchDynamics):
         return {}
 
 
+def _with_rows(copies: Copies, held: Array, new: Array) -> Array:
+    whole = held.astype(np.result_type(held, new))
+    whole[copies] = new
+    return read_only(whole)
+
+
 def _checked_actions(space: Space, actions: ArrayLike, running: Flags) -> Array:
     """Return a new array of the space's type, with an action for each copy."""
     given, shape = as_array(actions), (len(running), *(space.shape or ()))
+    is_usual = given.shape == shape and given.dtype.kind == "f" == getattr(space.dtype, "kind", "")
+    if is_usual and all_true(np.isfinite(given)):
+        return given.astype(space.dtype, order="C")
     if given.size == shape[0] == math.prod(shape) and given.shape[:1] == shape[:1]:
         given = given.reshape(shape)
     is_discrete = isinstance(space, spaces.Discrete)

@@ -55,24 +55,29 @@ class InfoWriter:
         kinds = {engine.constraints.type, *(part.type for part in engine.constraints.parts)}
         self._types = {kind: object_array([kind] * engine.num_envs) for kind in kinds}
         self._nobody = Rows(np.zeros(engine.num_envs, np.bool_))
+        self._masks = np.ones((11, engine.num_envs), np.bool_)
         self._automaton = engine.constraints.only_automaton
         names = list(engine.constraints)
         self._automata = {names[at]: engine.parts[at] for at in engine.constraints.automata}
 
-    def infos(self, rows: Rows) -> InfoDict:
-        """Return the infos of these copies."""
+    def infos(self, rows: Rows, stepped: bool = False) -> InfoDict:
+        """Return the infos of these copies. `stepped` says that all have just taken a step."""
         engine = self._engine
-        ended = self._nobody if engine.all_running() else Rows(rows.mask & ~engine.running)
         copies, constraints = rows.copies, engine.constraints
-        columns: dict[str, Batch] = {
-            "labels": self._labels.take(engine.letters[copies]),
-            "cost": engine.costs[copies],
-        }
+        columns = engine.dynamics.infos(copies)
         if self._automaton is not None:
             columns["automaton_state"] = engine.parts[self._automaton].memory(copies)
         elif self._automata:
             states = {name: part.memory(copies) for name, part in self._automata.items()}
             columns["automaton_states"] = states
+        if (shield := engine.shield) is not None:
+            moves = engine.proposed[copies], engine.executed[copies], engine.intervened[copies]
+            promise = shield.risk_left[copies], engine.certified(shield, copies)
+            columns["shield"] = infos.shield_info(*moves, *promise)
+        batch, goes_on = rows.group(columns), engine.all_running()
+        if goes_on and stepped and not constraints.named:
+            return self._usual(batch)
+        ended = self._nobody if goes_on else Rows(rows.mask & ~engine.running)
         whole, parts = engine.outcomes(ended.copies) if ended.count else (None, [])
 
         def report(kind: str, source: Engine | BatchedMonitor, outcome: Outcome | None) -> InfoDict:
@@ -82,27 +87,33 @@ class InfoWriter:
                 group |= ended.masked(episode=ended.group(infos.episode_verdict(outcome)))
             return group
 
-        batch = rows.group(engine.dynamics.infos(copies) | columns) | rows.masked(
-            constraint=report(constraints.type, engine, whole)
-        )
+        labels = self._labels.take(engine.letters[copies])
+        batch |= rows.group({"labels": labels, "cost": engine.costs[copies]})
+        batch |= rows.masked(constraint=report(constraints.type, engine, whole))
         if constraints.named:
             named = {
                 name: report(part.type, engine.parts[at], parts[at] if parts else None)
                 for at, (name, part) in enumerate(constraints.items())
             }
             batch |= rows.masked(constraints=rows.masked(**named))
-        batch |= self._metrics(rows, ended)
-        if engine.shield is not None:
-            proposed, executed = engine.proposed[copies], engine.executed[copies]
-            left = engine.shield.risk_left[copies]
-            shield = infos.shield_info(
-                proposed,
-                executed,
-                engine.intervened[copies],
-                left,
-                engine.certified(engine.shield, copies),
-            )
-            batch |= rows.masked(shield=rows.group(shield))
+        return batch | self._metrics(rows, ended)
+
+    def _usual(self, batch: InfoDict) -> InfoDict:
+        """Add what `infos` would after a step that ends nothing, in half its time."""
+        engine, masks = self._engine, iter(self._masks.copy())
+        step: InfoDict = {}
+        for key, values in infos.step_cost(engine.costs.copy(), engine.totals.copy()).items():
+            step[key], step["_" + key] = values, next(masks)
+        kind = self._types[engine.constraints.type].copy()
+        report = {"type": kind, "_type": next(masks), "step": step, "_step": next(masks)}
+        reward = {"reward": engine.rewards.copy(), "_reward": next(masks)}
+        for key, values in (
+            ("labels", self._labels.take(engine.letters)),
+            ("cost", engine.costs.copy()),
+            ("constraint", report),
+            ("metrics", {"step": reward, "_step": next(masks)}),
+        ):
+            batch[key], batch["_" + key] = values, next(masks)
         return batch
 
     def _metrics(self, rows: Rows, ended: Rows) -> InfoDict:

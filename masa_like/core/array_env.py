@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,8 @@ from masa_like.core.actions import as_action
 from masa_like.core.vectorized import bools, label_arrays, per_copy, refuse_nan, shaped
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.labels import Labels, as_labels
+
+_FLOAT, _BOOL = np.dtype(np.float64), np.dtype(np.bool_)
 
 
 class ArrayEnv(gym.Env[Observation, Action], ABC):
@@ -109,26 +111,22 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         super().reset(seed=(seed := as_seed(seed)))
-        self.enter(first_states(self, 1, self.np_random, options, seed), first=True)
-        return self._seen()
+        self.enter(states := first_states(self, 1, self.np_random, options, seed), True)
+        return row(observations_of(self, states, 1), 0), row(infos_of(self, states, 1), 0)
 
     def step(self, action: Action) -> StepResult:
         if self.states is None:
             raise ResetNeededError
         actions = batch_of_one(as_action(self.action_space, action))
         states, rewards, terminated = next_states(self, self.states, actions, 1, self.np_random)
-        self.enter(states, first=False)
-        obs, info = self._seen()
-        return obs, float(rewards.item()), terminated.item(), False, info
+        self.enter(states, False)
+        obs, info = row(observations_of(self, states, 1), 0), infos_of(self, states, 1)
+        return obs, float(rewards.item()), terminated.item(), False, info and row(info, 0)
 
     def render(self) -> Any:
         if self.states is None:
             raise ResetNeededError
         return None if self.render_mode is None else self.render_state(row(self.states, 0))
-
-    def _seen(self) -> ResetResult:
-        obs, info = observations_of(self, self.states, 1), infos_of(self, self.states, 1)
-        return row(obs, 0), info and row(info, 0)
 
     @cached_property
     def _initial_takes(self) -> list[str]:
@@ -199,29 +197,45 @@ def first_states(
 def next_states(
     env: ArrayEnv, states: Batch, actions: Batch, count: int, rng: np.random.Generator
 ) -> tuple[Batch, Floats, Flags]:
-    what = f"{type(env).__name__}.transition"
+    is_array = type(states) is np.ndarray and type(actions) is np.ndarray
     try:
-        result = env.transition(mapped(read_only, states), mapped(read_only, actions), rng)
+        if is_array:
+            result = env.transition(read_only(states), read_only(actions), rng)
+        else:
+            result = env.transition(mapped(read_only, states), mapped(read_only, actions), rng)
     except ValueError as error:
         if "read-only" not in str(error):
             raise
         raise InvalidValueError(
-            f"{what} changes an argument, or an array that it returned before. Shields and replays "
-            "still need those. Make new arrays: write `x = x + dx`, or start with `x = x.copy()`."
+            f"{type(env).__name__}.transition changes an argument, or an array that it returned "
+            "before. Shields and replays still need those. Make new arrays: write `x = x + dx`, "
+            "or start with `x = x.copy()`."
         ) from error
+    if is_array and type(result) is tuple and len(result) == 3:
+        after, rewards, ends = cast("tuple[Array, Floats, Flags]", result)
+        if (
+            is_sound(after, states.shape, states.dtype)
+            and is_sound(rewards, (count,), _FLOAT)
+            and is_sound(ends, (count,), _BOOL)
+        ):
+            return read_only(after), rewards, ends
+    what = f"{type(env).__name__}.transition"
     if not isinstance(result, tuple) or len(result) != 3:
         raise InvalidTypeError(f"{what} must return (states, rewards, terminated).")
     after = _like(what, result[0], states)
     rewards = shaped(f"The rewards of {what}", result[1], (count,))
     refuse_nan(f"{what}, as a reward,", rewards)
-    ends = np.zeros(count, np.bool_) if result[2] is False else result[2]
-    return after, rewards, bools(f"The third result of {what}, terminated,", ends, count)
+    given = np.zeros(count, np.bool_) if result[2] is False else result[2]
+    return after, rewards, bools(f"The third result of {what}, terminated,", given, count)
 
 
 def observations_of(env: ArrayEnv, states: Batch, count: int) -> Batch:
     """Return the observations in new arrays, of the types of the observation space."""
-    what = f"{type(env).__name__}.observation"
-    return _fitted(what, env.observation(states), env.observation_space, count)
+    seen, space = env.observation(states), env.observation_space
+    is_new = type(seen) is np.ndarray and seen.base is None and seen.flags.writeable
+    if is_new and is_sound(seen, (count, *(space.shape or ())), space.dtype):
+        return seen
+    return _fitted(f"{type(env).__name__}.observation", seen, space, count)
 
 
 def infos_of(env: ArrayEnv, states: Batch, count: int) -> dict[str, Batch]:
@@ -231,6 +245,16 @@ def infos_of(env: ArrayEnv, states: Batch, count: int) -> dict[str, Batch]:
     if not isinstance(info, Mapping):
         raise InvalidTypeError(f"{what} must return a dict of arrays, not {type(info).__name__}.")
     return {key: per_copy(f"{what}, for {key!r},", value, count) for key, value in info.items()}
+
+
+def is_sound(array: Array, shape: tuple[int, ...], dtype: object) -> bool:
+    """Return whether a result needs no conversion and no complaint. The usual step asks no more."""
+    if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
+        return False
+    if dtype is _BOOL or not (size := array.size):
+        return True
+    least = array.item() if size == 1 else (flat := array.ravel("K")).item(flat.argmin())
+    return bool(least == least)
 
 
 def read_only(array: Array) -> Array:
@@ -258,10 +282,8 @@ def _like(what: str, after: Batch, before: Batch) -> Batch:
 def _fitted(what: str, value: Batch, space: Space, count: int) -> Batch:
     if (shape := space.shape) is not None and not isinstance(value, (dict, tuple)):
         array = shaped(f"The result of {what}", value, (count, *shape))
-        if (flags := array.flags).writeable:  # Otherwise it is of the states, which were checked.
+        if array.flags.writeable:  # Otherwise it is of the states, which were checked.
             refuse_nan(what, array)
-            if flags.owndata and array.dtype == space.dtype:
-                return array
         fitted = array.astype(space.dtype)
         if fitted.dtype.kind == "f" or array.dtype.kind != "f" or (fitted == array).all():
             return fitted

@@ -79,21 +79,19 @@ class BatchedVectorEnv(VectorEnv):
         engine = self._engine
         if not self._was_reset:
             raise ResetNeededError
-        engine.rng = self.np_random
-        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
+        engine.rng, stepped = self.np_random, engine.all_running()
+        if stepped or self.autoreset_mode is AutoresetMode.NEXT_STEP:
             engine.step_or_reset(actions)
-        elif engine.all_running():
-            engine.step(actions)
         else:
             raise ResetNeededError(DISABLED_FIX)
         outcome = engine.paid(), engine.terminated.copy(), engine.lengths >= engine.horizon
-        final: InfoDict = {}
-        if self.autoreset_mode is AutoresetMode.SAME_STEP and not engine.all_running():
-            ended = Rows(~engine.running)
-            last = unbatched(engine.observations(ended.copies), ended.count)
-            final_obs = ended.spread(object_array(last))
-            final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended))
-            engine.reset(ended.mask)
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP or engine.all_running():
+            return engine.observations(), *outcome, self._writer.infos(self._everyone, stepped)
+        ended = Rows(~engine.running)
+        last = unbatched(engine.observations(ended.copies), ended.count)
+        final_obs = ended.spread(object_array(last))
+        final = ended.masked(final_obs=final_obs, final_info=self._writer.infos(ended))
+        engine.reset(ended.mask)
         return engine.observations(), *outcome, self._writer.infos(self._everyone) | final
 
     def action_masks(self) -> Flags:

@@ -23,6 +23,7 @@ from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededErr
 from masa_like.labels import Labels
 
 COSTS = frozenset({"hazard", "out_of_bounds", "vase", "gremlin", "wrong_button", "pillar", "wall"})
+NO_FIELDS = np.empty((0, 0))
 _TRAIL = 250  # Steps.
 _BORDER = 0.4
 
@@ -101,16 +102,18 @@ class NavigationEnv(Rendering, ArrayEnv):
     def transition(
         self, states: Floats, actions: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Flags]:
-        world, before = self._world, fields_of(states, self._world)
-        fields = before.copy()
+        world, before, count = self._world, fields_of(states, self._world), len(states)
+        fields, actions = before.copy(), np.ascontiguousarray(actions, np.float64)
+        if actions.shape != (count, 2):
+            raise InvalidValueError(f"The actions need the shape {count, 2}, not {actions.shape}.")
         if noise := self.scenario.action_noise:
             actions = np.clip(actions, -1.0, 1.0) + rng.normal(0.0, noise, actions.shape)
-        fields[w.ACTION_0 : w.ACTION_1 + 1] = actions.T
-        start = np.empty((w.SPIN + 1 if self._solid else 0, len(states)))
-        move(fields, start, world)
         if self._solid:
+            move(fields, actions, start := np.empty((w.SPIN + 1, count)), world)
             collide(fields, start, world)
-        rewards, terminated = np.zeros(len(states)), np.zeros(len(states), np.bool_)
+        else:
+            move(fields, actions, NO_FIELDS, world)
+        rewards, terminated = np.zeros(count), np.zeros(count, np.bool_)
         score(before, fields, rewards, terminated, world)
         return fields.T, rewards, terminated
 

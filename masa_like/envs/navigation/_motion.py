@@ -106,11 +106,11 @@ def of_unit_length(cos: float, sin: float) -> tuple[float, float]:
 
 
 @kernel
-def move(states: Floats, start: Floats, world: w.World) -> None:
+def move(states: Floats, actions: Floats, start: Floats, world: w.World) -> None:
     """Take a step as if nothing were solid. `start` gets the first fields before the drive."""
     for at in range(states.shape[1]):
-        states[w.ACTION_0, at] = _clip(states[w.ACTION_0, at], 1.0)
-        states[w.ACTION_1, at] = _clip(states[w.ACTION_1, at], 1.0)
+        states[w.ACTION_0, at] = _clip(actions[at, 0], 1.0)
+        states[w.ACTION_1, at] = _clip(actions[at, 1], 1.0)
         states[w.EVENTS, at] = 0.0
     if world.shake:
         _shake(states)

@@ -88,7 +88,8 @@ def lay_out(states: Floats, world: w.World, rng: np.random.Generator) -> bool:
                 states[thing.field + w.SIN, at] = math.sin(heading)
             if thing.role == w.LOOSE:  # The box can start inside a pillar.
                 states[thing.field + w.STIRRED, at] = 1.0
-        states[w.CASTER, at] = 1.0
+        if world.car:
+            states[w.CASTER, at] = 1.0
         if world.aim == w.REACH or world.aim == w.PUSH:
             failures = 0
             while not _try_goal(states, at, world, complex(rng.random(), rng.random()), failures):

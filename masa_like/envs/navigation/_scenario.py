@@ -147,6 +147,7 @@ class Scenario:
         names, things, parts = self.label_names(), list[w.Thing](), list[w.Part]()
         first_fields: dict[str, list[int]] = {name: [] for name in KINDS}
         field, lidar = 0, (24 if car else 12) - w.N_BINS
+        first_object = w.AFTER_CASTER if car else w.CASTER if self.gremlins else w.TIME
         for kind in self.kinds():
             label = names.index(kind.label) if kind.label else w.NO_LABEL
             thing = self._thing(kind, lidar, label, len(parts))
@@ -154,7 +155,7 @@ class Scenario:
                 things.append(thing._replace(field=field))
                 first_fields[kind.name].append(field)
                 width = w.STIRRED + 1 if kind.role >= w.FIXED else 2
-                field = max(field + width, w.FIRST_OBJECT)
+                field = max(field + width, first_object)
             parts += self.parts(kind)
             lidar += w.N_BINS
         world = w.World(

@@ -59,22 +59,21 @@ def _read_lidars(states: Floats, start: int, seen: Floats, world: w.World) -> No
     count, fading = len(seen), 1 / 6 if world.aim == w.CIRCLE else 1 / 3
     xs, ys = states[w.X, start:], states[w.Y, start:]
     coss, sins = states[w.COS, start:], states[w.SIN, start:]
-    bearings, distances = np.empty(count), np.empty(count)
+    bearings, closenesses, is_zones = np.empty(count), np.empty(count), world.aim == w.NOTHING
     for thing in world.things[1:]:
         its_xs, its_ys = states[thing.field, start:], states[thing.field + 1, start:]
         for at in range(count):
             dx, dy = float(its_xs[at] - xs[at]), float(its_ys[at] - ys[at])
             cos, sin, distance = float(coss[at]), float(sins[at]), math.sqrt(dx * dx + dy * dy)
             bearings[at] = _bearing_in_bins(dx * cos + dy * sin, dy * cos - dx * sin, distance)
-            distances[at] = distance
-        first, hides = thing.lidar, thing.role == w.BUTTON
+            closenesses[at] = -0.5 * distance if is_zones else 1.0 - distance * fading
+        for at in range(count if is_zones else 0):
+            closenesses[at] = math.exp(closenesses[at])
+        for at in range(count if thing.role == w.BUTTON else 0):
+            closenesses[at] *= states[w.HIDDEN, start + at] <= 0.0
+        first = thing.lidar
         for at in range(count):
-            distance = float(distances[at])
-            closeness = 1.0 - distance * fading
-            if world.aim == w.NOTHING:
-                closeness = math.exp(-0.5 * distance)
-            if not (hides and states[w.HIDDEN, start + at] > 0.0):
-                _offer(seen, at, first, float(bearings[at]), closeness)
+            _offer(seen, at, first, float(bearings[at]), float(closenesses[at]))
 
 
 @helper

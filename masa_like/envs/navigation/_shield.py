@@ -15,7 +15,7 @@ from masa_like.core.shield_rule import ShieldRule, Where
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.navigation import _world as w
 from masa_like.envs.navigation._compile import kernel
-from masa_like.envs.navigation._env import COSTS, NavigationEnv, fields_of
+from masa_like.envs.navigation._env import COSTS, NO_FIELDS, NavigationEnv, fields_of
 from masa_like.envs.navigation._motion import DAMPING, MOMENT, POINT_MASS, move
 from masa_like.errors import InfeasibleError, InvalidValueError, LimitError, NoModelError
 from masa_like.labels import TERMINATED
@@ -111,8 +111,7 @@ class Coasting(ShieldRule):
         copies = EVERY if len(actions) == len(self.certified) else copies
         fields = fields_of(self._copies.states[copies], self._env._world)
         robots = fields[: w.EVENTS + 1].copy()
-        robots[w.ACTION_0 : w.ACTION_1 + 1] = actions.T
-        move(robots, robots[:0], self._env._world)
+        move(robots, actions, NO_FIELDS, self._env._world)
         actions[self._clearances(robots, fields) < self._margin, 0] = 0.0
         return executed
 

@@ -15,8 +15,8 @@ X, Y, COS, SIN, VX, VY, SPIN, STIRRED = range(8)
 # buttons stay hidden; and the acceleration that contacts gave the robot.
 ACTION_0, ACTION_1, STREAM, EVENTS, HIDDEN, KNOCK_X, KNOCK_Y = range(7, 14)
 # The gremlins' clock, then their shared offset (x, y, vx, vy). The caster's turn, as a quaternion.
-TIME, ORBIT, CASTER = 14, 15, 19
-FIRST_OBJECT = 23
+# Each step copies the state, so the objects start at the first of these that a task has no use for.
+TIME, ORBIT, CASTER, AFTER_CASTER = 14, 15, 19, 23
 
 # What a task pays for.
 REACH, PRESS, PUSH, CIRCLE, NOTHING = range(5)
