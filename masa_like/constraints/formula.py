@@ -26,7 +26,7 @@ class FormulaMonitor(Monitor[_Memory]):
 
     Attributes:
         formula: The text, with its windows in steps, or None. `tree` is its syntax tree.
-        on_termination: As for `ltl_safety`, or None under `ltlf`, where no end forgives.
+        on_termination: None under `ltlf`, where no end forgives.
         has_margin: Whether there is a formula, and all its atoms are comparisons.
     """
 
@@ -105,7 +105,7 @@ def has_margin(monitor: AnyMonitor) -> TypeGuard[FormulaMonitor[object]]:
 
 def steps_run_on(monitor: AnyMonitor, lags: Mapping[str, int]) -> int:
     """Return how often a terminal state repeats before the monitor's labels stop changing."""
-    repeats = isinstance(monitor, FormulaMonitor) and monitor.on_termination == "repeat"
+    repeats = monitor.on_termination == "repeat"
     return max((lags.get(x, 0) for x in monitor.labels), default=0) if repeats else 0
 
 

@@ -67,6 +67,8 @@ class Monitor(ABC, Generic[Memory]):
     _reads_end = False
     """Whether a state that terminates its episode also has the label `TERMINATED`."""
 
+    on_termination: str | None = None
+    """As for `ltl_safety`, if an episode that terminates can be worse off than one cut short."""
     _signs: Signs = frozenset()
     """Which of its labels help an episode to be satisfied, and which harm it."""
 

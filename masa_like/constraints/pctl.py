@@ -56,7 +56,8 @@ class PathFormula(Automaton):
 
         self._path, self._wanted, self._holds = path, wanted, holds
         self.labels, self._signs = frozenset(labels_of(path)), signs(path, wanted)
-        self._reads_end = path.first > 0 and not (wanted or forgives)
+        self.on_termination = None if wanted or forgives else "repeat"
+        self._reads_end = path.first > 0 and self.on_termination is not None
         self._latest = path.first if path.last is None else path.last
         self._kept, self._violated = self._latest + 1, self._latest + 2
         self.n_states = self._latest + 3

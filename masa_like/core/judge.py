@@ -142,8 +142,7 @@ class Judge:
         self.measured = self.labeller.measured if spec.has_margins else ()
         self._collects_labels = collects_labels
         self._only = monitors[0] if len(monitors) == 1 else None
-        lags = self.labeller.conditions.lags if self.labeller.conditions else {}
-        self._run_on = [steps_run_on(monitor, lags) for monitor in monitors]
+        self._run_on = [steps_run_on(monitor, self.labeller.lags) for monitor in monitors]
         self.reads_end = spec.constraints.monitor._reads_end or any(self._run_on)
         # Whether a step may come. The owner clears this at an episode's end or an error.
         self.running = False

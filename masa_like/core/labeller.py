@@ -71,7 +71,8 @@ class Labeller:
         known: The labels that the environment is known to have.
         conditions: What computes the comparisons and bool signals, or None if none is read.
         measured: The labels that are comparisons.
-        gaps: For each of those, its left side minus its right in the last state labelled.
+        lags: For each label with a history, how many repeats of a state may still change it.
+        gaps: For each comparison, its left side minus its right in the last state labelled.
         missing: The markers of the labels that have no value in that state. Their gaps are NaN.
         past: What `prev`, `mean` and `sum` remember. It is replaced, and never changed.
         frame: The inputs from which they last read.
@@ -94,6 +95,7 @@ class Labeller:
         self.known = _NO_LABELS
         self.conditions: Conditions | None = None
         self.measured: tuple[str, ...] = ()
+        self.lags: Mapping[str, int] = {}
         self.gaps: Sequence[float] = ()
         self.missing = _NO_LABELS
         self.past: tuple[Seen, ...] = ()
@@ -141,7 +143,7 @@ class Labeller:
         self.conditions = Conditions(
             computed | optional, self._texts, self._functions, optional - computed, self._zeroes
         )
-        self.measured = self.conditions.measured
+        self.measured, self.lags = self.conditions.measured, self.conditions.lags
         self.known |= frozenset(self.conditions.labels)
         for label in set(self.conditions.labels) - self.conditions.optional:
             self._forbidden[label] = (

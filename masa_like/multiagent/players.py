@@ -1,7 +1,7 @@
 """Who is judged: each agent, and each group of agents."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -214,9 +214,15 @@ class Group:
         due: For a budget, what its members have been charged in this state.
     """
 
-    def __init__(self, name: str, constraint: Constraint, members: Sequence[Player]) -> None:
+    def __init__(
+        self,
+        name: str,
+        constraint: Constraint,
+        members: Sequence[Player],
+        labeller: Labeller | None = None,
+    ) -> None:
         self.name, self.members = name, members
-        self.judge = judge_of(ConstraintSet({name: constraint}))
+        self.judge = judge_of(ConstraintSet({name: constraint}), labeller)
         self.case = Case(self.judge, 0)
         self.qualified: Qualified = {}
         self.report: Any = None
@@ -296,7 +302,7 @@ class SharedRule(Group):
         qualified: Qualified,
         of_all: Labels,
     ) -> None:
-        super().__init__(name, constraint, members)
+        super().__init__(name, constraint, members, _Repeats(self, constraint, members))
         monitor, by_agent = constraint.monitor, {member.agent: member for member in members}
         self._named, self._of_all = frozenset(map(str, declared_labels(monitor))), of_all
         self.qualified = qualified
@@ -308,27 +314,53 @@ class SharedRule(Group):
 
     def see(self) -> None:
         present = [member for member in self.members if member.present]
-        labels = {text for text, own, x in self._qualified if own.present and x in own.labels}
-        for member in present:
-            if self._reads_only_named:
-                labels |= self._named & member.labels
-            else:
-                labels.update(member.labels, (f"{member.agent}.{x}" for x in member.labels))
-        for member in present if self._of_all else ():
-            labels -= self._of_all - member.labels - missing_in(member.missing)
+        labels = self.pooled({member: member.labels for member in present})
         if self.judge.waiting or any(member.missing for member in present):
-            labels = self._with_missing(labels, present)
+            unknown = self.unknown({member: member.missing for member in present})
+            if self.judge.started and not self.judge.waiting:  # A newcomer cannot halt the rule.
+                signs = signs_of(self.case.constraint.monitor)
+                labels |= {label for label in unknown if (label, True) in signs}
+            else:
+                self.judge.labeller.missing = missing(unknown)
         info: infos.InfoDict = {member.agent: member.info for member in present}
         see(self.judge, frozenset(labels), info, self.terminated)
         self.report = self.case.report()
 
-    def _with_missing(self, labels: set[str], present: Sequence[Player]) -> set[str]:
-        """Mark what no member has a value for. Once the rule runs, a newcomer cannot halt it."""
-        lacks = {member.agent: missing_in(member.missing) for member in present}
-        unknown = set(frozenset.intersection(*lacks.values()) & self._named)
-        unknown |= {text for text, own, x in self._qualified if x in lacks.get(own.agent, ())}
-        if self.judge.started and not self.judge.waiting:
-            signs = signs_of(self.case.constraint.monitor)
-            return labels | {label for label in unknown if (label, True) in signs}
-        self.judge.labeller.missing = missing(unknown)
+    def pooled(self, own: Mapping[Player, Labels]) -> set[str]:
+        """Return the group's labels, from those of the members that are present."""
+        labels = {text for text, member, x in self._qualified if x in own.get(member, ())}
+        for member, given in own.items():
+            if self._reads_only_named:
+                labels |= self._named & given
+            else:
+                labels.update(given, (f"{member.agent}.{x}" for x in given))
+        for member, given in own.items() if self._of_all else ():
+            labels -= self._of_all - given - missing_in(member.missing)
         return labels
+
+    def unknown(self, markers: Mapping[Player, Labels]) -> set[str]:
+        """Return the labels that no member has a value for."""
+        lacks = {member: missing_in(own) for member, own in markers.items()}
+        qualified = {text for text, own, x in self._qualified if x in lacks.get(own, ())}
+        return qualified | (frozenset.intersection(*lacks.values()) & self._named)
+
+
+class _Repeats(Labeller):
+    """Tells a group's judge how the labels go on changing while a terminal state repeats."""
+
+    def __init__(self, group: SharedRule, rule: Constraint, members: Sequence[Player]) -> None:
+        super().__init__(None)
+        longest = max(max(member.labeller.lags.values(), default=0) for member in members)
+        self._group, self.lags = group, dict.fromkeys(rule.monitor.labels, longest)
+
+    def sequel(self, labels: Labels, steps: int) -> Iterator[tuple[Labels, list[float]]]:
+        group = self._group
+        present = [member for member in group.members if member.present]
+        # Without a history, a member's labels stay as they are.
+        later = [
+            [x for x, _ in each.labeller.sequel(each.labels, steps)] or [each.labels] * steps
+            for each in present
+        ]
+        for states in zip(*later, strict=True):
+            own = dict(zip(present, states, strict=True))
+            yield missing(group.unknown(own)) | group.pooled(own), []

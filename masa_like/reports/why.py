@@ -121,7 +121,7 @@ class Witness:
         states = [x | (helpful & missing_in(x)) if MISSING in x else x for x in self._labels]
         sequels: dict[Sequel, str | None] = {"any": None}
         if step == len(states) - 1:
-            repeats = self._end[2] and getattr(part.monitor, "on_termination", None) == "repeat"
+            repeats = self._end[2] and part.monitor.on_termination == "repeat"
             ending = "terminated, and its last state lasts for ever" if repeats else "ended"
             sequels["same" if repeats else "none"] = f"At step {step} the episode {ending}."
         for sequel, note in sequels.items():

@@ -14,10 +14,12 @@ from masa_like import (
     evaluate_traces,
     make_constraint,
     make_env,
+    make_marl_env,
     vectorized,
 )
 from masa_like.errors import InvalidValueError
 from masa_like.stack.scan import Stack
+from tests.multiagent.support import Scripted
 
 TRACES = np.array([(0, 0, *rest) for rest in product([0.0, 2.0, 5.0], repeat=3)])
 MEAN = "G(mean(obs, 3) < 2)"
@@ -162,3 +164,41 @@ def test_a_log_that_does_not_say_how_it_ended_is_in_doubt_if_that_matters(formul
     report = evaluate_traces([log], "ltl_safety", formula=formula)
     assert report.per_episode["satisfied"].all()
     assert ("log_endings" in report.doubts) == in_doubt
+
+
+@pytest.mark.parametrize(
+    ("formula", "steps"), [("F mean(obs, 3) >= 2", 20), ("F<=4 mean(obs, 3) >= 2", 5)]
+)
+def test_pctl_runs_on_too(formula, steps):
+    def is_safe(trace):
+        padded = [*trace, *[trace[-1]] * 20]
+        return all(mean(padded, t, 3) < 2 for t in range(2, steps + 2) if t < len(padded))
+
+    task = Task(Script, "pctl", 40, formula=f"P<=0.1 [ {formula} ]")
+    engine = Stack(task.make()).engine(200, np.random.default_rng(0), True)
+    engine.reset()
+    while engine.running.any():
+        engine.step(np.zeros(200, int))
+    traces = [TRACES[row, : last + 1].tolist() for row, _, last in engine.dynamics.states]
+    expected = list(map(is_safe, traces))
+    assert engine.outcomes()[0].satisfied.tolist() == expected
+    assert [judged(task.judge(), trace, "step").satisfied for trace in traces] == expected
+    assert [judged(task.judge(), trace, "cut").satisfied for trace in traces] != expected
+
+
+@pytest.mark.parametrize("signal", ["obs", "a.level"])
+def test_a_group_runs_on_too(signal):
+    def is_safe(script):
+        padded = [*map(int, script), *[int(script[-1])] * 3]
+        return all(mean(padded, t, 3) < 2 for t in range(2, len(padded)))
+
+    formula = 'G("a.level < 2")' if signal == "a.level" else MEAN
+    for a, b in product(["0001", "0003", "0031", "03"], repeat=2):
+        if len(a) == len(b):
+            rules = {"formula": formula, "signals": {"level": "mean(obs, 3)"}}
+            game = make_marl_env(Scripted(a=a, b=b), "ltl_safety", 9, agents=["a", "b"], **rules)
+            game.reset()
+            while game.agents:
+                infos = game.step(dict.fromkeys(game.agents, 0))[-1]
+            expected = is_safe(a) and (signal == "a.level" or is_safe(b))
+            assert infos["a"]["game"]["satisfied"] == expected, (a, b)

@@ -231,9 +231,8 @@ def test_a_named_signal_that_helps_must_hold_for_every_member(kind, options, leg
 @pytest.mark.parametrize("group", [{}, AB])
 def test_each_agent_has_its_own_history_and_no_invented_value(group):
     rising = {"formula": "G(obs - prev(obs) == 1 & action >= 0)", **group}
-    if not group:  # A terminal state does not rise.
-        assert not satisfied("ltl_safety", rising, a="123", b="567")
-        rising["on_termination"] = "forgive"
+    assert not satisfied("ltl_safety", rising, a="123", b="567")  # A terminal state does not rise.
+    rising["on_termination"] = "forgive"
     assert satisfied("ltl_safety", rising, a="123", b="567")
     assert not satisfied("ltl_safety", rising, a="123", b="568")
     unmoved = {"cost_when": "!(obs - prev(obs) == 1)", "budget": 0, **group}

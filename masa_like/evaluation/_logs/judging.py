@@ -134,7 +134,7 @@ class LogJudge:
         """End the episode, whose last stretch has been played."""
         monitor = self.rules.constraints.monitor
         if at_stake := last.ending.terminated is None and self.judge.reads_end:
-            if any(getattr(x, "on_termination", "") == "violate" for x in monitor.monitors):
+            if any(x.on_termination == "violate" for x in monitor.monitors):
                 raise InvalidValueError(
                     "on_termination='violate' needs a column 'terminated', which is true in the "
                     "last row of an episode that terminated."
