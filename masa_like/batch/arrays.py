@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 from numpy.typing import ArrayLike
 
 from masa_like._arrays import (
@@ -19,6 +20,7 @@ from masa_like._arrays import (
     Indices,
     all_true,
     mapped,
+    row,
     rows,
 )
 from masa_like._gym import ResetOptions, Space
@@ -41,7 +43,7 @@ from masa_like.errors import InvalidValueError, NoModelError
 from masa_like.labels import no_labels
 
 _MOST_LABELS = 14  # Every set of them is a letter.
-_PROBED = 32
+_PROBED, _COMPARED, _STEPS_APART = 32, 4, 4
 SHARED_DRAW = (
     "gives every copy the same random number, so their episodes would not be independent. Draw "
     "one for each, as in rng.normal(size=n)."
@@ -193,6 +195,33 @@ def require_own_draws(env: ArrayEnv) -> None:
             )
         if shares_a_draw(runs) or draws_once(call):
             raise NoModelError(f"{what} {SHARED_DRAW}")
+    states, rng = some_states(env, _COMPARED), np.random.default_rng(0)
+    actions = np.array([sampler.sample() for _ in range(_COMPARED)], sampler.dtype)
+    for _ in range(_STEPS_APART):  # Copies that start alike must first come to differ.
+        after, _, ended = next_states(env, states, actions, _COMPARED, rng)
+        if ended.any():
+            break
+        states = after
+    require_apart(env, _COMPARED, states, actions)
+
+
+def require_apart(env: ArrayEnv, count: int, states: Batch, actions: Batch) -> None:
+    """Refuse a copy that goes otherwise among the others than among copies of itself."""
+
+    def results(copies: Indices) -> Batch:
+        own, rng = rows(states, copies), np.random.default_rng(0)
+        moved = next_states(env, own, rows(actions, copies), count, rng)
+        seen = observations_of(env, own, count), infos_of(env, own, count), dict(env.labels(own))
+        return row(seen, 0), row(moved, 0), rng.bit_generator.state
+
+    # The first copy has the same draws in both, as long as both make the same ones in all.
+    for at in range(count):
+        mixed, alike = results(np.roll(np.arange(count), -at)), results(np.full(count, at))
+        compared = 2 if mixed[2] == alike[2] else 1
+        if not data_equivalence(mixed[:compared], alike[:compared]):
+            raise NoModelError(
+                "A copy's step, observation, info or labels depend on the other copies."
+            )
 
 
 def shares_a_draw(runs: list[Batch]) -> bool:

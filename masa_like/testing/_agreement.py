@@ -5,13 +5,11 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
 from scipy.special import rel_entr
 
-from masa_like._arrays import Batch, Floats, Indices, batch_of_one, mapped, row, rows
+from masa_like._arrays import Floats, batch_of_one, mapped
 from masa_like._gym import Env, Observation
-from masa_like.batch.arrays import require_own_draws
-from masa_like.core.array_env import infos_of, next_states, observations_of
+from masa_like.batch.arrays import require_apart, require_own_draws
 from masa_like.envs.model_of import model_of
 from masa_like.errors import NoModelError
 from masa_like.models import TabularMDP
@@ -46,29 +44,15 @@ def model(subject: Subject) -> str:
 
 def arrays(subject: Subject) -> str:
     env: Any = subject.make().unwrapped
-    try:
-        require_own_draws(env)
-    except NoModelError as error:
-        raise Flaw(str(error)) from error
     visited = [env.states for _ in subject.run(env, _COPIES)][:_COPIES]
-    states = mapped(lambda *each: np.concatenate(each), *visited)
     env.action_space.seed(subject.seed)
     actions = [batch_of_one(env.action_space.sample()) for _ in visited]
-    actions = mapped(lambda *each: np.concatenate(each), *actions)
-
-    def results(copies: Indices) -> Batch:
-        own, count, rng = rows(states, copies), len(copies), np.random.default_rng(0)
-        moved = next_states(env, own, rows(actions, copies), count, rng)
-        seen = observations_of(env, own, count), infos_of(env, own, count), dict(env.labels(own))
-        return row(seen, 0), row(moved, 0), rng.bit_generator.state
-
-    # The first copy has the same draws in both, as long as both make the same ones in all.
-    for at in range(_COPIES):
-        mixed = results(np.roll(np.arange(_COPIES), -at))
-        alike = results(np.full(_COPIES, at))
-        compared = 2 if mixed[2] == alike[2] else 1
-        if not data_equivalence(mixed[:compared], alike[:compared]):
-            raise Flaw("A copy's step, observation, info or labels depend on the other copies.")
+    try:
+        require_own_draws(env)
+        batches = (mapped(lambda *each: np.concatenate(each), *x) for x in (visited, actions))
+        require_apart(env, _COPIES, *batches)
+    except NoModelError as error:
+        raise Flaw(str(error)) from error
     return f"each of {_COPIES} copies is independent of the others"
 
 

@@ -264,10 +264,16 @@ def test_copies_that_would_not_be_independent_are_not_batched(noise, message):
         evaluate(task, still, mode="batched")
 
 
-def test_the_check_finds_copies_that_read_each_other():
+def test_copies_that_read_each_other_are_found():
     env = walk_with(lambda s, a, rng: (s + a / (1 + np.linalg.norm(a)), s[:, 0], s[:, 0] > 9))
     with pytest.raises(ConformanceError, match="depend on the other copies"):
         check_environment(env, steps=10)
+    # Together, the copies would slow each other down and never get this far.
+    task = Task(env, "ltl_safety", 4, formula="G(obs[0] < 1.5)", alpha=0.1)
+    push = vectorized(lambda obs: np.ones((len(obs), 1)))
+    assert evaluate(task, push, episodes=100).verdict == "violated"
+    with pytest.raises(NoModelError, match="depend on the other copies"):
+        evaluate(task, push, mode="batched")
 
 
 def test_a_marked_function_stays_a_function():
