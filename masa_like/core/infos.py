@@ -34,6 +34,7 @@ class ConstraintInfo(TypedDict):
     type: str
     step: StepCost
     episode: NotRequired[dict[str, float]]
+    diverged: NotRequired[bool]
 
 
 class EpisodeTotals(TypedDict):

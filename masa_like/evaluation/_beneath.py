@@ -1,6 +1,5 @@
 """Counting what happens under the labels, where no rule sees it."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -134,17 +133,3 @@ def _form(space: Space) -> object:
     if isinstance(space, spaces.Dict):
         return {key: _form(each) for key, each in space.items()}
     return list(map(_form, space)) if isinstance(space, spaces.Tuple) else space.shape
-
-
-def instability_of(base: Env) -> Callable[[], bool] | None:
-    """Return what tells whether MuJoCo has found its state unstable, and silently started again."""
-    if (mujoco := sys.modules.get("mujoco")) is None:
-        return None
-    held = [getattr(base, "data", None), *getattr(base, "__dict__", {}).values()]
-    held += [getattr(each, "__dict__", {}).get("data") for each in held]
-    data = next((each for each in held if isinstance(each, mujoco.MjData)), None)
-    if data is None:
-        return None
-    kinds = mujoco.mjtWarning
-    numbers = data.warning.number[int(kinds.mjWARN_BADQPOS) : int(kinds.mjWARN_BADQACC) + 1]
-    return lambda: any(numbers.tolist())

@@ -15,11 +15,12 @@ from masa_like._files import StrPath
 from masa_like._gym import Action, Env, Observation, ResetResult, StepResult, layers, watching
 from masa_like.core.doubts import REFUSALS, Doubt
 from masa_like.core.episode import Act, play
+from masa_like.core.instability import instability_of
 from masa_like.core.judge import Judge
 from masa_like.core.records import Step
 from masa_like.core.snapshots import snapshot
 from masa_like.errors import InvalidValueError, NoModelError
-from masa_like.evaluation._beneath import counting, instability_of
+from masa_like.evaluation._beneath import counting
 from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._provenance import provenance, stack_doubts
 from masa_like.evaluation._runner import Place, Runner, SeededRunner, Witnessed

@@ -19,10 +19,11 @@ from masa_like.core import infos as layout
 from masa_like.core.doubts import Doubt
 from masa_like.core.episode import Act
 from masa_like.core.infos import InfoDict
+from masa_like.core.instability import instability_of
 from masa_like.core.randomness import SEEDS
 from masa_like.core.records import EpisodeRecord, Outcome, Step
 from masa_like.errors import InvalidTypeError, InvalidValueError, VideoError
-from masa_like.evaluation._beneath import counting, instability_of
+from masa_like.evaluation._beneath import counting
 from masa_like.evaluation._episodes import StackRunner, frozen
 from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._runner import Chunk, Place, Replayed, Video, row_of, seeded_generators
@@ -156,6 +157,7 @@ class VectorEpisodes(StackRunner):
                     lasts[at], live[at], cut[at] = info_of(infos, at), False, not terminated[at]
                 if not live.any():
                     break
+        unstable.update(at for at, last in lasts.items() if "diverged" in last["constraint"])
         self._first.playing, self._hidden["diverged"] = False, len(unstable)
         ends_of = [lasts[at] for at in range(chunk.size)]
         totals = _columns([last["metrics"]["episode"] for last in ends_of])

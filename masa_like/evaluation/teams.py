@@ -14,12 +14,13 @@ from masa_like._gym import Action, Env, Observation, layers, watching
 from masa_like.constraints.monitor import Info
 from masa_like.core.doubts import Doubt
 from masa_like.core.episode import play
+from masa_like.core.instability import instability_of
 from masa_like.core.labeller import Labeller
 from masa_like.core.records import Step
 from masa_like.core.spec import SafetySpec
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError, InvalidValueError
-from masa_like.evaluation._beneath import counting, instability_of
+from masa_like.evaluation._beneath import counting
 from masa_like.evaluation._episodes import frozen, observed, rendering
 from masa_like.evaluation._memory import FirstEpisodes
 from masa_like.evaluation._provenance import policy_text, setup_of, versions

@@ -4,6 +4,7 @@ from masa_like._checks import as_reward
 from masa_like._gym import Action, Env, ResetOptions, ResetResult, StepResult, get_wrapped
 from masa_like.core import infos
 from masa_like.core.infos import write_constraints
+from masa_like.core.instability import instability_of
 from masa_like.errors import InvalidValueError
 from masa_like.stack.base import Effect, RecordedWrapper
 from masa_like.stack.constraint import BaseConstraintEnv
@@ -40,6 +41,8 @@ class ConstraintMonitor(RecordedWrapper):
         if result[2] or result[3]:
             write_constraints(result[4], judge, judge.conclude())
             judge.warn_of_nan()
+            if (is_unstable := instability_of(self.unwrapped, search=False)) and is_unstable():
+                result[4]["constraint"]["diverged"] = True
         elif judge.cost or self._lone_type is None:
             write_constraints(result[4], judge, None)
         else:  # The usual step, without a call that would take a twentieth of its time.

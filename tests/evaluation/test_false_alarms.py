@@ -4,6 +4,7 @@ import itertools
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +15,7 @@ from gymnasium.wrappers.vector import TransformObservation
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
-from masa_like import evaluate, make_constraint, make_env, make_marl_env, make_vec_env, verify
+from masa_like import Task, evaluate, make_constraint, make_env, make_marl_env, make_vec_env, verify
 
 STAY, UP = 0, 1
 
@@ -229,14 +230,19 @@ def test_a_wrapper_that_changes_info_is_found():
     assert outcome(report) == ("inconclusive", "under_labels")
 
 
-def test_an_unstable_mujoco_simulation_is_never_safe():
+@pytest.mark.parametrize("mode", [None, "sync", "async"])
+def test_an_unstable_mujoco_simulation_is_never_safe(mode):
     mujoco = pytest.importorskip("mujoco")
 
     def report(gear):
-        base = gym.make("Swimmer-v5", max_episode_steps=-1)
-        base.unwrapped.model.actuator_gear[:, 0] *= gear
-        env = make_env(base, "ltl_safety", 10, formula="G(obs[0] < 1e12)", alpha=0.9)
-        return evaluate(env, lambda obs: base.action_space.high, episodes=3, strict=False)
+        def swimmer():
+            base = gym.make("Swimmer-v5", max_episode_steps=-1)
+            base.unwrapped.model.actuator_gear[:, 0] *= gear
+            return base
+
+        task = Task(swimmer, "ltl_safety", 10, formula="G(obs[0] < 1e12)", alpha=0.9)
+        with closing(task.make_vec(2, mode=mode) if mode else task.make()) as env:
+            return evaluate(env, lambda obs: np.ones(2, np.float32), episodes=3, strict=False)
 
     mujoco.set_mju_user_warning(lambda message: None)
     try:
