@@ -219,3 +219,17 @@ def test_images_are_learnt_from(side, network, tmp_path):
     recorded(spaces.Discrete(2), tmp_path, spaces.Box(0, 255, (side, side + 1, 3), np.uint8))
     policy = PPO.load(tmp_path / "seed-0" / "model.zip").policy
     assert type(policy.features_extractor).__name__ == network
+
+
+def test_a_seed_that_is_running_cannot_be_resumed(tmp_path):
+    refusals = []
+
+    def resume(*_):
+        with pytest.raises(MasaLikeError, match="is being trained now") as refusal:
+            train(**WALK, **QUICK, out=tmp_path, resume=True)
+        refusals.append(refusal)
+        return False
+
+    train(**WALK, **QUICK, out=tmp_path, callback=resume)
+    assert len(refusals) == 1
+    assert os.listdir(tmp_path) == ["seed-0"]

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from io import BytesIO
@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
@@ -70,6 +71,10 @@ class SeedRun:
         return Run(self.out, self.task, self.seed, vars(self.training))
 
     def run(self, on_write: Callable[[], None] = lambda: None) -> None:
+        with _alone_in(self.folder):
+            self._run(on_write)
+
+    def _run(self, on_write: Callable[[], None]) -> None:
         run, past = self.new_run(), SeedState()
         if self.resume and self.folder.exists():
             past = SeedState.load(self.folder)
@@ -281,6 +286,22 @@ def sigterm_as_ctrl_c() -> Iterator[None]:
                 signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt)
             )
         yield
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two processes would overwrite each other's checkpoints. One that dies loses its lock."""
+    file = folder.with_name(f".{folder.name}.lock")
+    try:
+        held = FileLock(file).acquire(blocking=False)
+    except Timeout:
+        raise InvalidValueError(f"{folder} is being trained now. Let that run end.") from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                file.unlink()
 
 
 @contextmanager
