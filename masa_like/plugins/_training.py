@@ -29,7 +29,8 @@ def navigation_training(robot: str, task: str) -> dict[str, object]:
         "policy_kwargs": features | {"log_std_init": -0.5, "ortho_init": False},
     }
     first_order = {"learner_kwargs": on_policy | {"mean_penalty": 1e-3, "max_grad_norm": 1.0}}
-    second_order = {"learner_kwargs": on_policy}
+    # An update costs three times as much as PPO's, but fewer are needed.
+    second_order = {"steps": steps // 2, "learner_kwargs": on_policy}
     off_policy = {"learning_rate": 1e-3, "policy_kwargs": features | {"net_arch": [64, 64]}}
     return {
         "steps": steps,
