@@ -72,8 +72,8 @@ def cases() -> dict[str, Callable[[], Timer]]:
         "multiagent crowd": lambda: partial(multiagent.crowd_time, multiagent.congestion(60)),
         "build mini_pacman": partial(fresh, build.__file__, "masa_like"),
         "build map": partial(fresh, build.__file__, "masa_like", 500),
-        "analysis batched": partial(called, evaluate, streaming, episodes=analysis.EPISODES // 20),
-        "analysis stepped": partial(called, evaluate, streaming, lambda x: x % 2, episodes=300),
+        "analysis batched": partial(called, evaluate, streaming, episodes=analysis.EPISODES),
+        "analysis stepped": partial(called, evaluate, streaming, lambda x: x % 2, episodes=2000),
         "analysis solve": partial(
             called, solve, {"name": bombs, "constraint": "cmdp", "budget": 1}
         ),
@@ -125,10 +125,12 @@ def navigating(shield: float | None) -> Timer:
 def judging_a_log() -> Timer:
     from masa_like import evaluate_traces
 
-    speeds = np.random.default_rng(0).uniform(20, 28.01, 50_000)
-    rows = (f"{at // 100},{speed:.3f}" for at, speed in enumerate(speeds))
-    Path("log.csv").write_text("\n".join(["episode,speed", *rows]))
-    return partial(cpu_seconds, evaluate_traces, "log.csv", "ltl_safety", formula="G(speed <= 28)")
+    rng, rows = np.random.default_rng(0), 100_000
+    columns = enumerate(zip(rng.normal(22, 1.8, rows), rng.gamma(9, 3, rows), strict=True))
+    lines = (f"{at // 200},{at % 200},{speed:.4f},{gap:.4f}" for at, (speed, gap) in columns)
+    Path("log.csv").write_text("\n".join(["episode,step,speed,gap", *lines]))
+    formula = "G(speed <= 28) & G(gap < 10 -> F[1:3] gap >= 10)"
+    return partial(cpu_seconds, evaluate_traces, "log.csv", "ltl_safety", formula=formula)
 
 
 def serve(checkout: str, name: str) -> None:

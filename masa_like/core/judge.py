@@ -232,16 +232,13 @@ class Judge:
             costs.append(most)
         return tuple(memories), costs
 
-    def conclude(self, total_reward: float = math.nan, gaps: Floats | None = None) -> EpisodeRecord:
-        """Judge the episode as ending in its last state.
-
-        `gaps` are its [state, comparison] gaps, if the labeller did not give them step by step.
-        """
+    def conclude(self, total_reward: float = math.nan) -> EpisodeRecord:
+        """Judge the episode as ending in its last state."""
         monitors = self.constraints.monitor.monitors
         parts = list(map(_outcome, monitors, self.memories, self.totals))
         if self.measured:
-            self._add_margins(parts, gaps)
-        whole = _together(parts, self.total) if self.constraints.named else parts[0]
+            self._add_margins(parts)
+        whole = together(parts, self.total) if self.constraints.named else parts[0]
         first_failure = None
         if not whole.satisfied:
             failed = (at for at, part in enumerate(parts) if not part.satisfied)
@@ -291,8 +288,8 @@ class Judge:
         }
         self._gaps = []
 
-    def _add_margins(self, parts: list[Outcome], gaps: Floats | None) -> None:
-        gaps, before = (np.array(self._gaps), self._folded) if gaps is None else (gaps, {})
+    def _add_margins(self, parts: list[Outcome]) -> None:
+        gaps, before = np.array(self._gaps), self._folded
         for at, monitor in enumerate(self.constraints.monitor.monitors):
             if has_margin(monitor):
                 total, satisfied, metrics = parts[at]
@@ -329,7 +326,8 @@ class Judge:
                 self._failures[at] = self.steps
 
 
-def _together(parts: Sequence[Outcome], total: float) -> Outcome:
+def together(parts: Sequence[Outcome], total: float) -> Outcome:
+    """Return the outcome of several constraints as a whole."""
     margins = [part.metrics["margin"] for part in parts if "margin" in part.metrics]
     # A positive margin must mean satisfied, so every part has to have one.
     metrics = {"margin": min(margins)} if len(margins) == len(parts) else {}

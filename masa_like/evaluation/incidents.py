@@ -76,8 +76,7 @@ class LiveLog:
 
     def _judged(self, table: LogTable) -> Iterator[Incident]:
         if not self.rows:
-            self._log = LogJudge(self._rules, table)
-            self._log.judge.measured = ()
+            self._log = LogJudge(self._rules, table, margins=False)
         last = dict(self._log.timeline.last)
         try:
             layout = self._rules.layout(table)

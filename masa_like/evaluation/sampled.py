@@ -8,13 +8,12 @@ from typing import Literal
 
 import gymnasium as gym
 
-from masa_like._checks import flag, one_of, probability, scalar, whole_number
+from masa_like._checks import confidence_level, flag, one_of, scalar, whole_number
 from masa_like._gym import Env, VectorEnv, is_multiagent
 from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.errors import (
     USE_EVALUATE,
     InvalidTypeError,
-    InvalidValueError,
     LimitError,
     MasaLikeWarning,
     NoModelError,
@@ -118,9 +117,7 @@ class Evaluation:
     ) -> None:
         self._episodes = whole_number("episodes", scalar(episodes))
         self._seed = whole_number("seed", scalar(seed), least=0)
-        self._confidence = probability("confidence", confidence)
-        if self._confidence in (0.0, 1.0):
-            raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
+        self._confidence = confidence_level(confidence)
         self._scrutiny = Scrutiny.of(strict, accept)
         self._until = None if until is None else one_of("until", until, ["decided"])
         if deterministic is not None:

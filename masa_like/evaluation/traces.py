@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from masa_like._checks import keywords, merged, probability
+from masa_like._checks import confidence_level, keywords, merged
 from masa_like.core.doubts import Doubt, Scrutiny
 from masa_like.errors import InvalidValueError
 from masa_like.evaluation._logs.episodes import episodes_in
@@ -61,8 +61,7 @@ def evaluate_traces(
         >>> report.verdict, report.per_episode["margin"], report.per_episode["first_failure"]
         ('violated', array([ 1., -3.]), array([-1,  1]))
     """
-    if probability("confidence", confidence) in (0.0, 1.0):
-        raise InvalidValueError(f"confidence must be between 0 and 1, not {confidence}.")
+    confidence = confidence_level(confidence)
     scrutiny = Scrutiny.of(strict, accept)
     options = merged(constraint_options, "constraint_kwargs", constraint_kwargs)
     rules = LogRules(

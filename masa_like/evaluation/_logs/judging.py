@@ -1,15 +1,18 @@
 """Feeding the states of a log to a `Judge`, and what its episodes add up to."""
 
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from masa_like._arrays import Floats, Indices, has_nan
 from masa_like.batch.engine import is_data
+from masa_like.constraints.formula import has_margin
 from masa_like.constraints.named import Memories
 from masa_like.core.doubts import Doubt
-from masa_like.core.judge import Judge
+from masa_like.core.judge import Judge, together
 from masa_like.core.records import EpisodeRecord
 from masa_like.errors import InvalidValueError, MasaLikeError
 from masa_like.evaluation._logs.cells import EMPTY
@@ -42,22 +45,29 @@ class Stretch(NamedTuple):
 
 
 class Logged(NamedTuple):
-    """A judged episode. `at_stake` says that it would fail, had it terminated."""
+    """A judged episode.
+
+    Attributes:
+        at_stake: Whether it would fail, had it terminated.
+        gaps: Its [state, comparison] gaps, if its record's margins are left to `with_margins`.
+    """
 
     id: str
     record: EpisodeRecord
     ending: LogEnding
     nan: bool
     at_stake: bool
+    gaps: Floats | None
 
 
 class LogJudge:
     """Judges the episodes of a log one after another, each in one stretch or in many."""
 
-    def __init__(self, rules: LogRules, first: LogTable) -> None:
+    def __init__(self, rules: LogRules, first: LogTable, margins: bool = True) -> None:
         self.rules, self.reader = rules, LogReader(rules, first)
         self.judge, self.timeline = Judge.of(self.reader.spec), Timeline(rules.dt)
         self.doubts: dict[str, Doubt] = {}
+        self._measured = self.judge.measured if margins else ()
         parts = rules.constraints.parts
         self._is_pure = all(is_data(part) and not part.monitor.reads_info for part in parts)
         self.marks_ends = self.has_begun = self._nan = False
@@ -93,6 +103,7 @@ class LogJudge:
         judge, reader, row, table = self.judge, self.reader, self.reader.row, stretch.table
         if table is not row.table:
             reader.enter(table, stretch.names)
+            judge.measured = self._measured if reader.gaps is None else ()
             if reader.reads_obs and "obs" in table and "automaton_state" in row:
                 self.doubts["automaton"] = _MAY_HOLD_AN_AUTOMATON
         rows, letters, horizon = stretch.rows.tolist(), reader.letters, self.rules.horizon
@@ -143,12 +154,35 @@ class LogJudge:
                 ended = self.judge.ended(*self._last, self.reader.row)[0]
                 each = zip(monitor.monitors, self.judge.memories, ended, strict=True)
                 at_stake = any(x.satisfied(now) and not x.satisfied(then) for x, now, then in each)
-        gaps: Floats | None = None if self.reader.gaps is None else self.reader.gaps[last.rows]
-        record = self.judge.conclude(total_reward, gaps)
+        gaps = None if self.reader.gaps is None else self.reader.gaps[last.rows]
+        record = self.judge.conclude(total_reward)
         # An episode at its horizon was truncated, and a run with no ending has merely stopped.
         at_stake &= record.length != self.rules.horizon
         at_stake &= name is not None or last.ending.ended
-        return Logged(name or "0", record, last.ending, self._nan, at_stake)
+        return Logged(name or "0", record, last.ending, self._nan, at_stake, gaps)
+
+    def with_margins(self, episodes: Sequence[Logged]) -> list[Logged]:
+        """Add the margins that were left out, at once for all the episodes of one length."""
+        done, alike = list(episodes), defaultdict[int, list[int]](list)
+        for at, each in enumerate(episodes):
+            if each.gaps is not None and self._measured:
+                alike[len(each.gaps)].append(at)
+        for places in alike.values():
+            _, records, endings, *_, gaps = zip(*(episodes[at] for at in places), strict=True)
+            columns = dict(zip(self._measured, np.array(gaps).T, strict=True))
+            terminated = np.array([bool(each.terminated) for each in endings])
+            parts = [list(each.parts) for each in records]
+            for part, monitor in enumerate(self.rules.constraints.monitor.monitors):
+                if has_margin(monitor):
+                    satisfied = np.array([own[part].satisfied for own in parts])
+                    margins = np.asarray(monitor.margin(columns, satisfied, terminated)).tolist()
+                    for own, margin in zip(parts, margins, strict=True):
+                        metrics = {**own[part].metrics, "margin": margin}
+                        own[part] = own[part]._replace(metrics=metrics)
+            for at, record, own in zip(places, records, parts, strict=True):
+                whole = together(own, record.cum_cost) if self.rules.constraints.named else own[0]
+                done[at] = done[at]._replace(record=record._replace(whole=whole, parts=own))
+        return done
 
     def explained(self, name: int | str, whole: Stretch, failure: int) -> Iterator[Explanation]:
         """Play a failed episode again, and say why it failed."""

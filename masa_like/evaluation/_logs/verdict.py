@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from masa_like.evaluation._logs.judging import Logged, LogJudge
 from masa_like.evaluation._logs.layout import naming
 from masa_like.evaluation.probes import learn_labels, letters_near
 from masa_like.reports.report import Report
-from masa_like.reports.results import EpisodeTable
 from masa_like.reports.sample import Sample
 from masa_like.reports.summary import summarise
 
@@ -33,7 +31,7 @@ def report_of(
     notes: Iterable[str] = (),
 ) -> Report:
     """Return the report. An open end is a doubt only if it could change the verdict."""
-    spec, sample = log.judge.spec, _sample(log, episodes)
+    spec, sample = log.judge.spec, _sample(log, log.with_margins(episodes))
     doubts, notes = [*log.doubts.values(), *log.timeline.doubts()], list(notes)
     if log.rules.label_fn is not None:  # A safe log does not show that it can give the hazards.
         near = letters_near(list(log.reader.some_steps()), spec.labeller.label_fn)
@@ -58,14 +56,10 @@ def report_of(
 
     if unsure := [(flags, doubt) for flags, doubt in _open_ends(log, episodes) if flags.any()]:
         failed = np.any([flags for flags, _ in unsure], axis=0)
-        table = EpisodeTable(
-            (name, column * ~failed if name.startswith("satisfied") else column)
-            for name, column in sample.table.items()
-        )
         lenient = Scrutiny.of(False, ())
         best, worst = (
             [each.verdict for each in (report, *report.constraints.values())]
-            for report in (summed(sample, lenient), summed(replace(sample, table=table), lenient))
+            for report in (summed(sample, lenient), summed(sample.failing(failed), lenient))
         )
         has_budget = any(isinstance(part.bound, CostBound) for part in spec.constraints.parts)
         for flags, doubt in unsure:
@@ -98,7 +92,7 @@ def _open_ends(log: LogJudge, episodes: Sequence[Logged]) -> Iterator[tuple[Flag
 
 
 def _sample(log: LogJudge, episodes: Sequence[Logged]) -> Sample:
-    ids, records, _, nan, _ = zip(*episodes, strict=True)
+    ids, records, _, nan, *_ = zip(*episodes, strict=True)
     returns, lengths, wholes, parts, most_costly, labels, *_ = zip(*records, strict=True)
     record = EpisodeRecord(
         returns,
