@@ -6,7 +6,7 @@ from collections.abc import Callable
 from masa_like._gym import Env
 
 
-def instability_of(base: Env, search: bool = True) -> Callable[[], bool] | None:
+def instability_of(env: Env, search: bool = True) -> Callable[[], bool] | None:
     """Return what tells whether that has happened since the reset, or None without MuJoCo.
 
     Gymnasium's environments keep the simulation as `data`. `search` also looks among the other
@@ -14,7 +14,7 @@ def instability_of(base: Env, search: bool = True) -> Callable[[], bool] | None:
     """
     if (mujoco := sys.modules.get("mujoco")) is None:
         return None
-    held = [getattr(base, "data", None)]
+    held = [getattr(base := env.unwrapped, "data", None)]
     if search:
         held += getattr(base, "__dict__", {}).values()
         held += [getattr(each, "__dict__", {}).get("data") for each in held]

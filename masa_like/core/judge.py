@@ -80,6 +80,7 @@ class Judge:
         """Begin an episode in this state, which is judged too. An unfinished one is dropped."""
         self.running, info = False, info or {}
         labels = self.labeller.labels(obs, None, info, None)
+        self._failed = False
         self._last_move: tuple[Memories | None, Labels, Info] = None, labels, info
         self._return = 0.0
         return Step(obs, labels=labels, cost=self.begin(obs, labels, info), info=info)
@@ -127,7 +128,8 @@ class Judge:
         return record
 
     # The rest is for the library's own layers, which label the states themselves. A step makes no
-    # NumPy call, as one would take about as long as the whole step.
+    # NumPy call, as one would take about as long as the whole step. CPython reads attributes more
+    # slowly once an object has 30, so a stack's judge has no more than it needs.
 
     @classmethod
     def of(cls, spec: SafetySpec, collects_labels: bool = True) -> Self:
@@ -143,7 +145,6 @@ class Judge:
         self._collects_labels = collects_labels
         self._only = monitors[0] if len(monitors) == 1 else None
         self._run_on = [steps_run_on(monitor, self.labeller.lags) for monitor in monitors]
-        self.reads_end = spec.constraints.monitor._reads_end or any(self._run_on)
         # Whether a step may come. The owner clears this at an episode's end or an error.
         self.running = False
         # The last state seen, before any automaton joins it.
@@ -160,6 +161,11 @@ class Judge:
         self._folded: dict[int, Trace] = {}
         self.cost: float = 0.0
         self._clear()
+
+    @property
+    def reads_end(self) -> bool:
+        """Whether it matters that an episode's last state is terminal."""
+        return self.constraints.monitor._reads_end or any(self._run_on)
 
     @property
     def eventful(self) -> int:
@@ -302,7 +308,7 @@ class Judge:
     def _clear(self) -> None:
         self._gaps, self._folded = [], {}
         self._failures: dict[int, int] = {}
-        self._terminated = self._failed = False
+        self._terminated = False
         self.steps: int = 0
         # What each constraint charged for the last state and in this episode, and their sums.
         free = [0.0] * len(self.memories)

@@ -143,7 +143,7 @@ class SteppedEpisodes(SeededRunner, StackRunner):
             if type(obs := judge.observation) is not int and has_nan(obs):
                 self._nan_in = judge.started
             if not judge.steps:  # A reset may have made a new simulator.
-                unstable[0] = instability_of(self._labelled.unwrapped)
+                unstable[0] = instability_of(self._labelled)
             if unstable[0] is not None and unstable[0]():
                 self._hidden["diverged"] = 1
 

@@ -134,7 +134,7 @@ class VectorEpisodes(StackRunner):
         ):
             for seen, actions, infos, terminated, truncated in moves:
                 if actions is None:
-                    checks = [instability_of(each.unwrapped) for each in here]
+                    checks = list(map(instability_of, here))
                 unstable.update(
                     at for at, check in enumerate(checks) if check and live[at] and check()
                 )

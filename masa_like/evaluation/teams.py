@@ -211,7 +211,7 @@ class TeamEpisodes(SeededRunner):
         self._first.playing = False
         if referee.record is None or referee.finished != referee.started:
             raise InvalidValueError(_HIDDEN)
-        is_unstable = instability_of(self._game.env.unwrapped)
+        is_unstable = instability_of(self._game.env)
         self._hidden["diverged"] = is_unstable is not None and is_unstable()
         self._hidden["unjudged"] = any(case.judge.waiting for case in referee.cases.values())
         if not math.isfinite(referee.record.total_reward):

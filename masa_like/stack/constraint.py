@@ -101,6 +101,7 @@ class BaseConstraintEnv(RecordedWrapper):
         self._automata = AutomatonObservation(env.observation_space, constraints)
         if self._automata.kind != "none":
             self.observation_space = self._automata.space
+        self._is_plain = not constraints.automata and self._automata.kind == "none"
 
     @property
     def constraint_type(self) -> str:
@@ -127,6 +128,8 @@ class BaseConstraintEnv(RecordedWrapper):
         labels = info["labels"] if "labels" in info else infos.labels_in(info)
         info["cost"] = judge.enter(obs, labels, info, terminated)
         judge.running = not (terminated or truncated)
+        if self._is_plain:
+            return result
         if self._automaton is not None:
             info["automaton_state"] = state = judge.memories[self._automaton]
             if type(obs) is int and (stride := self._automata.stride):
@@ -134,8 +137,6 @@ class BaseConstraintEnv(RecordedWrapper):
                 return obs + stride * state, reward, terminated, truncated, info
         elif self._named_automata:
             info["automaton_states"] = self._automaton_states()
-        if self._automata.kind == "none":
-            return result
         return self._automata.join(obs, judge.memories), reward, terminated, truncated, info
 
     def _automaton_states(self) -> dict[str, int]:

@@ -41,7 +41,7 @@ class ConstraintMonitor(RecordedWrapper):
         if result[2] or result[3]:
             write_constraints(result[4], judge, judge.conclude())
             judge.warn_of_nan()
-            if (is_unstable := instability_of(self.unwrapped, search=False)) and is_unstable():
+            if (is_unstable := instability_of(self, search=False)) and is_unstable():
                 result[4]["constraint"]["diverged"] = True
         elif judge.cost or self._lone_type is None:
             write_constraints(result[4], judge, None)
