@@ -13,7 +13,8 @@ from masa_like._gym import Action, Observation
 from masa_like.constraints.formula import has_margin, steps_run_on
 from masa_like.constraints.monitor import AnyMonitor, Info, moved, verdict_of
 from masa_like.constraints.named import Memories
-from masa_like.core.labeller import Labeller, Signals, needs_label_fn
+from masa_like.core.label_names import check_label_names, needs_label_fn
+from masa_like.core.labeller import Labeller, Signals
 from masa_like.core.records import EpisodeRecord, Outcome, Step
 from masa_like.core.spec import SafetySpec
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning, ResetNeededError
@@ -67,7 +68,7 @@ class Judge:
         options = merged(constraint_options, "constraint_kwargs", constraint_kwargs)
         constraints = constraints_alone(constraint, options, keywords(Judge))
         labeller = Labeller(label_fn, signals, offered=("action", "info"))
-        labeller.check_names(constraints)
+        check_label_names(labeller, constraints)
         if label_fn is None and needs_label_fn(constraints, labeller.signals):
             raise InvalidTypeError(
                 "The constraint reads labels. Pass label_fn=, a function from an observation to "

@@ -1,23 +1,16 @@
 """From a user's `label_fn` and signals to checked labels, for one step or for a whole model."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from masa_like._checks import function, merged, near_matches, parameters
+from masa_like._checks import function, merged, parameters
 from masa_like._gym import Action, Env, Observation
 from masa_like._imports import REFERENCE
-from masa_like.constraints.monitor import Info, declared_labels, reads_any_label, reads_given_labels
+from masa_like.constraints.monitor import Info
 from masa_like.constraints.named import ConstraintSet
-from masa_like.constraints.options import awaits_cost_fn, missing_cost_fn
 from masa_like.constraints.spelling import (
-    check_cost_fn,
-    check_labels,
     check_produced,
-    joined_operators,
-    labels_read,
-    named_labels,
 )
 from masa_like.core.dynamics import BatchDynamics
 from masa_like.core.snapshots import snapshot
@@ -32,7 +25,6 @@ from masa_like.errors import (
 )
 from masa_like.labels import (
     MISSING,
-    CostFn,
     LabelFn,
     Labels,
     SignalLabel,
@@ -80,8 +72,7 @@ class Labeller:
     Examples:
         >>> from masa_like import make_constraint
         >>> labeller = Labeller(None, {"speed": "obs[1]"})
-        >>> rule = make_constraint("ltl_safety", formula="G(speed <= 28)")
-        >>> labeller.check_names(ConstraintSet(rule))
+        >>> labeller.watch(make_constraint("ltl_safety", formula="G(speed <= 28)").monitor.labels)
         >>> labeller.labels([0.0, 25.0], None, {}, None), labeller.gaps
         (frozenset({'speed <= 28'}), [-3.0])
     """
@@ -255,62 +246,6 @@ class Labeller:
         while self._timed:
             self._parse(*self._timed.popitem(), next(iter(times), None))
 
-    def check_names(
-        self,
-        constraints: ConstraintSet,
-        model: Callable[[], TabularMDP] | None = None,
-        columns: Collection[str] = (),
-    ) -> None:
-        """Watch the constraints' signals, and refuse a name that is known not to exist.
-
-        Args:
-            constraints: The constraints that will read these labels.
-            model: Returns the environment's finite model, or raises `NoModelError`.
-            columns: The signals that are a log's columns, which it turns into labels itself.
-        """
-        signals = frozenset(self.signals)
-        self.configure(constraints)
-        self._marks_end |= constraints.monitor._reads_end
-        for part in constraints.parts:
-            if awaits_cost_fn(part):
-                missing_cost_fn()
-            # A function does not say which labels it reads, so it gets every signal that is one.
-            offered = signals.difference(columns) if reads_any_label(part.monitor) else _NO_LABELS
-            charged = labels_read(part.cost_fn, offered)
-            self.watch([*declared_labels(part.monitor), *charged], offered)
-        of_the_model: Labels | None = None
-        for part in constraints.parts:
-            named, own = named_labels(part), getattr(self.label_fn, "names", None)
-            if not isinstance(own, frozenset):
-                own = _NO_LABELS if self.label_fn is no_labels and signals else None
-                if named - signals and own is None and model is not None:
-                    if of_the_model is None:
-                        with suppress(NoModelError):
-                            of_the_model = self._with_given_labels(model()).label_names
-                    own = of_the_model
-            known = (own or _NO_LABELS) | (part._known_labels or _NO_LABELS)
-            self._refuse_forbidden((own or _NO_LABELS) | (named - signals))
-            joined = joined_operators(part, known | signals)
-            for rest in sorted(joined.keys() & (known | signals)):
-                raise FormulaError(joined[rest])
-            self._forbidden |= joined
-            if own is not None or part._known_labels is not None:
-                check_labels(named, known | signals)
-                check_cost_fn(part.cost_fn, known | signals)
-            if own is None:
-                self._promised |= known
-                self._refuse_near_signals(named - known - signals, part.cost_fn, known)
-            self.known |= known
-        self._forget()
-
-    def _refuse_near_signals(self, unchecked: Labels, cost_fn: CostFn, known: Labels) -> None:
-        """Refuse a label that nothing vouches for, if it looks like a signal that nothing reads."""
-        unread = frozenset(self.signals).difference(getattr(self.conditions, "names", ()))
-        unread |= getattr(self.conditions, "optional", _NO_LABELS)
-        check_labels((x for x in unchecked if near_matches(x, unread, cutoff=0.75)), unread)
-        if unread and not known:
-            check_cost_fn(cost_fn, unread)
-
     def _define(self, name: str, signal: object) -> None:
         if not isinstance(name, str) or name in ("obs", "action", "info"):
             raise InvalidValueError(
@@ -372,18 +307,6 @@ class Labeller:
         )
         table = map(by_observation.__getitem__, model._observations.tolist())
         return replace(model, _labelling=Labelling(table, getattr(self.label_fn, "names", ())))
-
-
-def needs_label_fn(constraints: ConstraintSet, signals: Mapping[str, object]) -> bool:
-    """Return whether the constraints read a label that only a `label_fn` can give."""
-    names = [name for name in signals if isinstance(name, str)]
-    for part in constraints.parts:
-        if reads_given_labels(part.monitor):
-            named = named_labels(part) or labels_read(part.cost_fn, names)
-            # A near miss of a signal is left to `check_names`, which can say so.
-            if not named or not all(near_matches(label, names) for label in named):
-                return True
-    return False
 
 
 def _call(

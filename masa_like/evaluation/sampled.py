@@ -29,7 +29,8 @@ from masa_like.policies.forms import PolicyLike, read_policy
 from masa_like.policies.in_batches import InBatches
 from masa_like.reports.report import Report
 from masa_like.reports.sample import Sample, joined
-from masa_like.reports.summary import Statistician, summarise
+from masa_like.reports.statistician import Statistician
+from masa_like.reports.summary import is_decided, summarise
 from masa_like.stack.scan import Stack
 
 # How many chunks an executor has at once. A run that may stop early wastes those past its end.
@@ -155,7 +156,7 @@ class Evaluation:
                 if statistician is not None and done == look:
                     whole = joined(self.samples)
                     self.samples, packed, look = [whole], 1, next(looks, None)
-                    if statistician.is_decided(whole, self._scrutiny, self._doubts_of(whole)):
+                    if is_decided(statistician, whole, self._scrutiny, self._doubts_of(whole)):
                         return
                 elif len(self.samples) - packed >= _LOOSE_SAMPLES:
                     self.samples[packed:] = [joined(self.samples[packed:])]

@@ -13,7 +13,8 @@ from masa_like._gym import Env, VectorEnv, is_multiagent, is_wrapped
 from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.named import ConstraintSet
 from masa_like.core.array_env import ArrayEnv
-from masa_like.core.labeller import Signals, needs_label_fn
+from masa_like.core.label_names import needs_label_fn
+from masa_like.core.labeller import Signals
 from masa_like.errors import InvalidTypeError, InvalidValueError, NoModelError
 from masa_like.factory.base_env import make_base, own_label_fn, with_time_limit
 from masa_like.labels import LabelFn, no_labels

@@ -17,7 +17,7 @@ from masa_like._imports import load_reference
 from masa_like.constraints import Constraint
 from masa_like.core.array_env import StateLabels
 from masa_like.core.judge import Judge
-from masa_like.core.labeller import needs_label_fn
+from masa_like.core.label_names import needs_label_fn
 from masa_like.core.seen_labels import SeenLabels
 from masa_like.errors import InvalidTypeError, InvalidValueError
 from masa_like.factory.assembly import Parts, Wrapper, assemble, judged_vector

@@ -16,6 +16,7 @@ from masa_like.constraints.spelling import (
     named_labels,
     signs_by_trying,
 )
+from masa_like.core.label_names import check_label_names
 from masa_like.core.labeller import Labeller
 from masa_like.errors import FormulaError, UnknownNameError
 from masa_like.labels import Labels, SignalLabel, no_labels
@@ -58,7 +59,7 @@ def check_names(
         elif _declared(labeller) is not None:
             # Another agent's labels are not known, so any name may be one of them.
             part = replace(part, _known_labels=known.union(named_labels(part) - signals, qualified))
-        labeller.check_names(ConstraintSet(part))
+        check_label_names(labeller, ConstraintSet(part))
     return qualified
 
 

@@ -11,7 +11,8 @@ from masa_like.constraints.by_agent import ByAgent
 from masa_like.constraints.named import ConstraintSet
 from masa_like.constraints.options import build_constraint, with_known_labels
 from masa_like.constraints.spelling import named_labels
-from masa_like.core.labeller import CONTEXT, Labeller, Signals, needs_label_fn
+from masa_like.core.label_names import needs_label_fn
+from masa_like.core.labeller import CONTEXT, Labeller, Signals
 from masa_like.envs.agents import check_agents
 from masa_like.errors import InvalidTypeError
 from masa_like.labels import LabelFn, no_labels

@@ -5,11 +5,16 @@ import io
 import math
 import re
 from collections.abc import Mapping, Sequence
-from html import escape
 
 from masa_like.reports._compare_rows import Row
 from masa_like.reports.results import Estimate
-from masa_like.reports.text import printable
+from masa_like.reports.text import (
+    in_markdown,
+    in_notebook,
+    in_spreadsheet,
+    markdown_table,
+    printable,
+)
 
 Cells = Sequence[Sequence[str]]
 Section = tuple[str, Cells, Sequence[str]]  # A title, a table and its notes.
@@ -56,7 +61,7 @@ def cells_of(rows: Mapping[str, Row]) -> Cells:
 
 def written(sections: Sequence[Section], form: str) -> str:
     """Return tables as "text", "markdown", "html" or "latex"."""
-    write = {"text": _text, "markdown": _markdown, "html": _html, "latex": _latex}[form]
+    write = {"text": _text, "markdown": _markdown, "html": in_notebook, "latex": _latex}[form]
     return "\n".join(
         write(
             printable(title), [[*map(printable, line)] for line in cells], [*map(printable, notes)]
@@ -84,27 +89,8 @@ def _text(title: str, cells: Cells, notes: Sequence[str]) -> str:
 
 
 def _markdown(title: str, cells: Cells, notes: Sequence[str]) -> str:
-    def plain(text: str) -> str:
-        # An underscore inside a word means nothing, and names are full of them.
-        marked = re.sub(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-        return escape(marked, quote=False)
-
-    first, *others = ["| " + " | ".join(map(plain, line)) + " |" for line in cells]
-    lines = [plain(title), "", first, "|---" * len(cells[0]) + "|", *others, ""]
-    return "\n".join([*lines, *(f"- {plain(note)}" for note in notes), ""])
-
-
-def _html(title: str, cells: Cells, notes: Sequence[str]) -> str:
-    def line(tag: str, row: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
-
-    body = "".join(line("td", row) for row in cells[1:])
-    after = "".join(f"<p>{escape(note)}</p>" for note in notes)
-    # The classes keep notebooks from reading a user's dollar signs as mathematics.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title)}</b></p><table><thead>'
-        f"{line('th', cells[0])}</thead><tbody>{body}</tbody></table>{after}</div>"
-    )
+    lines = [in_markdown(title), "", *markdown_table(cells), ""]
+    return "\n".join([*lines, *(f"- {in_markdown(note)}" for note in notes), ""])
 
 
 def _latex(title: str, cells: Cells, notes: Sequence[str]) -> str:
@@ -136,7 +122,6 @@ def as_csv(rows: Mapping[str, Row], confidence: float) -> str:
     for name, row in rows.items():
         each = (row.metrics.get(metric, absent) for metric in metrics)
         numbers = ["" if math.isnan(x) else x for e in each for x in (e.value, e.low, e.high)]
-        # A spreadsheet would run a name that starts like a formula.
-        shown = re.sub(r"^(?=\s*[=+\-@])", "'", printable(name))
+        shown = in_spreadsheet(name)
         writer.writerow([shown, row.seeds, row.holding, *numbers, confidence, _CSV_VERSION])
     return text.getvalue()

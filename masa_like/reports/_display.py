@@ -1,14 +1,13 @@
 """A report as a table, in text and in HTML."""
 
 from collections.abc import Iterator, Mapping
-from html import escape
 
 import numpy as np
 
 from masa_like._arrays import Array, Floats
 from masa_like.reports._intervals import quantiles
 from masa_like.reports.results import ConstraintReport, Estimate, Explanation, ReportFields
-from masa_like.reports.text import printable
+from masa_like.reports.text import in_notebook, printable
 
 _Row = tuple[str, str, str]
 _MOST_IDS = 5
@@ -47,20 +46,8 @@ def _of_the_worst(report: ReportFields) -> list[Explanation]:
 
 
 def as_html(report: ReportFields) -> str:
-    def line(tag: str, row: _Row) -> str:
-        style = 'style="text-align: left; white-space: pre"'
-        return "<tr>" + "".join(f"<{tag} {style}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
-
-    heading, *rows = table_of(report)
-    body = "".join(line("td", row) for row in rows)
     reasons = (line for why in _of_the_worst(report) for line in in_words(why).split("\n  "))
-    notes = "".join(f"<p>{escape(note)}</p>" for note in (*reasons, *_notes(report)))
-    # The classes keep notebooks from reading a user's dollar signs as mathematics.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title(report))}</b></p>'
-        f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"
-        f"{notes}</div>"
-    )
+    return in_notebook(title(report), table_of(report), (*reasons, *_notes(report)))
 
 
 def title(report: ReportFields) -> str:

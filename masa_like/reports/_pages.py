@@ -8,7 +8,14 @@ from html import escape
 from masa_like.reports._charts import as_characters, as_svg
 from masa_like.reports._display import doubt_in, reasons_of, table_of, title, verdict_text
 from masa_like.reports.results import Explanation, ReportFields
-from masa_like.reports.text import printable, redacted, redacted_text
+from masa_like.reports.text import (
+    html_table,
+    in_markdown,
+    markdown_table,
+    printable,
+    redacted,
+    redacted_text,
+)
 
 _Table = Sequence[Sequence[str]]
 # A heading, and then a table whose first row is its header, or an explanation.
@@ -34,10 +41,6 @@ path { fill: none } .axis { stroke: #999 } .window { fill: #fdf0d5 }
 
 def as_page(report: ReportFields) -> str:
     """Return HTML that has no script, and loads nothing."""
-
-    def row(tag: str, cells: Sequence[str]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(printable(cell))}</{tag}>' for cell in cells)}</tr>"
-
     name, colour = escape(title(report)), _COLOURS.get(report.verdict, "#1b6e3c")
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
@@ -53,30 +56,23 @@ def as_page(report: ReportFields) -> str:
             items = "".join(f"<li>{escape(each)}</li>" for each in reasons_of(content))
             lines.append(f"<ul>{items}</ul>{as_svg(content)}")
         else:
-            body = "\n".join(row("td", cells) for cells in content[1:])
-            lines.append(f"<table>{row('th', content[0])}\n{body}</table>")
+            lines.append(html_table(content))
     return "\n".join([*lines, "</body></html>\n"])
 
 
 def as_markdown(report: ReportFields) -> str:
-    lines = [f"# {_inert(title(report))}", "", f"**Verdict: {_inert(verdict_text(report))}**"]
+    name, verdict = in_markdown(title(report)), in_markdown(verdict_text(report))
+    lines = [f"# {name}", "", f"**Verdict: {verdict}**"]
     for heading, content in _sections(report):
-        lines += ["", f"## {_inert(heading)}", ""]
+        lines += ["", f"## {in_markdown(heading)}", ""]
         if isinstance(content, Explanation):
             drawing = as_characters(content)
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", drawing))])
-            lines += [f"- {_inert(each)}" for each in reasons_of(content)]
+            lines += [f"- {in_markdown(each)}" for each in reasons_of(content)]
             lines += ["", f"{fence}text", drawing, fence]
         else:
-            rows = [f"| {' | '.join(map(_inert, cells))} |" for cells in content]
-            lines += [rows[0], "|" + "---|" * len(content[0]), *rows[1:]]
+            lines += markdown_table(content)
     return "\n".join(lines) + "\n"
-
-
-def _inert(text: str) -> str:
-    """Escape markup, and break up what a code host would make a link, a mention or an emoji."""
-    text = re.sub(r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
-    return re.sub(r"(?i)(@|\\#|:(?=[/a-z+])|www(?=\.))", r"\1&#8288;", text)
 
 
 def _sections(report: ReportFields) -> Iterator[_Section]:

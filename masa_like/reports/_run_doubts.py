@@ -1,12 +1,14 @@
-"""Doubts about what the rules got to see of some episodes."""
+"""Doubts about what the rules got to see of some episodes, and what an interval assumes."""
 
 from collections.abc import Iterator
 
-from masa_like.constraints import CostBound
+from masa_like.constraints import Constraint, CostBound
+from masa_like.constraints.monitor import reads_any_label
 from masa_like.core.doubts import Doubt
 from masa_like.core.spec import SafetySpec
-from masa_like.reports.cautions import label_doubts
+from masa_like.reports.cautions import called, dearer_labels, label_doubts
 from masa_like.reports.sample import Sample, suffixes
+from masa_like.reports.statistician import Statistician
 
 
 def run_doubts(sample: Sample, spec: SafetySpec, has_model: bool) -> Iterator[Doubt]:
@@ -63,3 +65,51 @@ def _hidden(sample: Sample) -> Iterator[Doubt]:
             "back to the start. The rules then saw a robot at rest."
         )
         yield Doubt("diverged", message, "Shorten its time step, or weaken the forces.")
+
+
+def sample_doubts(sample: Sample, statistician: Statistician) -> Iterator[Doubt]:
+    """Yield the warnings that put a verdict of "holds" in doubt."""
+    constraints = statistician.spec.constraints
+    yield from run_doubts(sample, statistician.spec, statistician.has_model)
+    for at, (name, part) in enumerate(constraints.items()):
+        is_guess = statistician.guesses_range(sample, at) and part.monitor.max_step_cost is None
+        if is_guess and statistician.verdict(sample, at) != "violated":
+            yield from _unbounded(name, part, sample, statistician, at)
+        # Else a crash before a window has filled would be a way to meet the rule.
+        start = max(statistician.spec.starts_of(part).values(), default=0)
+        short = sample.table["ep_length"] < start
+        if count := sample.hidden["unjudged"]:  # Games are counted, as each agent has its length.
+            satisfied = sample.table[f"satisfied{suffixes(constraints)[at]}"] == 1.0
+            short = satisfied & (satisfied.cumsum() <= count)
+        if short.any() and (
+            short.all()
+            or statistician.verdict(sample.failing(short), at) != statistician.verdict(sample, at)
+        ):
+            message = (
+                f"{short.sum():,} of {len(short):,} episodes ended before a rule's prev, mean or "
+                "sum had a value, and the verdict rests on them."
+            )
+            yield Doubt("unjudged", message, "Shorten that window.")
+
+
+def _unbounded(
+    name: str, part: Constraint, sample: Sample, statistician: Statistician, at: int
+) -> Iterator[Doubt]:
+    """Doubt a mean if there is a sign that a step can cost more than its interval allows for."""
+    seen = float(sample.most_costly[at])
+    if not reads_any_label(part.monitor) or part.cost_fn is None:
+        # A cost that has only been 0 or 1 is taken for a flag.
+        reason = "" if seen in (0.0, 1.0) else "its costs are numbers with no known limit"
+    elif seen > statistician.charged(sample, at):
+        reason = "its cost_fn charges more in a run than when it is tried"
+    else:
+        dearer = dearer_labels(part, sample.labels | statistician.spec.labeller.known)
+        reason = f"its cost_fn charges more for the label {dearer[0]!r}" if dearer else ""
+    if reason:
+        yield Doubt(
+            "cost_range",
+            f"{called(name)} bounds a mean, whose interval assumes that no step costs more than "
+            f"{statistician.step_cost(sample, at):.4g}, but {reason}. A rare, costly step could "
+            "break the budget.",
+            "Declare the greatest as max_step_cost=.",
+        )

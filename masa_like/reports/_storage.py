@@ -3,7 +3,6 @@
 import csv
 import json
 import math
-import re
 from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
@@ -22,7 +21,7 @@ from masa_like.reports.results import (
     ReportFields,
     Verdict,
 )
-from masa_like.reports.text import printable
+from masa_like.reports.text import in_spreadsheet
 
 _KIND, _VERSION, _CSV_VERSION = "report", 3, 1
 _TEXTS = ("warnings", "doubts", "accepted")
@@ -155,9 +154,7 @@ def write_csv(report: ReportFields, path: StrPath) -> None:
         "format_version": np.full(report.episodes, _CSV_VERSION),
     }
     if columns[_ID].dtype.kind == "U":
-        # A spreadsheet would run an id that starts like a formula.
-        ids = map(printable, columns[_ID].tolist())
-        columns[_ID] = np.array([re.sub(r"^(?=\s*[=+\-@])", "'", each) for each in ids])
+        columns[_ID] = np.array([*map(in_spreadsheet, columns[_ID].tolist())])
     with atomic_path(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         # Users' text in headings is quoted and after a fixed word, so it is never a formula.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)

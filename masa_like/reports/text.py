@@ -1,7 +1,8 @@
 """Users' text, made fit to show and to store."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
 from unicodedata import category
 
 from masa_like.errors import InvalidValueError
@@ -35,6 +36,41 @@ def printable(text: str) -> str:
         repr(each)[1:-1] if category(each) in _UNSHOWN or each in _REORDERING else each
         for each in text
     )
+
+
+def in_markdown(text: str) -> str:
+    """Escape markup, and break up what a code host would make a link, a mention or an emoji."""
+    # An underscore inside a word means nothing, and names are full of them.
+    text = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    text = escape(text, quote=False)
+    return re.sub(r"(?i)(@|\\#|:(?=[/a-z+])|www(?=\.))", r"\1&#8288;", text)
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> list[str]:
+    lines = [f"| {' | '.join(map(in_markdown, cells))} |" for cells in rows]
+    return [lines[0], "|" + "---|" * len(rows[0]), *lines[1:]]
+
+
+def html_table(rows: Sequence[Sequence[str]], style: str = "") -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        each = (f"<{tag}{style}>{escape(printable(cell))}</{tag}>" for cell in cells)
+        return f"<tr>{''.join(each)}</tr>"
+
+    body = "\n".join(line("td", cells) for cells in rows[1:])
+    return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"
+
+
+def in_notebook(title: str, rows: Sequence[Sequence[str]], notes: Iterable[str]) -> str:
+    table = html_table(rows, ' style="text-align: left; white-space: pre"')
+    after = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    # The classes keep notebooks from reading a user's dollar signs as mathematics.
+    opening = '<div class="tex2jax_ignore mathjax_ignore">'
+    return f"{opening}<p><b>{escape(title)}</b></p>{table}{after}</div>"
+
+
+def in_spreadsheet(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return re.sub(r"^(?=\s*[=+\-@])", "'", printable(text))
 
 
 def redacted(data: object, name: str = "") -> object:

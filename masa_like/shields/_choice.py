@@ -14,6 +14,7 @@ from masa_like._gym import Env
 from masa_like._imports import load_reference
 from masa_like.constraints import RiskBound
 from masa_like.constraints.named import ConstraintSet
+from masa_like.core.label_names import check_label_names
 from masa_like.core.labeller import Labeller
 from masa_like.core.observation import AutomatonObservation
 from masa_like.core.shield_rule import ShieldRule
@@ -116,7 +117,7 @@ def _narrowed(stack: Stack, names: Sequence[str] | None) -> Stack:
         raise InvalidTypeError("constraints= chooses among named constraints, and there is one.")
     chosen = ConstraintSet({name: every[one_of("constraint", name, every)] for name in names})
     labeller = Labeller(labeller.label_fn, labeller.signals)
-    labeller.check_names(chosen, stack.labelled._base_model)
+    check_label_names(labeller, chosen, stack.labelled._base_model)
     narrow = copy(stack)
     narrow.spec = replace(stack.spec, labeller=labeller, constraints=chosen)
     narrow.automata = AutomatonObservation(stack.constrained.env.observation_space, chosen)

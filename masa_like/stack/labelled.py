@@ -18,7 +18,8 @@ from masa_like._gym import (
     layers,
 )
 from masa_like.constraints.named import ConstraintSet
-from masa_like.core.labeller import Labeller, Signals, needs_label_fn
+from masa_like.core.label_names import check_label_names, needs_label_fn
+from masa_like.core.labeller import Labeller, Signals
 from masa_like.core.snapshots import kept, snapshot
 from masa_like.envs.model_of import model_of
 from masa_like.errors import InvalidTypeError, InvalidValueError, MasaLikeWarning
@@ -82,7 +83,7 @@ class LabelledEnv(RecordedWrapper):
     def _serve(self, constraints: ConstraintSet) -> Labeller:
         """Give the labels that these constraints read, and refuse those that cannot come."""
         labeller = self._labeller
-        labeller.check_names(constraints, self._base_model)
+        check_label_names(labeller, constraints, self._base_model)
         self._may_read_action |= labeller.reads_action
         if labeller.label_fn is no_labels and needs_label_fn(constraints, labeller.signals):
             raise InvalidTypeError("The constraint reads labels. Give LabelledEnv a label_fn.")

@@ -25,6 +25,7 @@ from masa_like import (
     verify,
 )
 from masa_like.constraints.named import ConstraintSet
+from masa_like.core.label_names import check_label_names
 from masa_like.core.labeller import Labeller
 from tests.support import rollout
 
@@ -96,7 +97,7 @@ def test_a_judge_agrees_with_the_definitions(expression, seed):
 def test_copies_that_reset_at_their_own_times_agree_with_single_streams(expression, seed):
     rng, labeller = np.random.default_rng(seed), Labeller(None, XY)
     formula = f"G({written(expression)} < 0.3 | norm(mean(obs - prev(obs), 2)) < 1)"
-    labeller.check_names(ConstraintSet(make_constraint("ltl_safety", formula=formula)))
+    check_label_names(labeller, ConstraintSet(make_constraint("ltl_safety", formula=formula)))
     singles, conditions = [copy.copy(labeller) for _ in range(3)], labeller.conditions
     reader = conditions.for_copies(3)
     for step in range(16):

@@ -26,6 +26,7 @@ from masa_like import (
 )
 from masa_like.batch.finite import FiniteDynamics
 from masa_like.constraints.named import ConstraintSet
+from masa_like.core.label_names import check_label_names
 from masa_like.core.labeller import Labeller
 from masa_like.core.signals import RowError
 from masa_like.labels import TERMINATED, missing_in
@@ -34,7 +35,9 @@ from masa_like.wrappers import CumulativeCostEnv, LabelledEnv
 
 def labeller_of(condition, signals=None):
     labeller = Labeller(None, signals)
-    labeller.check_names(ConstraintSet(make_constraint("cmdp", cost_when=condition, budget=0)))
+    check_label_names(
+        labeller, ConstraintSet(make_constraint("cmdp", cost_when=condition, budget=0))
+    )
     return labeller
 
 
@@ -315,7 +318,7 @@ def test_comparisons_on_other_dynamics_match_single_states():
     labeller, rng, copies = Labeller(model._labelling), np.random.default_rng(0), np.arange(50)
     plain = FiniteDynamics(model, 50, None)
     assert labeller.in_batch(plain) is plain
-    labeller.check_names(ConstraintSet(rule))
+    check_label_names(labeller, ConstraintSet(rule))
     dynamics, ends = labeller.in_batch(plain), 0
     letters, actions, ended = dynamics.reset(copies, rng, None), [None] * 50, [False] * 50
     for _ in range(60):

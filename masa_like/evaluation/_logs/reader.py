@@ -14,6 +14,7 @@ from masa_like._checks import did_you_mean, scalar
 from masa_like._gym import Observation
 from masa_like.constraints.monitor import reads_any_label
 from masa_like.constraints.spelling import labels_read
+from masa_like.core.label_names import check_label_names
 from masa_like.core.labeller import Labeller
 from masa_like.core.records import Step
 from masa_like.core.spec import SafetySpec
@@ -94,7 +95,7 @@ class LogReader:
             self._listed if self._takes_listed else label_fn, {**signals, **rules.signals}
         )
         try:
-            labeller.check_names(rules.constraints, columns=columns)
+            check_label_names(labeller, rules.constraints, columns=columns)
         except UnknownNameError as error:
             text = str(error).replace("The environment has no label", "The log has no column")
             raise UnknownNameError(text) from None
