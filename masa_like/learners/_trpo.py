@@ -16,6 +16,8 @@ from masa_like.errors import InvalidValueError
 from masa_like.learners._on_policy import OnPolicyCosts
 from masa_like.learners.base import Options
 
+_MARGIN_RATE = 0.25
+
 
 class TRPOLagrangian(OnPolicyCosts, TRPO):
     """TRPO on the reward's advantage minus a multiplier times each cost's.
@@ -40,7 +42,12 @@ class CPO(TRPOLagrangian):
 
     Achiam, Held, Tamar and Abbeel (2017), "Constrained Policy Optimization". It takes one
     constraint, and has no multiplier.
+
+    A step that is fitted to a sample lowers the true cost by less than the model says, and so the
+    cost would rest far over the bound. A margin that adds up the excess makes up for that.
     """
+
+    _margin = 0.0
 
     def _setup_model(self) -> None:
         if (count := len(self.controller.bounds)) != 1:
@@ -73,11 +80,15 @@ class CPO(TRPOLagrangian):
 
         reward, cost, divergence = changes()
         weights, g, slope, _ = self._compute_actor_grad(divergence, reward)
-        b, excess = flat_grad(cost, weights, retain_graph=True), self._excess()
+        b, measured = flat_grad(cost, weights, retain_graph=True), self._excess()
         curvature = partial(self.hessian_vector_product, weights, slope)
         inverse_g, inverse_b = (
             conjugate_gradient_solver(curvature, x, self.cg_max_steps) for x in (g, b)
         )
+        # No step can lower the cost by more than this, so a greater margin would only wind up.
+        most = math.sqrt(2.0 * self.target_kl * max(float(b @ inverse_b), 0.0))
+        self._margin = min(max(self._margin + _MARGIN_RATE * measured, 0.0), most)
+        excess = measured + self._margin
         step = constrained_step(g, b, inverse_g, inverse_b, excess, self.target_kl)
         with torch.no_grad():
             start = parameters_to_vector(weights)
