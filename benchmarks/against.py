@@ -3,6 +3,7 @@
 `against.py CHECKOUT [PREFIX...]` runs each case, or those that start with a prefix, in two
 processes in turn: one imports masa_like from here, and one from CHECKOUT. It prints the median of
 the ratios of adjacent runs, and exits with 1 if a case is slower here by more than the noise.
+The case `train` takes minutes, so it runs only if it is named, and once. It must take half as long.
 """
 
 import compileall
@@ -87,6 +88,7 @@ def cases() -> dict[str, Callable[[], Timer]]:
         ),
         "logs csv": judging_a_log,
         "video": partial(fresh, video.__file__, "overlay", 200),
+        "train": training,
     }
 
 
@@ -122,6 +124,12 @@ def navigating(shield: float | None) -> Timer:
     return partial(step_time, envs.step, actions)
 
 
+def training() -> Timer:
+    from masa_like.adapters.sb3 import train
+
+    return partial(cpu_seconds, train, "point_goal1", seeds=101, out="runs", progress=False)
+
+
 def judging_a_log() -> Timer:
     from masa_like import evaluate_traces
 
@@ -151,6 +159,8 @@ def ratios(name: str, other: Path) -> list[float]:
         peers.served(sys.executable, __file__, "--serve", HERE, name) as here,
         peers.served(sys.executable, __file__, "--serve", other, name) as there,
     ):
+        if name == "train":
+            return [here() / there()]
         here(), there()  # Both have now started.
         found, end = [], time.monotonic() + SECONDS
         while len(found) < LEAST_ROUNDS or (len(found) < MOST_ROUNDS and time.monotonic() < end):
@@ -163,10 +173,11 @@ def main(checkout: str, *prefixes: str) -> int:
     for home in (HERE, other):
         compileall.compile_dir(home / "masa_like", quiet=1)
     print(f"{'Time here over time there':36}median  quartiles     rounds")
-    for name in (name for name in cases() if name.startswith(prefixes or "")):
+    names = [x for x in cases() if x.startswith(prefixes) or not (prefixes or x == "train")]
+    for name in names:
         found = ratios(name, other)
         low, median, high = np.quantile(found, (0.25, 0.5, 0.75))
-        slower += [name] * bool(median > NOISE)
+        slower += [name] * bool(median > (0.5 if name == "train" else NOISE))
         print(f"{name:36}{median:6.2f}  {low:.2f} to {high:.2f}  {len(found):6}", flush=True)
     print(f"None slower by over {NOISE - 1:.0%}: {peers.met(not slower)}", *slower, sep="\n  ")
     return 1 if slower else 0
