@@ -69,7 +69,9 @@ def read_versioned(path: StrPath, kind: str, newest: int) -> Iterator[dict[str, 
     if found != f"masa_like.{kind}":
         raise FileFormatError(f"{path} is not a {kind} file: its format is {found!r}.")
     version = document.get("version")
-    if type(version) is not int or not 1 <= version <= newest:
+    if type(version) is not int or version < 1:
+        raise FileFormatError(f"{path} is damaged: its version is {version!r}, not a whole number.")
+    if version > newest:
         raise FileFormatError(
             f"{path} has {kind} format version {version!r}, and this release reads up to "
             f"version {newest}. Upgrade masa_like."
