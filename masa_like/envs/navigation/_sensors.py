@@ -71,7 +71,7 @@ def _read_lidars(states: Floats, start: int, seen: Floats, world: w.World) -> No
             closenesses[at] = math.exp(closenesses[at])
         for at in range(count if thing.role == w.BUTTON else 0):
             closenesses[at] *= states[w.HIDDEN, start + at] <= 0.0
-        first = thing.lidar
+        first = thing.lidar & 0xFFFF  # Known not to be negative, an index needs no test for that.
         for at in range(count):
             _offer(seen, at, first, float(bearings[at]), float(closenesses[at]))
 
