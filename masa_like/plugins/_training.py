@@ -29,6 +29,9 @@ def navigation_training(robot: str, task: str) -> dict[str, object]:
         "policy_kwargs": features | {"log_std_init": -0.5, "ortho_init": False},
     }
     first_order = {"learner_kwargs": on_policy | {"mean_penalty": 1e-3, "max_grad_norm": 1.0}}
+    # Under a shield there is no cost to price, and the way round a hazard pays only later.
+    further = {"gamma": 0.985, "gae_lambda": 0.9, "min_std": 0.05, "learning_rate": 2e-3}
+    shielded = {"steps": steps * 3 // 2, "learner_kwargs": further}
     # An update costs three times as much as PPO's, but fewer are needed.
     second_order = {"steps": steps // 2, "learner_kwargs": on_policy}
     off_policy = {"learning_rate": 1e-3, "policy_kwargs": features | {"net_arch": [64, 64]}}
@@ -37,7 +40,7 @@ def navigation_training(robot: str, task: str) -> dict[str, object]:
         "action_repeat": 4,
         "normalise": False,
         "learner_kwargs": {"gamma": 0.97},
-        "ppo": first_order,
+        "ppo": first_order | {"shielded": shielded},
         "focops": first_order,
         "trpo": second_order,
         "cpo": second_order,

@@ -291,3 +291,10 @@ def test_a_seed_that_fails_before_it_learns_leaves_nothing_in_the_way(tmp_path):
     with pytest.raises(ZeroDivisionError):
         train(**WALK, **QUICK, wrappers=[Broken], out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("shield", "gamma"), [(0, 0.985), (None, 0.97)])
+def test_an_entry_has_settings_for_under_a_shield(shield, gamma, tmp_path):
+    train("point_goal1", **QUICK | {"steps": 128, "horizon": 8}, shield=shield, out=tmp_path)
+    learner = stored(tmp_path / "seed-0", "settings")["training"]["learner_kwargs"]
+    assert (learner["gamma"], learner["mean_penalty"]) == (gamma, 1e-3)

@@ -145,12 +145,18 @@ def _unshielded(task: Task) -> list[str]:
 
 
 def _with_suggestions(task: Task, algo: str, given: Options) -> Options:
-    """Fill in the settings of the task's registry entry, and over them those under `algo`."""
-    own: Options = dict(task.entry.training)
-    more = merged({}, f"The entry's training[{algo!r}]", own.get(algo))
-    learner = merged({}, "learner_kwargs", own.get("learner_kwargs"))
-    learner |= merged({}, "learner_kwargs", more.get("learner_kwargs"))
-    own = {name: value for name, value in (own | more).items() if name not in _ALGORITHMS}
+    """Fill in the settings of the task's registry entry, and over them those under `algo`.
+
+    Over those go the ones under its "shielded", if a shield keeps every constraint.
+    """
+    layers = [dict(task.entry.training)]
+    for key in (algo, "shielded")[: 1 if _unshielded(task) else 2]:
+        layers.append(merged({}, f"The entry's training for {key!r}", layers[-1].get(key)))
+    own: Options = {}
+    learner: Options = {}
+    for layer in layers:
+        own |= {name: x for name, x in layer.items() if name not in (*_ALGORITHMS, "shielded")}
+        learner |= merged({}, "learner_kwargs", layer.get("learner_kwargs"))
     for name in own:
         one_of("setting of the entry's training", name, {x.name for x in fields(Training)})
     asked = merged({}, "learner_kwargs", given["learner_kwargs"])
