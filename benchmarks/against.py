@@ -127,7 +127,8 @@ def navigating(shield: float | None) -> Timer:
 def training() -> Timer:
     from masa_like.adapters.sb3 import train
 
-    return partial(cpu_seconds, train, "point_goal1", seeds=101, out="runs", progress=False)
+    runs = iter([{"seeds": 0, "steps": 1000, "episodes": 2}, {"seeds": 101}])  # One warms up.
+    return lambda: cpu_seconds(train, "point_goal1", out="runs", progress=False, **next(runs))
 
 
 def judging_a_log() -> Timer:
