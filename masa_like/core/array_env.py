@@ -251,8 +251,8 @@ def is_sound(array: Array, shape: tuple[int, ...], dtype: object) -> bool:
     """Return whether a result needs no conversion and no complaint. The usual step asks no more."""
     if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
         return False
-    if dtype is _BOOL or not (size := array.size):
-        return True
+    if (kind := array.dtype.kind) != "f" or not (size := array.size):
+        return kind in "biuf"
     least = array.item() if size == 1 else (flat := array.ravel("K")).item(flat.argmin())
     return bool(least == least)
 
