@@ -314,9 +314,10 @@ class SharedRule(Group):
 
     def see(self) -> None:
         present = [member for member in self.members if member.present]
-        labels = self.pooled({member: member.labels for member in present})
-        if self.judge.waiting or any(member.missing for member in present):
-            unknown = self.unknown({member: member.missing for member in present})
+        markers = {member: member.missing for member in present}
+        labels = self.pooled({member: member.labels for member in present}, markers)
+        if self.judge.waiting or any(markers.values()):
+            unknown = self.unknown(markers)
             if self.judge.started and not self.judge.waiting:  # A newcomer cannot halt the rule.
                 signs = signs_of(self.case.constraint.monitor)
                 labels |= {label for label in unknown if (label, True) in signs}
@@ -326,7 +327,7 @@ class SharedRule(Group):
         see(self.judge, frozenset(labels), info, self.terminated)
         self.report = self.case.report()
 
-    def pooled(self, own: Mapping[Player, Labels]) -> set[str]:
+    def pooled(self, own: Mapping[Player, Labels], markers: Mapping[Player, Labels]) -> set[str]:
         """Return the group's labels, from those of the members that are present."""
         labels = {text for text, member, x in self._qualified if x in own.get(member, ())}
         for member, given in own.items():
@@ -335,7 +336,7 @@ class SharedRule(Group):
             else:
                 labels.update(given, (f"{member.agent}.{x}" for x in given))
         for member, given in own.items() if self._of_all else ():
-            labels -= self._of_all - given - missing_in(member.missing)
+            labels -= self._of_all - given - missing_in(markers[member])
         return labels
 
     def unknown(self, markers: Mapping[Player, Labels]) -> set[str]:
@@ -362,5 +363,5 @@ class _Repeats(Labeller):
             for each in present
         ]
         for states in zip(*later, strict=True):
-            own = dict(zip(present, states, strict=True))
-            yield missing(group.unknown(own)) | group.pooled(own), []
+            own = dict(zip(present, states, strict=True))  # Markers are among these labels.
+            yield missing(group.unknown(own)) | group.pooled(own, own), []

@@ -193,7 +193,7 @@ def test_a_group_runs_on_too(signal):
         return all(mean(padded, t, 3) < 2 for t in range(2, len(padded)))
 
     formula = 'G("a.level < 2")' if signal == "a.level" else MEAN
-    for a, b in product(["0001", "0003", "0031", "03"], repeat=2):
+    for a, b in product(["0001", "0003", "0031", "03", "00"], repeat=2):
         if len(a) == len(b):
             rules = {"formula": formula, "signals": {"level": "mean(obs, 3)"}}
             game = make_marl_env(Scripted(a=a, b=b), "ltl_safety", 9, agents=["a", "b"], **rules)
