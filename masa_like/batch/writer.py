@@ -55,7 +55,7 @@ class InfoWriter:
         kinds = {engine.constraints.type, *(part.type for part in engine.constraints.parts)}
         self._types = {kind: object_array([kind] * engine.num_envs) for kind in kinds}
         self._nobody = Rows(np.zeros(engine.num_envs, np.bool_))
-        self._masks = np.ones((11, engine.num_envs), np.bool_)
+        self._masks = np.ones((11, engine.num_envs), np.bool_)  # One for each key of `_usual`.
         self._automaton = engine.constraints.only_automaton
         names = list(engine.constraints)
         self._automata = {names[at]: engine.parts[at] for at in engine.constraints.automata}

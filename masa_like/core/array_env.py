@@ -14,7 +14,7 @@ from masa_like._arrays import Array, Batch, Flags, Floats, batch_of_one, mapped,
 from masa_like._checks import as_seed, keywords, one_of
 from masa_like._gym import Action, Observation, ResetOptions, ResetResult, Space, StepResult
 from masa_like.core.actions import as_action
-from masa_like.core.vectorized import bools, label_arrays, per_copy, refuse_nan, shaped
+from masa_like.core.vectorized import bools, holds_nan, label_arrays, per_copy, refuse_nan, shaped
 from masa_like.errors import InvalidTypeError, InvalidValueError, ResetNeededError
 from masa_like.labels import Labels, as_labels
 
@@ -111,7 +111,7 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> ResetResult:
         super().reset(seed=(seed := as_seed(seed)))
-        self.enter(states := first_states(self, 1, self.np_random, options, seed), True)
+        self.enter(states := first_states(self, 1, self.np_random, options, seed), first=True)
         return row(observations_of(self, states, 1), 0), row(infos_of(self, states, 1), 0)
 
     def step(self, action: Action) -> StepResult:
@@ -119,7 +119,7 @@ class ArrayEnv(gym.Env[Observation, Action], ABC):
             raise ResetNeededError
         actions = batch_of_one(as_action(self.action_space, action))
         states, rewards, terminated = next_states(self, self.states, actions, 1, self.np_random)
-        self.enter(states, False)
+        self.enter(states, first=False)
         obs, info = row(observations_of(self, states, 1), 0), infos_of(self, states, 1)
         return obs, float(rewards.item()), terminated.item(), False, info and row(info, 0)
 
@@ -251,10 +251,7 @@ def is_sound(array: Array, shape: tuple[int, ...], dtype: object) -> bool:
     """Return whether a result needs no conversion and no complaint. The usual step asks no more."""
     if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
         return False
-    if (kind := array.dtype.kind) != "f" or not (size := array.size):
-        return kind in "biuf"
-    least = array.item() if size == 1 else (flat := array.ravel("K")).item(flat.argmin())
-    return bool(least == least)
+    return array.dtype.kind in "biuf" and not holds_nan(array)
 
 
 def read_only(array: Array) -> Array:

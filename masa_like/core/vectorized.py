@@ -126,11 +126,15 @@ def label_arrays(what: str, value: object, count: int) -> dict[str, Flags]:
     return {name: bools(f"The label {name!r}", has, count) for name, has in value.items()}
 
 
-def refuse_nan(what: str, array: Array) -> None:
+def holds_nan(array: Array) -> bool:
     if array.dtype.kind != "f" or not (size := array.size):
-        return
+        return False
     # `argmin` picks a NaN if there is one, and is NumPy's quickest way to find out.
-    if math.isnan(array.item() if size == 1 else (flat := array.ravel("K")).item(flat.argmin())):
+    return math.isnan(array.item() if size == 1 else (flat := array.ravel("K")).item(flat.argmin()))
+
+
+def refuse_nan(what: str, array: Array) -> None:
+    if holds_nan(array):
         copy = next(at for at, own in enumerate(array) if has_nan(own))
         raise InvalidValueError(
             f"{what} gave NaN: {array[copy]}. A run that has diverged cannot be judged."

@@ -137,6 +137,8 @@ class BaseConstraintEnv(RecordedWrapper):
                 return obs + stride * state, reward, terminated, truncated, info
         elif self._named_automata:
             info["automaton_states"] = self._automaton_states()
+        if self._automata.kind == "none":
+            return result
         return self._automata.join(obs, judge.memories), reward, terminated, truncated, info
 
     def _automaton_states(self) -> dict[str, int]:
